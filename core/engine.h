@@ -1,0 +1,111 @@
+#ifndef LOCKSTEP_CORE_ENGINE_H_
+#define LOCKSTEP_CORE_ENGINE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/sampling_params.h"
+#include "core/token.h"
+
+namespace lockstep {
+
+// Names a request within one EngineSession. The caller picks it.
+using RequestId = uint64_t;
+
+// What an engine serves. It is fixed for the engine's life.
+struct EngineInfo {
+  std::string model_name;  // The hub id, or the folder's name.
+  std::string model_type;  // From config.json, such as "llama".
+  std::string device;      // Such as "cpu".
+  // Engines with equal fingerprints give the same bits for the same tokens.
+  std::string fingerprint;
+  int vocab_size = 0;
+  int num_layers = 0;
+  int hidden_size = 0;
+  int context_length = 0;  // The most tokens of prompt plus output.
+  int tensor_parallel_size = 1;
+  std::vector<TokenId> eos_tokens;  // From config.json.
+};
+
+// The model's files that the text layer needs, as UTF-8. An absent file is
+// empty. They travel with the engine, so a router needs no model folder.
+struct TextAssets {
+  std::string tokenizer_json;
+  std::string tokenizer_config_json;
+  std::string special_tokens_map_json;
+  std::string chat_template_jinja;
+  std::string generation_config_json;
+};
+
+struct EngineRequest {
+  std::vector<TokenId> prompt;
+  // Tokens that an earlier attempt emitted. The engine continues after them as
+  // if it had drawn them itself; they count towards `max_tokens`.
+  std::vector<TokenId> generated;
+  SamplingParams sampling;
+  // 0 means up to the context. It is clamped to the room left there.
+  int max_tokens = 0;
+  // Each is emitted, then ends the request. The engine adds none of its own.
+  std::vector<TokenId> stop_tokens;
+  bool use_prefix_cache = true;
+  // Attaches to each token the logits that it was drawn from.
+  bool want_logits = false;
+};
+
+// One token of a request, or its failure.
+struct EngineOutput {
+  RequestId id = 0;
+  // An error ends the request and carries no token.
+  absl::Status status;
+  TokenId token = 0;
+  int position = 0;  // The token's index in prompt plus output.
+  std::optional<FinishReason> finish_reason;  // Set on the last token.
+  int cached_tokens = 0;  // Prompt tokens that the prefix cache supplied.
+  std::vector<float> logits;
+
+  bool ends_request() const { return !status.ok() || finish_reason; }
+};
+
+// Receives all that one step produced for a session. Calls come one at a time
+// on an engine thread, never from inside Submit() or Cancel(). The callback may
+// call those two. It must not block, nor destroy its session.
+using OutputCallback = std::function<void(std::vector<EngineOutput>)>;
+
+// One client's connection to an engine. Thread-safe. Destroying it cancels its
+// requests and waits for a running callback; none follows.
+class EngineSession {
+ public:
+  virtual ~EngineSession() = default;
+
+  // Never blocks. Unless it is cancelled, the request ends with exactly one
+  // output for which ends_request() holds. Errors: InvalidArgument for a bad
+  // request, ResourceExhausted for a full queue, Unavailable for a lost engine.
+  // `id` must differ from that of every earlier request of the session.
+  virtual void Submit(RequestId id, EngineRequest request) = 0;
+
+  // Stops the work within a step or two; outputs already on their way may still
+  // arrive. An unknown or finished `id` is ignored.
+  virtual void Cancel(RequestId id) = 0;
+};
+
+// A model that takes token ids and gives token ids. Thread-safe. It must
+// outlive its sessions.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual const EngineInfo& info() const = 0;
+  virtual absl::StatusOr<TextAssets> ReadTextAssets() const = 0;
+  virtual std::unique_ptr<EngineSession> OpenSession(
+      OutputCallback on_outputs) = 0;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_CORE_ENGINE_H_

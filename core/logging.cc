@@ -1,0 +1,73 @@
+#include "core/logging.h"
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "spdlog/logger.h"
+#include "spdlog/sinks/stdout_color_sinks.h"
+
+namespace lockstep {
+namespace {
+
+spdlog::logger* NewLogger(std::string_view name) {
+  auto* logger = new spdlog::logger(
+      std::string(name),
+      std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+  logger->set_pattern("%H:%M:%S.%e %^%-7l%$ [%n] %v");
+  return logger;
+}
+
+// Never destroyed: other threads may log while the process exits.
+spdlog::logger& Logger() {
+  static spdlog::logger* const logger = NewLogger("lockstep");
+  return *logger;
+}
+
+spdlog::level::level_enum ToSpdlog(LogLevel level) {
+  switch (level) {
+    case LogLevel::kDebug:
+      return spdlog::level::debug;
+    case LogLevel::kInfo:
+      return spdlog::level::info;
+    case LogLevel::kWarning:
+      return spdlog::level::warn;
+    case LogLevel::kError:
+      break;
+  }
+  return spdlog::level::err;
+}
+
+std::string EscapeControls(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (absl::ascii_iscntrl(c)) {
+      absl::StrAppendFormat(&escaped, "\\x%02x", c);
+    } else {
+      escaped += c;
+    }
+  }
+  return escaped;
+}
+
+}  // namespace
+
+void InitLogging(std::string_view process_name, LogLevel least) {
+  const std::unique_ptr<spdlog::logger> named(NewLogger(process_name));
+  named->set_level(ToSpdlog(least));
+  Logger().swap(*named);
+}
+
+void LogLine(LogLevel level, std::string_view message) {
+  if (!Logger().should_log(ToSpdlog(level))) return;
+  const std::string line = EscapeControls(message);
+  Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
+}
+
+void CheckFailed(const char* file, int line, const char* condition) {
+  LogError("internal error at %s:%d: %s is false", file, line, condition);
+  std::abort();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,3 @@
+lockstep_library(hub
+  PUBLIC lockstep_core
+  PRIVATE CURL::libcurl OpenSSL::Crypto)

@@ -1,0 +1,28 @@
+#ifndef LOCKSTEP_MODELS_HUB_HUB_H_
+#define LOCKSTEP_MODELS_HUB_HUB_H_
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace lockstep {
+
+// A model's files on this machine.
+struct ModelLocation {
+  std::string name;  // The hub id, or the folder's own name.
+  std::filesystem::path folder;
+};
+
+enum class ModelFiles { kAll, kWithoutWeights };
+
+// Finds `model`, which is a folder or a Hugging Face id, and downloads into the
+// standard cache what is not there yet. Safe to call from several processes at
+// once.
+absl::StatusOr<ModelLocation> LocateModel(std::string_view model,
+                                          ModelFiles files);
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_MODELS_HUB_HUB_H_

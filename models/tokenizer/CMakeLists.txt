@@ -1,0 +1,3 @@
+lockstep_library(tokenizer
+  PUBLIC lockstep_core
+  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc absl::flat_hash_map)

@@ -1,0 +1,54 @@
+#ifndef LOCKSTEP_OPS_COLLECTIVES_COMMUNICATOR_H_
+#define LOCKSTEP_OPS_COLLECTIVES_COMMUNICATOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "ops/handle.h"
+#include "ops/partition.h"
+#include "ops/tensor_view.h"
+
+namespace lockstep::ops {
+
+// One rank's end of a tensor-parallel group. Collectives move bytes and never
+// add, so the group's size cannot change a result.
+//
+// All ranks make the same calls in the same order, each from one thread. No
+// wait is unbounded, and once a call has failed on any rank, calls fail on all.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  // Each rank has filled the columns of `matrix` that `columns` gives it.
+  // Afterwards every rank has them all.
+  virtual absl::Status GatherColumns(const Handle& handle,
+                                     const Partition& columns,
+                                     const View& matrix) = 0;
+
+  // Row i of `matrix` was filled by the rank to which `key_owners` gives the
+  // int32 `keys[i]`. Afterwards every rank has all rows.
+  virtual absl::Status GatherRows(const Handle& handle,
+                                  const Partition& key_owners,
+                                  const ConstView& keys,
+                                  const View& matrix) = 0;
+
+  // Replaces `words`, in host memory, with those of rank 0.
+  virtual absl::Status Broadcast(std::vector<int32_t>& words) = 0;
+
+  // Fails the current and all later calls, on every rank, with Unavailable and
+  // the first `reason` given. Thread-safe.
+  virtual void Abort(const absl::Status& reason) = 0;
+};
+
+// The communicator of a group of one, whose collectives have nothing to move.
+std::unique_ptr<Communicator> NewSoloCommunicator();
+
+}  // namespace lockstep::ops
+
+#endif  // LOCKSTEP_OPS_COLLECTIVES_COMMUNICATOR_H_

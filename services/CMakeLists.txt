@@ -1,0 +1,4 @@
+add_subdirectory(text)
+add_subdirectory(backends)
+add_subdirectory(router)
+add_subdirectory(cli)

@@ -1,0 +1,3 @@
+lockstep_library(jinja
+  PUBLIC lockstep_core
+  PRIVATE PkgConfig::utf8proc)

@@ -1,0 +1,12 @@
+"""Where tests find the build's programs and optional data."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD_DIR", ROOT / "build")).resolve()
+LOCKSTEP = BUILD / "bin" / "lockstep"
+TEST_TOOLS = BUILD / "tests" / "bin"
+TINY_MODELS = ROOT / "tests" / "data" / "tiny_models"
+# Publishers' files, which the project may not copy. Tests skip without them.
+PUBLISHER_DATA = Path(os.environ.get("LOCKSTEP_PUBLISHER_DATA", ROOT.parent / "shared" / "data"))

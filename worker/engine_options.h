@@ -1,0 +1,34 @@
+#ifndef LOCKSTEP_WORKER_ENGINE_OPTIONS_H_
+#define LOCKSTEP_WORKER_ENGINE_OPTIONS_H_
+
+#include <filesystem>
+#include <string>
+
+namespace lockstep {
+
+// What a rank loads and how it runs. Each field mirrors the flag of the same
+// name, and errors cite that flag.
+struct EngineOptions {
+  std::string model_name;
+  std::filesystem::path model_folder;
+  bool random_weights = false;  // Needs only config.json.
+
+  std::string device = "auto";  // auto, cpu or cuda.
+  int threads = 0;              // Per rank. 0 shares out the usable cores.
+
+  int context = 0;          // 0 takes the model's own length.
+  int kv_cache_tokens = 0;  // 0 sizes the pool from the machine's memory.
+  // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.
+  std::string kv_cache_dtype = "auto";
+
+  int max_batch_tokens = 256;  // The most tokens in one step.
+  // The most prompt tokens in a step that also decodes, which bounds how long
+  // a new prompt stalls the running streams.
+  int max_interleaved_tokens = 64;
+  int max_running = 64;    // The most requests that hold KV pages.
+  int max_waiting = 4096;  // More are refused.
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_ENGINE_OPTIONS_H_
