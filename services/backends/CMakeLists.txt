@@ -1,0 +1,3 @@
+lockstep_library(backends REGISTERS
+  PUBLIC lockstep_core lockstep_worker
+  PRIVATE lockstep_text lockstep_hub lockstep_protos lockstep_rpc)

@@ -1,0 +1,69 @@
+#ifndef LOCKSTEP_PROTOS_RPC_ENDPOINT_H_
+#define LOCKSTEP_PROTOS_RPC_ENDPOINT_H_
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace grpc {
+class Channel;
+class Server;
+class Service;
+}  // namespace grpc
+
+// The two ends of a gRPC connection, set up alike throughout Lockstep. An
+// address is HOST:PORT, [IPV6]:PORT, unix:PATH or unix-abstract:NAME. gRPC's
+// own log goes to ours at debug level, unless GRPC_VERBOSITY is set.
+namespace lockstep::rpc {
+
+// Leaves room for the largest tokenizer.json, which workers send to routers.
+inline constexpr int kMaxMessageBytes = 256 << 20;
+
+struct ServerOptions {
+  std::string address;                   // Port 0 picks a free port.
+  std::vector<grpc::Service*> services;  // They must outlive the server.
+  int max_request_bytes = kMaxMessageBytes;
+};
+
+// A listening server with reflection and the standard health service, which
+// starts as NOT_SERVING. Thread-safe. Destroying it shuts it down at once.
+class Server {
+ public:
+  // The error names the address and the reason, such as a port in use.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(
+      const ServerOptions& options);
+  ~Server();
+
+  // The bound port, or 0 on a Unix socket.
+  int port() const { return port_; }
+  // The address that was asked for, with the bound port in it.
+  const std::string& address() const { return address_; }
+
+  // Sets the health of the server as a whole, whose service name is "", and of
+  // each of `service_names`.
+  void SetServing(bool serving,
+                  const std::vector<std::string>& service_names = {});
+
+  // Refuses new calls, cancels those still open after `grace`, and waits for
+  // their handlers to finish. Idempotent.
+  void Shutdown(std::chrono::milliseconds grace);
+
+ private:
+  Server(std::unique_ptr<grpc::Server> server, std::string address, int port);
+
+  const std::unique_ptr<grpc::Server> server_;
+  const std::string address_;
+  const int port_;
+};
+
+// Connects on first use, and retries a lost peer within a second. During a call
+// it pings, so a dead peer fails the call in about 30 s. No HTTP proxy is used
+// for this machine's own addresses.
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address);
+
+}  // namespace lockstep::rpc
+
+#endif  // LOCKSTEP_PROTOS_RPC_ENDPOINT_H_
