@@ -13,10 +13,35 @@
 
 namespace lockstep {
 
+namespace tokenization {
+class DecoderStream;
+}  // namespace tokenization
+
 // Converts between text and token ids as a tokenizer.json describes. Immutable
 // and thread-safe.
 class Tokenizer {
  public:
+  // Decodes ids as they come. The pieces join up to what Decode() gives, and
+  // each is valid UTF-8. Thread-compatible; the tokenizer must outlive it.
+  class Stream {
+   public:
+    Stream(const Tokenizer& owner, bool skip_special_tokens);
+    Stream(Stream&&) noexcept;
+    Stream& operator=(Stream&&) noexcept;
+    ~Stream();
+
+    // Appends the text that `id` completes, at a cost that does not grow with
+    // the stream.
+    void Push(TokenId id, std::string& text);
+    // Ends the stream, and appends what was held back.
+    void Finish(std::string& text);
+
+   private:
+    const Tokenizer* owner_;
+    bool skip_special_tokens_;
+    std::unique_ptr<tokenization::DecoderStream> decoder_;
+  };
+
   // InvalidArgument or Unimplemented, naming the field at fault.
   static absl::StatusOr<std::unique_ptr<Tokenizer>> FromJson(
       std::string_view tokenizer_json);
@@ -36,6 +61,13 @@ class Tokenizer {
 
   // One more than the largest id.
   int vocab_size() const;
+
+ private:
+  struct Stages;
+
+  explicit Tokenizer(std::unique_ptr<const Stages> stages);
+
+  std::unique_ptr<const Stages> stages_;
 };
 
 }  // namespace lockstep

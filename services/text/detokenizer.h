@@ -22,6 +22,9 @@ class Detokenizer {
 
   // What is still held back when the stream ends.
   std::string Flush();
+
+ private:
+  Tokenizer::Stream stream_;
 };
 
 }  // namespace lockstep

@@ -1,0 +1,145 @@
+#include "models/tokenizer/tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/status_macros.h"
+#include "models/tokenizer/added_tokens.h"
+#include "models/tokenizer/bpe.h"
+#include "models/tokenizer/decoder.h"
+#include "models/tokenizer/field.h"
+#include "models/tokenizer/normalizer.h"
+#include "models/tokenizer/post_processor.h"
+#include "models/tokenizer/pre_tokenizer.h"
+#include "models/tokenizer/unicode.h"
+
+namespace lockstep {
+
+using tokenization::AddedToken;
+using tokenization::AddedTokens;
+using tokenization::Bpe;
+using tokenization::Decoder;
+using tokenization::DecoderStream;
+using tokenization::Field;
+using tokenization::NormalizedText;
+using tokenization::Normalizer;
+using tokenization::Piece;
+using tokenization::PostProcessor;
+using tokenization::PreTokenizer;
+
+struct Tokenizer::Stages {
+  absl::Status Read(std::string_view json) {
+    ASSIGN_OR_RETURN(const Field file, Field::Parse(json));
+    ASSIGN_OR_RETURN(model, Bpe::FromField(file["model"]));
+    ASSIGN_OR_RETURN(normalizer, Normalizer::FromField(file["normalizer"]));
+    ASSIGN_OR_RETURN(pre_tokenizer,
+                     PreTokenizer::FromField(file["pre_tokenizer"]));
+    ASSIGN_OR_RETURN(
+        added, AddedTokens::FromField(file["added_tokens"], model.vocabulary(),
+                                      normalizer));
+    ASSIGN_OR_RETURN(post_processor, PostProcessor::FromField(
+                                         file["post_processor"], id_limit()));
+    ASSIGN_OR_RETURN(decoder, Decoder::FromField(file["decoder"]));
+    return absl::OkStatus();
+  }
+
+  // Each stage hands its pieces to the one declared above it.
+  absl::Status Encode(std::string_view text, std::vector<TokenId>& ids) const {
+    Bpe::Scratch scratch;
+    const auto encode_word = [&](Piece word) {
+      return model.Encode(word.text, scratch, ids);
+    };
+    const auto split_words = [&](Piece piece) {
+      return pre_tokenizer.Split(piece, encode_word);
+    };
+    const auto normalize = [&](Piece piece) -> absl::Status {
+      ASSIGN_OR_RETURN(const NormalizedText normal, normalizer.Apply(piece));
+      return added.after_normalization().Split(normal.piece(), ids,
+                                               split_words);
+    };
+    return added.before_normalization().Split({text, /*starts_input=*/true},
+                                              ids, normalize);
+  }
+
+  int id_limit() const {
+    return std::max(model.vocabulary().id_limit(), added.id_limit());
+  }
+
+  AddedTokens added;
+  Normalizer normalizer;
+  PreTokenizer pre_tokenizer;
+  Bpe model;
+  PostProcessor post_processor;
+  Decoder decoder;
+};
+
+absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromJson(
+    std::string_view tokenizer_json) {
+  auto stages = std::make_unique<Stages>();
+  RETURN_IF_ERROR(WithContext(stages->Read(tokenizer_json), "tokenizer.json"));
+  return std::unique_ptr<Tokenizer>(new Tokenizer(std::move(stages)));
+}
+
+Tokenizer::Tokenizer(std::unique_ptr<const Stages> stages)
+    : stages_(std::move(stages)) {}
+
+Tokenizer::~Tokenizer() = default;
+
+absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
+    std::string_view text, bool add_special_tokens) const {
+  if (text.size() > tokenization::kMaxTextBytes) {
+    return Invalid("the text is longer than the limit of %d bytes",
+                   tokenization::kMaxTextBytes);
+  }
+  if (const size_t valid = tokenization::ValidUtf8Length(text);
+      valid != text.size()) {
+    return Invalid("the text is not valid UTF-8 at byte %d", valid);
+  }
+  const auto& [before, after] = stages_->post_processor;
+  std::vector<TokenId> ids;
+  if (add_special_tokens) ids = before;
+  RETURN_IF_ERROR(stages_->Encode(text, ids));
+  if (add_special_tokens) ids.insert(ids.end(), after.begin(), after.end());
+  return ids;
+}
+
+std::string Tokenizer::Decode(std::span<const TokenId> ids,
+                              bool skip_special_tokens) const {
+  std::string text;
+  Stream stream(*this, skip_special_tokens);
+  for (const TokenId id : ids) stream.Push(id, text);
+  stream.Finish(text);
+  return text;
+}
+
+std::optional<TokenId> Tokenizer::FindToken(std::string_view token) const {
+  const std::optional<TokenId> added = stages_->added.Find(token);
+  return added ? added : stages_->model.vocabulary().Find(token);
+}
+
+int Tokenizer::vocab_size() const { return stages_->id_limit(); }
+
+Tokenizer::Stream::Stream(const Tokenizer& owner, bool skip_special_tokens)
+    : owner_(&owner),
+      skip_special_tokens_(skip_special_tokens),
+      decoder_(
+          std::make_unique<DecoderStream>(owner.stages_->decoder.NewStream())) {
+}
+
+Tokenizer::Stream::Stream(Stream&&) noexcept = default;
+Tokenizer::Stream& Tokenizer::Stream::operator=(Stream&&) noexcept = default;
+Tokenizer::Stream::~Stream() = default;
+
+void Tokenizer::Stream::Push(TokenId id, std::string& text) {
+  const Stages& stages = *owner_->stages_;
+  std::string_view spelling = stages.model.vocabulary().Spelling(id);
+  if (const AddedToken* added = stages.added.Get(id)) {
+    if (added->special && skip_special_tokens_) return;
+    spelling = added->text;
+  }
+  if (!spelling.empty()) decoder_->Push(spelling, text);
+}
+
+void Tokenizer::Stream::Finish(std::string& text) { decoder_->Finish(text); }
+
+}  // namespace lockstep

@@ -1,0 +1,205 @@
+#include "models/tokenizer/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "core/logging.h"
+
+namespace lockstep::tokenization {
+namespace {
+
+using CodePoints = std::vector<utf8proc_int32_t>;
+
+bool InRange(char32_t code, char32_t first, char32_t last) {
+  return code >= first && code <= last;
+}
+
+bool InCategories(char32_t code, utf8proc_category_t first,
+                  utf8proc_category_t last) {
+  const utf8proc_category_t category =
+      utf8proc_category(static_cast<utf8proc_int32_t>(code));
+  return category >= first && category <= last;
+}
+
+// Circled and squared letters: symbols by category, yet alphabetic.
+bool IsEnclosedLetter(char32_t code) {
+  return InRange(code, 0x24B6, 0x24E9) || InRange(code, 0x1F130, 0x1F149) ||
+         InRange(code, 0x1F150, 0x1F169) || InRange(code, 0x1F170, 0x1F189);
+}
+
+int CombiningClass(utf8proc_int32_t code) {
+  return utf8proc_get_property(code)->combining_class;
+}
+
+CodePoints Decompose(std::string_view text, bool compatibility) {
+  const auto options = static_cast<utf8proc_option_t>(
+      UTF8PROC_DECOMPOSE | (compatibility ? UTF8PROC_COMPAT : 0));
+  CodePoints codes;
+  codes.reserve(text.size());
+  std::array<utf8proc_int32_t, 32> parts{};  // U+FDFA has the most, 18.
+  for (size_t offset = 0; offset < text.size();) {
+    const Char c = CharAt(text, offset);
+    offset += c.size;
+    const utf8proc_ssize_t count =
+        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(c.code),
+                                parts.data(), parts.size(), options, nullptr);
+    CHECK(count >= 0 && count <= std::ssize(parts));
+    codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+  }
+  return codes;
+}
+
+// utf8proc_map() would do this, but in time quadratic in a run of marks.
+void OrderMarks(CodePoints& codes) {
+  for (auto run = codes.begin(); run != codes.end();) {
+    const auto end = std::find_if(run, codes.end(), [](utf8proc_int32_t code) {
+      return CombiningClass(code) == 0;
+    });
+    if (end - run > 1) std::ranges::stable_sort(run, end, {}, CombiningClass);
+    run = end == run ? end + 1 : end;
+  }
+}
+
+void AppendComposed(CodePoints& codes, std::string& text) {
+  // utf8proc 2.8 drops this vowel after a syllable. It composes with nothing,
+  // so each one starts a new call.
+  constexpr utf8proc_int32_t kJungseongOYae = 0x11A7;
+  constexpr auto kOptions =
+      static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  for (auto begin = codes.begin(); begin != codes.end();) {
+    const auto end = std::find(begin + 1, codes.end(), kJungseongOYae);
+    const utf8proc_ssize_t count =
+        utf8proc_normalize_utf32(&*begin, end - begin, kOptions);
+    for (utf8proc_ssize_t i = 0; i < count; ++i) AppendChar(begin[i], text);
+    begin = end;
+  }
+}
+
+}  // namespace
+
+// Follows table 3-7 of the Unicode Standard, "Well-Formed UTF-8 Byte
+// Sequences".
+Utf8Prefix ScanUtf8(std::string_view bytes) {
+  const auto lead = static_cast<uint8_t>(bytes[0]);
+  if (lead < 0x80) return {Utf8Prefix::kCharacter, 1};
+  if (!InRange(lead, 0xC2, 0xF4)) return {Utf8Prefix::kInvalid, 1};
+  size_t size = 2;
+  if (lead >= 0xE0) size = lead >= 0xF0 ? 4 : 3;
+  uint8_t least = 0x80;
+  uint8_t most = 0xBF;
+  if (lead == 0xE0) least = 0xA0;
+  if (lead == 0xED) most = 0x9F;
+  if (lead == 0xF0) least = 0x90;
+  if (lead == 0xF4) most = 0x8F;
+  for (size_t i = 1; i < size; ++i) {
+    if (i == bytes.size()) return {Utf8Prefix::kUnfinished, i};
+    if (!InRange(static_cast<uint8_t>(bytes[i]), least, most)) {
+      return {Utf8Prefix::kInvalid, i};
+    }
+    least = 0x80;
+    most = 0xBF;
+  }
+  return {Utf8Prefix::kCharacter, size};
+}
+
+size_t ValidUtf8Length(std::string_view bytes) {
+  size_t length = 0;
+  while (length < bytes.size()) {
+    const Utf8Prefix prefix = ScanUtf8(bytes.substr(length));
+    if (prefix.kind != Utf8Prefix::kCharacter) break;
+    length += prefix.size;
+  }
+  return length;
+}
+
+Char CharBefore(std::string_view text, size_t offset) {
+  --offset;
+  while ((text[offset] & 0xC0) == 0x80) --offset;
+  return CharAt(text, offset);
+}
+
+void AppendChar(char32_t code, std::string& text) {
+  if (code < 0x80) {
+    text.push_back(static_cast<char>(code));
+    return;
+  }
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t size =
+      utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), size);
+}
+
+bool IsWhiteSpace(char32_t code) {
+  return InRange(code, '\t', '\r') || code == 0x85 ||
+         InCategories(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+}
+
+bool IsNumeric(char32_t code) {
+  if (code < 0x80) return InRange(code, '0', '9');
+  return InCategories(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+}
+
+bool IsPunctuation(char32_t code) {
+  if (code < 0x80) return absl::ascii_ispunct(code);
+  return InCategories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+}
+
+bool IsWordCharacter(char32_t code) {
+  const bool is_joiner = InRange(code, 0x200C, 0x200D);
+  // Letters, marks, decimal digits and letter numbers; then connectors.
+  return InCategories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
+         InCategories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PC) ||
+         is_joiner || IsEnclosedLetter(code);
+}
+
+std::string_view WithoutLeadingSpace(std::string_view text) {
+  while (!text.empty()) {
+    const Char first = CharAt(text, 0);
+    if (!IsWhiteSpace(first.code)) break;
+    text.remove_prefix(first.size);
+  }
+  return text;
+}
+
+std::string_view WithoutTrailingSpace(std::string_view text) {
+  while (!text.empty()) {
+    const Char last = CharBefore(text, text.size());
+    if (!IsWhiteSpace(last.code)) break;
+    text.remove_suffix(last.size);
+  }
+  return text;
+}
+
+std::string ToLowercase(std::string_view text) {
+  std::string lower;
+  lower.reserve(text.size());
+  for (size_t offset = 0; offset < text.size();) {
+    const Char c = CharAt(text, offset);
+    offset += c.size;
+    AppendChar(utf8proc_tolower(static_cast<utf8proc_int32_t>(c.code)), lower);
+    // The one character that lowers to two: a dotted I keeps its dot.
+    if (c.code == 0x130) AppendChar(0x307, lower);
+  }
+  return lower;
+}
+
+std::string ToNormalForm(std::string_view text, NormalForm form) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return std::string(text);
+  CodePoints codes = Decompose(text, form.compatibility);
+  OrderMarks(codes);
+  std::string normal;
+  normal.reserve(text.size());
+  if (form.compose) {
+    AppendComposed(codes, normal);
+  } else {
+    for (const utf8proc_int32_t code : codes) AppendChar(code, normal);
+  }
+  return normal;
+}
+
+}  // namespace lockstep::tokenization

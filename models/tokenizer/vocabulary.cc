@@ -1,0 +1,37 @@
+#include "models/tokenizer/vocabulary.h"
+
+#include <algorithm>
+
+#include "core/status_macros.h"
+
+namespace lockstep::tokenization {
+
+absl::StatusOr<Vocabulary> Vocabulary::FromField(const Field& field) {
+  ASSIGN_OR_RETURN(const auto entries, field.IdMap());
+  if (entries.empty()) return field.Wrong("it has no tokens");
+  size_t bytes = 0;
+  TokenId largest = 0;
+  for (const auto& [token, id] : entries) {
+    bytes += token.size();
+    largest = std::max(largest, id);
+  }
+
+  Vocabulary vocabulary;
+  vocabulary.storage_.resize(bytes);
+  vocabulary.spellings_.resize(largest + 1);
+  vocabulary.ids_.reserve(entries.size());
+  char* next = vocabulary.storage_.data();
+  for (const auto& [token, id] : entries) {
+    std::string_view& spelling = vocabulary.spellings_[id];
+    if (!spelling.empty()) {
+      return field.Wrong(absl::StrFormat("%s and %s both have the id %d",
+                                         Quoted(spelling), Quoted(token), id));
+    }
+    spelling = {next, token.size()};
+    next = std::ranges::copy(token, next).out;
+    vocabulary.ids_.emplace(spelling, id);
+  }
+  return vocabulary;
+}
+
+}  // namespace lockstep::tokenization
