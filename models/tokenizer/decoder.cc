@@ -55,7 +55,7 @@ class JoinWithSpaces final : public DecoderStep {
  public:
   void Write(Fragment in, Fragments& out) override {
     if (in.ends == Ends::kToken && !std::exchange(first_, false)) {
-      in.text.insert(0, " ");
+      in.text.insert(in.text.begin(), ' ');
     }
     out.push_back(std::move(in));
   }
