@@ -1,0 +1,63 @@
+#ifndef LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_
+#define LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "core/engine.h"
+#include "core/token_channel.h"
+#include "services/text/generation.h"
+
+namespace lockstep {
+
+// What the streams of a model that is being destroyed end with.
+absl::Status ModelClosedError();
+
+// Runs generations on one engine session, and hands each output to its reader.
+// Thread-safe.
+//
+// The engine never waits for a reader. When one falls far behind, its request
+// is cancelled; when it catches up, the request is submitted again with the
+// tokens drawn so far, which gives the same continuation.
+//
+// Readers reach it through weak pointers, since they may outlive it, so it must
+// be owned by a std::shared_ptr and closed before its engine is destroyed.
+class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
+ public:
+  explicit Dispatcher(Engine& engine);
+
+  void Start(Generation generation, std::shared_ptr<TokenChannel> channel);
+
+  // Leaves the engine and fails every generation, now and later.
+  void Close();
+
+ private:
+  struct Entry {
+    Generation generation;
+    std::shared_ptr<TokenChannel> channel;
+    RequestId attempt = 0;  // Its key in `entries_`.
+    bool paused = false;
+  };
+  using Handler = void (Dispatcher::*)(const std::shared_ptr<Entry>&);
+
+  // A hook that runs `handler` under the lock if `entry` is still open.
+  std::function<void()> MakeHook(Handler handler,
+                                 const std::shared_ptr<Entry>& entry);
+  // These two need the lock.
+  void SubmitNewAttempt(const std::shared_ptr<Entry>& entry);
+  void Cancel(const std::shared_ptr<Entry>& entry);
+
+  void OnOutput(const EngineOutput& output);
+
+  std::mutex mutex_;
+  absl::flat_hash_map<RequestId, std::shared_ptr<Entry>> entries_;
+  RequestId last_attempt_ = 0;
+  std::unique_ptr<EngineSession> session_;  // Null once closed.
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_

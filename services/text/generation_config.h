@@ -1,0 +1,27 @@
+#ifndef LOCKSTEP_SERVICES_TEXT_GENERATION_CONFIG_H_
+#define LOCKSTEP_SERVICES_TEXT_GENERATION_CONFIG_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/sampling_params.h"
+#include "core/token.h"
+
+namespace lockstep {
+
+// What a model's generation_config.json asks for.
+struct GenerationConfig {
+  SamplingParams sampling;  // Without a seed.
+  std::vector<TokenId> eos_tokens;
+};
+
+// Empty text gives the defaults. Errors name the file and the field.
+absl::StatusOr<GenerationConfig> ParseGenerationConfig(std::string_view text);
+
+// Names the field that is negative or not a finite number.
+absl::Status CheckSamplingParams(const SamplingParams& sampling);
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_SERVICES_TEXT_GENERATION_CONFIG_H_
