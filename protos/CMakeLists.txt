@@ -35,3 +35,4 @@ lockstep_proto_library(protos lockstep/v1)
 lockstep_proto_library(worker_protos lockstep/worker/v1)
 
 add_subdirectory(rpc)
+add_subdirectory(codec)

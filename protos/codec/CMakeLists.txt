@@ -1,0 +1,1 @@
+lockstep_library(codec PUBLIC lockstep_core lockstep_protos)
