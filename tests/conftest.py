@@ -1,0 +1,7 @@
+"""Settings for all Python tests."""
+
+import os
+
+# Tests start processes while channels are open. The children only exec, so gRPC's fork handlers
+# would add nothing but stalls and log lines. It must be set before grpc is imported.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")

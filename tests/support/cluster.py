@@ -1,0 +1,238 @@
+"""Runs real Lockstep processes for tests. The messages are in tests.support.protos.
+
+with serve(model, "--tp", 2) as server:
+    server.text_model.Info(text_model_pb2.InfoRequest())
+
+with worker_group(model, 3, "--threads", 1) as group:
+    collect_logits(group.stub, [1, 2, 3], max_tokens=8).logits
+"""
+
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+import numpy as np
+import numpy.typing as npt
+import psutil
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tests.support.paths import LOCKSTEP
+from tests.support.protos import backend_pb2_grpc, text_model_pb2_grpc, worker_pb2, worker_pb2_grpc
+
+ANY_PORT = "127.0.0.1:0"
+HANG_GUARD = 120.0  # Seconds. No healthy wait comes near it.
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + HANG_GUARD
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(0.005)
+
+
+def open_channel(address: str) -> grpc.Channel:
+    options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+    return grpc.insecure_channel(address, options)
+
+
+def is_serving(channel: grpc.Channel) -> bool:
+    """What the standard health service says of the whole server."""
+    health = health_pb2_grpc.HealthStub(channel)
+    response = health.Check(health_pb2.HealthCheckRequest(), timeout=HANG_GUARD)
+    return bool(response.status == health_pb2.HealthCheckResponse.SERVING)
+
+
+class Process:
+    """A running `lockstep` and its log. Leaving its `with` block ends it."""
+
+    def __init__(self, *words: object, env: Mapping[str, str] | None = None) -> None:
+        self.popen = subprocess.Popen(
+            [LOCKSTEP, *map(str, words)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=env,
+        )
+        self.lines: list[str] = []
+        self._log_closed = False
+        self._changed = threading.Condition()
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
+        self._reader.start()
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.popen.terminate()
+        try:
+            # One that a test left frozen cannot act on SIGTERM.
+            if self.popen.poll() is None and self._is_frozen():
+                self.popen.kill()
+            self.wait()
+        finally:
+            self.popen.kill()
+            print(self.log)  # pytest shows it if the test fails.
+
+    @property
+    def log(self) -> str:
+        return "\n".join(self.lines)
+
+    def wait_for(self, pattern: str) -> re.Match[str]:
+        """The first match of `pattern` in the log, once there is one."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._log_closed or re.search(pattern, self.log), HANG_GUARD
+            )
+            match = re.search(pattern, self.log)
+        if match is None:
+            raise AssertionError(f"the log has no {pattern!r}:\n{self.log}")
+        return match
+
+    def address(self) -> str:
+        """Where it listens, once it does."""
+        return self.wait_for(r"listening on (\S+)")[1]
+
+    def wait(self) -> int:
+        """The exit status, once the process has ended and its log is complete."""
+        status = self.popen.wait(HANG_GUARD)
+        self._reader.join(HANG_GUARD)
+        return status
+
+    def workers(self) -> list[psutil.Process]:
+        """The children of `serve`, replica by replica and rank by rank."""
+        children = psutil.Process(self.popen.pid).children()
+
+        def flag(child: psutil.Process, *names: str) -> str:
+            words: list[str] = child.cmdline()
+            return next((words[i + 1] for i, word in enumerate(words) if word in names), "")
+
+        return sorted(
+            children,
+            key=lambda child: (flag(child, "--listen", "--leader"), flag(child, "--rank").zfill(3)),
+        )
+
+    def _is_frozen(self) -> bool:
+        return bool(psutil.Process(self.popen.pid).status() == psutil.STATUS_STOPPED)
+
+    def _read_log(self) -> None:
+        assert self.popen.stdout is not None
+        with self.popen.stdout as stream:
+            for line in stream:
+                with self._changed:
+                    self.lines.append(line.rstrip("\n"))
+                    self._changed.notify_all()
+        with self._changed:
+            self._log_closed = True
+            self._changed.notify_all()
+
+
+@dataclass
+class Server:
+    """A router that serves, whether `serve` or `router` runs it."""
+
+    process: Process
+    address: str
+    channel: grpc.Channel
+    text_model: Any  # lockstep.v1.TextModel
+    backend: Any  # lockstep.v1.Backend
+
+
+@contextmanager
+def connect(process: Process) -> Iterator[Server]:
+    """Waits for the router in `process` to serve."""
+    process.wait_for(r"\] serving .* on ")
+    address = process.address()
+    with open_channel(address) as channel:
+        text_model = text_model_pb2_grpc.TextModelStub(channel)
+        yield Server(process, address, channel, text_model, backend_pb2_grpc.BackendStub(channel))
+
+
+@contextmanager
+def serve(model: object, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[Server]:
+    """`lockstep serve` on a free port."""
+    with (
+        Process("serve", "--model", model, "--grpc", ANY_PORT, *flags, env=env) as process,
+        connect(process) as server,
+    ):
+        yield server
+
+
+@contextmanager
+def router(workers: Sequence[str], *flags: object) -> Iterator[Server]:
+    """`lockstep router` on a free port."""
+    with (
+        Process("router", "--workers", ",".join(workers), "--grpc", ANY_PORT, *flags) as process,
+        connect(process) as server,
+    ):
+        yield server
+
+
+def worker(model: object, rank: int, tp: int, address: str, *flags: object) -> Process:
+    """`lockstep worker`. Rank 0 listens on `address`, and the others call it there."""
+    role = "--leader" if rank else "--listen"
+    return Process("worker", "--model", model, "--rank", rank, "--tp", tp, role, address, *flags)
+
+
+@dataclass
+class WorkerGroup:
+    """A replica that serves, with no router."""
+
+    ranks: list[Process]
+    address: str
+    channel: grpc.Channel
+    stub: Any  # lockstep.worker.v1.Worker
+
+
+@contextmanager
+def worker_group(
+    model: object, tp: int, *flags: object, listen: str = ANY_PORT
+) -> Iterator[WorkerGroup]:
+    """`tp` workers, each with `flags`."""
+    with ExitStack() as followers, worker(model, 0, tp, listen, *flags) as leader:
+        address = leader.address()
+        ranks = [leader]
+        for rank in range(1, tp):
+            ranks.append(followers.enter_context(worker(model, rank, tp, address, *flags)))
+        for follower in ranks[1:]:
+            follower.wait_for("joined the group")
+        leader.wait_for(r"\] ready after ")
+        with open_channel(address) as channel:
+            yield WorkerGroup(ranks, address, channel, worker_pb2_grpc.WorkerStub(channel))
+
+
+@dataclass
+class Logits:
+    tokens: list[int]
+    logits: npt.NDArray[np.float32]  # [tokens, vocabulary]
+    cached_tokens: int
+    finish_reason: int  # lockstep.worker.v1.FinishReason
+
+
+def start_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Any:
+    """Opens a Logits call. `fields` are those of lockstep.worker.v1.EngineRequest."""
+    request = worker_pb2.EngineRequest(prompt=prompt, **fields)
+    return stub.Logits(worker_pb2.LogitsRequest(request=request), timeout=HANG_GUARD)
+
+
+def finish_logits(call: Any) -> Logits:
+    """Reads a Logits call to its end. Several may be open, to share steps."""
+    messages = list(call)
+    return Logits(
+        tokens=[message.token for message in messages],
+        logits=np.stack([np.frombuffer(message.logits, "<f4") for message in messages]),
+        cached_tokens=messages[-1].cached_tokens,
+        finish_reason=messages[-1].finish_reason,
+    )
+
+
+def collect_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Logits:
+    return finish_logits(start_logits(stub, prompt, **fields))
