@@ -17,7 +17,8 @@ struct ModelLocation {
 
 enum class ModelFiles { kAll, kWithoutWeights };
 
-// Finds `model`, which is a folder or a Hugging Face id, and downloads into the
+// Finds `model`, which is a folder or else a Hugging Face id with an optional
+// "@revision", and downloads into the
 // standard cache what is not there yet. Safe to call from several processes at
 // once.
 absl::StatusOr<ModelLocation> LocateModel(std::string_view model,
