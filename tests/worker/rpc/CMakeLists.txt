@@ -1,0 +1,1 @@
+lockstep_test(worker_rpc LIBRARIES lockstep_worker_rpc)

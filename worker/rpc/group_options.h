@@ -1,0 +1,19 @@
+#ifndef LOCKSTEP_WORKER_RPC_GROUP_OPTIONS_H_
+#define LOCKSTEP_WORKER_RPC_GROUP_OPTIONS_H_
+
+#include <chrono>
+
+namespace lockstep {
+
+// How the ranks of one replica form a group. Errors cite the flags.
+struct GroupOptions {
+  int size = 1;  // --tp
+  // How long a rank that has loaded waits for the others.
+  std::chrono::milliseconds join_timeout{};
+  // How long a collective waits for a peer. That of rank 0 holds for all.
+  std::chrono::milliseconds step_timeout{};
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_RPC_GROUP_OPTIONS_H_

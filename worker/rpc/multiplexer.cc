@@ -1,0 +1,132 @@
+#include "worker/rpc/multiplexer.h"
+
+#include <utility>
+
+#include "core/logging.h"
+
+namespace lockstep {
+
+// The part of a session that a delivery in progress keeps alive.
+struct Multiplexer::Sink {
+  std::mutex callback_mutex;  // Taken before the multiplexer's mutex.
+  OutputCallback on_outputs;  // Empty once the session is gone.
+  // By the session's id, under the multiplexer's mutex.
+  std::map<RequestId, RequestId> link_ids;
+};
+
+class Multiplexer::Session final : public EngineSession {
+ public:
+  Session(Multiplexer& owner, OutputCallback on_outputs) : owner_(owner) {
+    sink_->on_outputs = std::move(on_outputs);
+  }
+
+  ~Session() override {
+    const std::lock_guard lock(sink_->callback_mutex);
+    sink_->on_outputs = nullptr;
+    owner_.CancelAll(*sink_);
+  }
+
+  void Submit(RequestId id, EngineRequest request) override {
+    owner_.Submit(sink_, id, std::move(request));
+  }
+
+  void Cancel(RequestId id) override { owner_.Cancel(*sink_, id); }
+
+ private:
+  Multiplexer& owner_;
+  const std::shared_ptr<Sink> sink_ = std::make_shared<Sink>();
+};
+
+Multiplexer::Multiplexer()
+    : refuser_([this] {
+        for (auto refused = refusals_.TakeAll(); !refused.empty();
+             refused = refusals_.TakeAll()) {
+          Deliver(std::move(refused));
+        }
+      }) {}
+
+Multiplexer::~Multiplexer() { refusals_.Close(); }
+
+std::unique_ptr<EngineSession> Multiplexer::OpenSession(
+    OutputCallback on_outputs) {
+  return std::make_unique<Session>(*this, std::move(on_outputs));
+}
+
+void Multiplexer::Attach(Mailbox<Command>& outbox) {
+  const std::lock_guard lock(mutex_);
+  outbox_ = &outbox;
+}
+
+void Multiplexer::Detach(const absl::Status& reason) {
+  CHECK(!reason.ok());
+  const std::lock_guard lock(mutex_);
+  outbox_ = nullptr;
+  down_reason_ = reason;
+  for (const auto& [link_id, route] : routes_) {
+    refusals_.Push({.id = link_id, .status = reason});
+  }
+}
+
+void Multiplexer::Deliver(std::vector<EngineOutput> outputs) {
+  std::map<std::shared_ptr<Sink>, std::vector<EngineOutput>> batches;
+  {
+    const std::lock_guard lock(mutex_);
+    for (EngineOutput& output : outputs) {
+      const auto entry = routes_.find(output.id);
+      if (entry == routes_.end()) continue;  // Cancelled meanwhile.
+      const Route route = entry->second;
+      if (output.ends_request()) {
+        route.sink->link_ids.erase(route.id);
+        routes_.erase(entry);
+      }
+      output.id = route.id;
+      batches[route.sink].push_back(std::move(output));
+    }
+  }
+  for (auto& [sink, batch] : batches) {
+    const std::lock_guard lock(sink->callback_mutex);
+    if (sink->on_outputs) sink->on_outputs(std::move(batch));
+  }
+}
+
+bool Multiplexer::attached() const {
+  const std::lock_guard lock(mutex_);
+  return outbox_ != nullptr;
+}
+
+int Multiplexer::open_requests() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int>(routes_.size());
+}
+
+void Multiplexer::Submit(const std::shared_ptr<Sink>& sink, RequestId id,
+                         EngineRequest request) {
+  const std::lock_guard lock(mutex_);
+  const RequestId link_id = next_link_id_++;
+  CHECK(sink->link_ids.emplace(id, link_id).second);
+  routes_.emplace(link_id, Route{sink, id});
+  if (outbox_ == nullptr) {
+    refusals_.Push({.id = link_id, .status = down_reason_});
+  } else {
+    outbox_->Push({.id = link_id, .submit = std::move(request)});
+  }
+}
+
+void Multiplexer::Cancel(Sink& sink, RequestId id) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = sink.link_ids.extract(id);
+  if (!entry.empty()) DropLocked(entry.mapped());
+}
+
+void Multiplexer::CancelAll(Sink& sink) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, link_id] : sink.link_ids) DropLocked(link_id);
+  sink.link_ids.clear();
+}
+
+void Multiplexer::DropLocked(RequestId link_id) {
+  routes_.erase(link_id);
+  if (outbox_ != nullptr) outbox_->Push({.id = link_id});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,72 @@
+#ifndef LOCKSTEP_WORKER_RPC_MULTIPLEXER_H_
+#define LOCKSTEP_WORKER_RPC_MULTIPLEXER_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/engine.h"
+#include "worker/rpc/mailbox.h"
+
+namespace lockstep {
+
+// Runs any number of EngineSessions over one link that comes and goes. It
+// numbers the requests anew for the link and routes their outputs back. It does
+// no I/O. Thread-safe, and it must outlive its sessions.
+class Multiplexer {
+ public:
+  struct Command {
+    RequestId id = 0;
+    std::optional<EngineRequest> submit;  // If absent, this cancels.
+  };
+
+  Multiplexer();
+  ~Multiplexer();
+
+  std::unique_ptr<EngineSession> OpenSession(OutputCallback on_outputs);
+
+  // The link is up: commands go to `outbox` until Detach().
+  void Attach(Mailbox<Command>& outbox);
+
+  // The link is down: open requests end with the error `reason`, and so do new
+  // ones until the next Attach().
+  void Detach(const absl::Status& reason);
+
+  // Calls the sessions back with outputs that bear the link's ids.
+  void Deliver(std::vector<EngineOutput> outputs);
+
+  bool attached() const;
+  int open_requests() const;
+
+ private:
+  class Session;
+  struct Sink;
+  struct Route {
+    std::shared_ptr<Sink> sink;
+    RequestId id = 0;  // The session's own.
+  };
+
+  void Submit(const std::shared_ptr<Sink>& sink, RequestId id,
+              EngineRequest request);
+  void Cancel(Sink& sink, RequestId id);
+  void CancelAll(Sink& sink);
+  void DropLocked(RequestId link_id);
+
+  mutable std::mutex mutex_;
+  Mailbox<Command>* outbox_ = nullptr;
+  absl::Status down_reason_ = absl::UnavailableError("not connected yet");
+  std::map<RequestId, Route> routes_;  // By the link's id.
+  RequestId next_link_id_ = 0;
+
+  // Submit() may not call back, so a thread delivers what it refuses.
+  Mailbox<EngineOutput> refusals_;
+  std::jthread refuser_;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_RPC_MULTIPLEXER_H_
