@@ -1,0 +1,9 @@
+lockstep_library(cli
+  PRIVATE lockstep_backends lockstep_hub lockstep_router lockstep_text
+          lockstep_worker_rpc absl::cleanup absl::flags absl::synchronization)
+target_compile_definitions(lockstep_cli PRIVATE
+  LOCKSTEP_VERSION="${PROJECT_VERSION}")
+
+# main() lives in the library, which gives it the layered include path.
+add_executable(lockstep $<TARGET_OBJECTS:lockstep_cli>)
+target_link_libraries(lockstep PRIVATE lockstep_cli lockstep_backends)

@@ -1,15 +1,21 @@
 #ifndef LOCKSTEP_SERVICES_CLI_FLAGS_H_
 #define LOCKSTEP_SERVICES_CLI_FLAGS_H_
 
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/flags/declare.h"
 #include "absl/status/statusor.h"
+#include "core/logging.h"
+#include "services/cli/command_line.h"
 #include "worker/engine_options.h"
+#include "worker/rpc/group_options.h"
 
 // The flags that several commands share. Users spell them with dashes.
 
-ABSL_DECLARE_FLAG(std::string, model);  // Empty unless given.
+ABSL_DECLARE_FLAG(std::string, model);       // Empty unless given.
+ABSL_DECLARE_FLAG(std::string, model_name);  // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, grpc);
 
 // The engine flags: one for each field of EngineOptions.
@@ -29,6 +35,20 @@ namespace lockstep {
 // The engine flags, each checked against its range. `model_name` and
 // `model_folder` stay empty, for the caller to locate from --model.
 absl::StatusOr<EngineOptions> EngineOptionsFromFlags();
+
+// Their names, for a command to list and for `serve` to pass on.
+std::span<const FlagUse> EngineFlags();
+
+// Fills in the model from --model and --model-name, downloading it if need be.
+absl::Status LocateModelFromFlags(EngineOptions& options);
+
+// --tp, --join-timeout and --step-timeout.
+absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
+
+absl::StatusOr<LogLevel> LogLevelFromFlags();
+
+// An error that names `flag` unless `value` is from `least` to `most`.
+absl::Status CheckRange(std::string_view flag, int value, int least, int most);
 
 }  // namespace lockstep
 

@@ -1,0 +1,176 @@
+#include "services/cli/flags.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <initializer_list>
+#include <limits>
+#include <utility>
+
+#include "absl/flags/flag.h"
+#include "absl/strings/str_join.h"
+#include "core/status_macros.h"
+#include "models/hub/hub.h"
+
+ABSL_FLAG(std::string, model, "",
+          "A model's folder, or its Hugging Face id, which is downloaded once");
+ABSL_FLAG(std::string, model_name, "",
+          "The name that clients know the model by (default: its Hugging Face "
+          "id or its folder's name)");
+ABSL_FLAG(std::string, grpc, "127.0.0.1:50051", "The router's address");
+ABSL_FLAG(std::string, log_level, "info", "The least severe lines to log");
+
+ABSL_FLAG(int, tp, 1, "Tensor-parallel ranks in a replica, one process each");
+ABSL_FLAG(double, join_timeout, 600,
+          "How long to wait for the other processes to start and load");
+ABSL_FLAG(double, step_timeout, 60,
+          "How long a rank waits for a peer within a step before the whole "
+          "replica ends");
+
+ABSL_FLAG(bool, random_weights, false,
+          "Make the weights up, for benchmarks; only config.json is needed");
+ABSL_FLAG(std::string, device, lockstep::EngineOptions().device,
+          "Where the model runs");
+ABSL_FLAG(int, threads, 0,
+          "Compute threads per rank (default: the usable cores, shared out "
+          "among the ranks)");
+ABSL_FLAG(int, context, 0,
+          "The most tokens of prompt plus output (default: the model's own)");
+ABSL_FLAG(int, kv_cache_tokens, 0,
+          "Tokens that the KV cache holds (default: sized from the machine's "
+          "memory)");
+ABSL_FLAG(std::string, kv_cache_dtype, lockstep::EngineOptions().kv_cache_dtype,
+          "The KV cache's format; auto is f32 for f32 weights, else f16");
+ABSL_FLAG(int, max_batch_tokens, lockstep::EngineOptions().max_batch_tokens,
+          "The most tokens in one step");
+ABSL_FLAG(int, max_interleaved_tokens,
+          lockstep::EngineOptions().max_interleaved_tokens,
+          "The most prompt tokens in a step that also decodes");
+ABSL_FLAG(int, max_running, lockstep::EngineOptions().max_running,
+          "The most requests that a replica runs at once");
+ABSL_FLAG(int, max_waiting, lockstep::EngineOptions().max_waiting,
+          "The most requests that wait at a replica; more are refused");
+
+namespace lockstep {
+namespace {
+
+constexpr int kMaxRanks = 256;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxBatch = 1 << 16;
+constexpr int kNoLimit = std::numeric_limits<int>::max();
+constexpr double kMinTimeoutSeconds = 0.001;
+constexpr double kMaxTimeoutSeconds = 1e6;
+
+constexpr auto kEngineFlags = std::to_array<FlagUse>({
+    {"random-weights", ""},
+    {"device", "auto|cpu|cuda"},
+    {"threads", "N"},
+    {"context", "N"},
+    {"kv-cache-tokens", "N"},
+    {"kv-cache-dtype", "auto|f16|f32"},
+    {"max-batch-tokens", "N"},
+    {"max-interleaved-tokens", "N"},
+    {"max-running", "N"},
+    {"max-waiting", "N"},
+});
+
+// The index of `value` among `choices`.
+absl::StatusOr<int> Choose(std::string_view flag, const std::string& value,
+                           std::initializer_list<std::string> choices) {
+  const auto* const found = std::ranges::find(choices, value);
+  if (found == choices.end()) {
+    return Invalid("--%s is \"%s\"; it must be one of %s", flag, value,
+                   absl::StrJoin(choices, ", "));
+  }
+  return static_cast<int>(found - choices.begin());
+}
+
+absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
+                                                  double seconds) {
+  const bool in_range =  // NaN is not.
+      seconds >= kMinTimeoutSeconds && seconds <= kMaxTimeoutSeconds;
+  if (!in_range) {
+    return Invalid("--%s is %g; it must be from %g to %.0f seconds", flag,
+                   seconds, kMinTimeoutSeconds, kMaxTimeoutSeconds);
+  }
+  return std::chrono::round<std::chrono::milliseconds>(
+      std::chrono::duration<double>(seconds));
+}
+
+}  // namespace
+
+absl::Status CheckRange(std::string_view flag, int value, int least, int most) {
+  if (value < least) {
+    return Invalid("--%s is %d; it must be at least %d", flag, value, least);
+  }
+  if (value > most) {
+    return Invalid("--%s is %d; it must be at most %d", flag, value, most);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<EngineOptions> EngineOptionsFromFlags() {
+  EngineOptions options{
+      .random_weights = absl::GetFlag(FLAGS_random_weights),
+      .device = absl::GetFlag(FLAGS_device),
+      .threads = absl::GetFlag(FLAGS_threads),
+      .context = absl::GetFlag(FLAGS_context),
+      .kv_cache_tokens = absl::GetFlag(FLAGS_kv_cache_tokens),
+      .kv_cache_dtype = absl::GetFlag(FLAGS_kv_cache_dtype),
+      .max_batch_tokens = absl::GetFlag(FLAGS_max_batch_tokens),
+      .max_interleaved_tokens = absl::GetFlag(FLAGS_max_interleaved_tokens),
+      .max_running = absl::GetFlag(FLAGS_max_running),
+      .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
+  for (const absl::Status& check : {
+           Choose("device", options.device, {"auto", "cpu", "cuda"}).status(),
+           Choose("kv-cache-dtype", options.kv_cache_dtype,
+                  {"auto", "f16", "f32"})
+               .status(),
+           CheckRange("threads", options.threads, 0, kMaxThreads),
+           CheckRange("context", options.context, 0, kNoLimit),
+           CheckRange("kv-cache-tokens", options.kv_cache_tokens, 0, kNoLimit),
+           CheckRange("max-batch-tokens", options.max_batch_tokens, 1,
+                      kMaxBatch),
+           CheckRange("max-interleaved-tokens", options.max_interleaved_tokens,
+                      1, kMaxBatch),
+           CheckRange("max-running", options.max_running, 1, kMaxBatch),
+           CheckRange("max-waiting", options.max_waiting, 1, kNoLimit),
+       }) {
+    RETURN_IF_ERROR(check);
+  }
+  return options;
+}
+
+std::span<const FlagUse> EngineFlags() { return kEngineFlags; }
+
+absl::Status LocateModelFromFlags(EngineOptions& options) {
+  ASSIGN_OR_RETURN(
+      ModelLocation location,
+      LocateModel(absl::GetFlag(FLAGS_model), options.random_weights
+                                                  ? ModelFiles::kWithoutWeights
+                                                  : ModelFiles::kAll));
+  options.model_folder = std::move(location.folder);
+  options.model_name = absl::GetFlag(FLAGS_model_name);
+  if (options.model_name.empty()) options.model_name = location.name;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
+  GroupOptions options{.size = absl::GetFlag(FLAGS_tp)};
+  RETURN_IF_ERROR(CheckRange("tp", options.size, 1, kMaxRanks));
+  ASSIGN_OR_RETURN(options.join_timeout,
+                   Timeout("join-timeout", absl::GetFlag(FLAGS_join_timeout)));
+  ASSIGN_OR_RETURN(options.step_timeout,
+                   Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout)));
+  return options;
+}
+
+absl::StatusOr<LogLevel> LogLevelFromFlags() {
+  // In the order of LogLevel.
+  ASSIGN_OR_RETURN(const int index,
+                   Choose("log-level", absl::GetFlag(FLAGS_log_level),
+                          {"debug", "info", "warning", "error"}));
+  return static_cast<LogLevel>(index);
+}
+
+}  // namespace lockstep

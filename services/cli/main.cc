@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "core/logging.h"
+#include "core/status_macros.h"
+#include "services/cli/chat_command.h"
+#include "services/cli/command_line.h"
+#include "services/cli/flags.h"
+#include "services/cli/generate_command.h"
+#include "services/cli/router_command.h"
+#include "services/cli/serve_command.h"
+#include "services/cli/worker_command.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kUsageExitCode = 2;
+
+std::vector<Command> Commands() {
+  constexpr FlagUse kModel{"model", "DIR|HUB_ID"};
+  constexpr FlagUse kRequiredModel{kModel.name, kModel.value, true};
+  constexpr FlagUse kModelName{"model-name", "NAME"};
+  constexpr FlagUse kGrpc{"grpc", "HOST:PORT"};
+  constexpr FlagUse kTp{"tp", "N"};
+  constexpr FlagUse kJoinTimeout{"join-timeout", "SECONDS"};
+  constexpr FlagUse kStepTimeout{"step-timeout", "SECONDS"};
+  constexpr FlagUse kLogLevel{"log-level", "debug|info|warning|error"};
+  const FlagGroup engine{"Engine flags",
+                         {EngineFlags().begin(), EngineFlags().end()}};
+  const FlagGroup local_engine{"Engine flags, with --model", engine.flags};
+  const FlagGroup sampling{"Sampling flags",
+                           {{"max-tokens", "N"},
+                            {"temperature", "NUMBER"},
+                            {"top-k", "N"},
+                            {"top-p", "NUMBER"},
+                            {"seed", "N"}}};
+  return {
+      {.name = "serve",
+       .summary = "Serve a model: start its workers and run the router",
+       .groups = {{"Flags",
+                   {kRequiredModel, kModelName, kGrpc, kTp,
+                    FlagUse{"replicas", "N"}, kJoinTimeout, kStepTimeout,
+                    kLogLevel}},
+                  engine},
+       .run = [](auto) { return RunServe(); }},
+      {.name = "chat",
+       .summary = "Talk to a served model, or to the one that --model loads",
+       .groups = {{"Flags", {kGrpc, kModel, {"system", "TEXT"}, kLogLevel}},
+                  sampling,
+                  local_engine},
+       .run = RunChat},
+      {.name = "generate",
+       .summary = "Continue a prompt, or standard input, on standard output",
+       .arguments = "[PROMPT]",
+       .groups = {{"Flags", {kGrpc, kModel, kLogLevel}},
+                  sampling,
+                  local_engine},
+       .run = RunGenerate},
+      {.name = "router",
+       .summary = "Run a router for workers that were started separately",
+       .groups = {{"Flags",
+                   {{"workers", "HOST:PORT,...", true},
+                    kGrpc,
+                    kJoinTimeout,
+                    kLogLevel}}},
+       .run = [](auto) { return RunRouter(); }},
+      {.name = "worker",
+       .summary = "Run one rank of a replica",
+       .groups = {{"Flags",
+                   {kRequiredModel,
+                    kModelName,
+                    {"rank", "N"},
+                    kTp,
+                    {"listen", "HOST:PORT"},
+                    {"leader", "HOST:PORT"},
+                    kJoinTimeout,
+                    kStepTimeout,
+                    {"report-fd", "N"},
+                    kLogLevel}},
+                  engine},
+       .run = [](auto) { return RunWorker(); }},
+  };
+}
+
+absl::Status Run(const Command& command, const Invocation& invocation) {
+  ASSIGN_OR_RETURN(const LogLevel level, LogLevelFromFlags());
+  InitLogging(command.name, level);
+  return command.run(invocation.arguments);
+}
+
+int RunCommand(const Command& command, std::span<const std::string> words) {
+  const absl::StatusOr<Invocation> invocation =
+      ParseCommandLine(command, words);
+  if (!invocation.ok()) {
+    LogError("%s; see `lockstep %s --help`", invocation.status().message(),
+             command.name);
+    return kUsageExitCode;
+  }
+  if (invocation->wants_help) {
+    std::cout << CommandHelp(command);
+    return EXIT_SUCCESS;
+  }
+  const absl::Status status = Run(command, *invocation);
+  if (status.ok()) return EXIT_SUCCESS;
+  LogError("%s", status.message());
+  return EXIT_FAILURE;
+}
+
+int Main(std::span<const std::string> words) {
+  const std::vector<Command> commands = Commands();
+  if (words.empty()) {
+    std::cerr << ProgramHelp(commands);
+    return kUsageExitCode;
+  }
+  const std::string& first = words.front();
+  if (first == "--help" || first == "-h" || first == "help") {
+    std::cout << ProgramHelp(commands);
+    return EXIT_SUCCESS;
+  }
+  if (first == "--version") {
+    std::cout << "lockstep " LOCKSTEP_VERSION "\n";
+    return EXIT_SUCCESS;
+  }
+  const auto command = std::ranges::find(commands, first, &Command::name);
+  if (command == commands.end()) {
+    LogError("\"%s\" is not a command; see `lockstep --help`", first);
+    return kUsageExitCode;
+  }
+  return RunCommand(*command, words.subspan(1));
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  // Distributions build Abseil with it on, which slows each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  return lockstep::Main(std::vector<std::string>(argv + 1, argv + argc));
+}

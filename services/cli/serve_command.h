@@ -1,0 +1,14 @@
+#ifndef LOCKSTEP_SERVICES_CLI_SERVE_COMMAND_H_
+#define LOCKSTEP_SERVICES_CLI_SERVE_COMMAND_H_
+
+#include "absl/status/status.h"
+
+namespace lockstep {
+
+// `lockstep serve`: starts the workers and routes to them while any replica
+// lives.
+absl::Status RunServe();
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_SERVICES_CLI_SERVE_COMMAND_H_

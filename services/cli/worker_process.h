@@ -1,0 +1,59 @@
+#ifndef LOCKSTEP_SERVICES_CLI_WORKER_PROCESS_H_
+#define LOCKSTEP_SERVICES_CLI_WORKER_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/file.h"
+
+namespace lockstep {
+
+// What a worker writes to --report-fd: rank 0 this once it serves, and then any
+// rank the text of the error that ends it.
+inline constexpr std::string_view kReadyReport = "ready\n";
+
+// A `lockstep worker` child of this process. Destroying it kills and reaps it.
+// Thread-compatible.
+class WorkerProcess {
+ public:
+  // The kernel kills the child when the calling thread ends, however it ends,
+  // so call this on the main thread.
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
+      const std::vector<std::string>& flags);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  // Readable when the worker has reported something, or has ended.
+  int report_fd() const { return reports_.get(); }
+  // Takes that news in. It blocks unless report_fd() is readable.
+  void ReadReport();
+
+  bool ready() const { return report_.starts_with(kReadyReport); }
+  bool ended() const { return ended_; }
+  // Empty unless the worker has reported one.
+  std::string_view error() const;
+
+  // Does not wait. It works on a stopped process too.
+  void Kill() const;
+  // Waits for the end, and describes it, as in "exited with status 1".
+  const std::string& Reap();
+
+ private:
+  WorkerProcess(pid_t pid, FileDescriptor reports);
+
+  const pid_t pid_;
+  const FileDescriptor reports_;
+  std::string report_;
+  bool ended_ = false;
+  std::string ending_;  // Empty until reaped.
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_SERVICES_CLI_WORKER_PROCESS_H_
