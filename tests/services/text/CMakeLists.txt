@@ -1,0 +1,1 @@
+lockstep_test(text LIBRARIES lockstep_text)

@@ -1,0 +1,137 @@
+#ifndef LOCKSTEP_TESTS_SUPPORT_SCRIPTED_ENGINE_H_
+#define LOCKSTEP_TESTS_SUPPORT_SCRIPTED_ENGINE_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "core/engine.h"
+#include "core/logging.h"
+
+namespace lockstep::testing {
+
+// An engine with one session, whose part the test plays: it waits for requests
+// and emits the tokens that it chooses, on its own thread.
+class ScriptedEngine final : public Engine {
+ public:
+  struct Submission {
+    RequestId id;
+    EngineRequest request;
+  };
+
+  // The ids of the tokenizer in `assets`. kLead and kTrail spell "é".
+  enum : TokenId { kBos, kEos, kEndOfTurn, kA, kB, kC, kLead, kTrail };
+
+  // A test may change these before it uses the engine.
+  EngineInfo engine_info = {.model_name = "scripted",
+                            .model_type = "llama",
+                            .device = "cpu",
+                            .fingerprint = "print",
+                            .vocab_size = 12,
+                            .num_layers = 3,
+                            .hidden_size = 20,
+                            .context_length = 16,
+                            .tensor_parallel_size = 5};
+  TextAssets assets = {
+      .tokenizer_json = R"({
+    "added_tokens": [{"id": 0, "content": "<s>", "special": true},
+                     {"id": 1, "content": "</s>", "special": true},
+                     {"id": 2, "content": "<eot>", "special": true}],
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "post_processor": {
+      "type": "TemplateProcessing",
+      "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+      "special_tokens": {"<s>": {"id": "<s>", "ids": [0], "tokens": ["<s>"]}}},
+    "decoder": {"type": "ByteLevel"},
+    "model": {"type": "BPE", "merges": [], "vocab": {
+      "<s>": 0, "</s>": 1, "<eot>": 2, "a": 3, "b": 4, "c": 5, "Ã": 6, "©": 7}}
+  })",
+      .tokenizer_config_json = R"({"bos_token": "<s>", "eos_token": "</s>"})",
+      .chat_template_jinja =
+          "{{ bos_token }}{% for m in messages %}"
+          "{{ m.content }}<eot>{% endfor %}"
+          "{% if add_generation_prompt %}c{% endif %}"};
+
+  const EngineInfo& info() const override { return engine_info; }
+  absl::StatusOr<TextAssets> ReadTextAssets() const override { return assets; }
+  std::unique_ptr<EngineSession> OpenSession(
+      OutputCallback on_outputs) override {
+    on_outputs_ = std::move(on_outputs);
+    return std::make_unique<Session>(*this);
+  }
+
+  Submission WaitForRequest() {
+    std::unique_lock lock(mutex_);
+    CHECK(changed_.wait_for(lock, kHangGuard,
+                            [this] { return !submitted_.empty(); }));
+    Submission next = std::move(submitted_.front());
+    submitted_.pop_front();
+    return next;
+  }
+
+  bool WaitForCancel(RequestId id) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, kHangGuard,
+                             [&] { return cancelled_.contains(id); });
+  }
+
+  bool WasCancelled(RequestId id) {
+    const std::lock_guard lock(mutex_);
+    return cancelled_.contains(id);
+  }
+
+  // One step for each token. `finish` goes with the last.
+  void Emit(RequestId id, const std::vector<TokenId>& tokens,
+            std::optional<FinishReason> finish = std::nullopt) {
+    for (const TokenId& token : tokens) {
+      on_outputs_(
+          {{.id = id,
+            .token = token,
+            .finish_reason = &token == &tokens.back() ? finish : std::nullopt,
+            .cached_tokens = 1}});
+    }
+  }
+
+  void Fail(RequestId id, absl::Status error) {
+    on_outputs_({{.id = id, .status = std::move(error)}});
+  }
+
+ private:
+  static constexpr std::chrono::seconds kHangGuard{60};
+
+  class Session final : public EngineSession {
+   public:
+    explicit Session(ScriptedEngine& engine) : engine_(engine) {}
+
+    void Submit(RequestId id, EngineRequest request) override {
+      const std::lock_guard lock(engine_.mutex_);
+      engine_.submitted_.push_back({id, std::move(request)});
+      engine_.changed_.notify_all();
+    }
+
+    void Cancel(RequestId id) override {
+      const std::lock_guard lock(engine_.mutex_);
+      engine_.cancelled_.insert(id);
+      engine_.changed_.notify_all();
+    }
+
+   private:
+    ScriptedEngine& engine_;
+  };
+
+  OutputCallback on_outputs_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Submission> submitted_;
+  std::set<RequestId> cancelled_;
+};
+
+}  // namespace lockstep::testing
+
+#endif  // LOCKSTEP_TESTS_SUPPORT_SCRIPTED_ENGINE_H_
