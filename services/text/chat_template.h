@@ -21,7 +21,9 @@ absl::StatusOr<std::map<std::string, std::string>> ReadSpecialTokens(
 class ChatTemplate {
  public:
   // Takes chat_template.jinja, or else the `chat_template` key of
-  // tokenizer_config.json. NotFound if the model has neither.
+  // tokenizer_config.json. NotFound if the model has neither. Where the key
+  // lists templates by name, "tool_use" serves requests that have `tools`, and
+  // "default" the rest.
   static absl::StatusOr<std::unique_ptr<ChatTemplate>> Load(
       const TextAssets& assets);
   ~ChatTemplate();
@@ -31,6 +33,13 @@ class ChatTemplate {
   // InvalidArgument if the template rejects them or passes a bound.
   absl::StatusOr<std::string> Render(
       const nlohmann::ordered_json& variables) const;
+
+ private:
+  struct Parsed;
+
+  explicit ChatTemplate(std::unique_ptr<const Parsed> parsed);
+
+  std::unique_ptr<const Parsed> parsed_;
 };
 
 }  // namespace lockstep
