@@ -1,80 +1,87 @@
 #include "models/tokenizer/field.h"
 
+#include <cmath>
+
 #include "absl/strings/escaping.h"
-#include "core/json.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/unicode.h"
-#include "nlohmann/json.hpp"
 
 namespace lockstep::tokenization {
 namespace {
 
-using nlohmann::json;
-
 // Text passes from step to step by nested calls, so this bounds the stack.
 constexpr size_t kMaxSteps = 64;
 
-bool IsIndex(const json& value) {
-  return value.is_number_unsigned() && value.get<uint64_t>() <= kMaxTokenId;
+bool IsIndex(const JsonNode& node) {
+  return node.kind == JsonNode::kNumber && node.number >= 0 &&
+         node.number <= kMaxTokenId && node.number == std::trunc(node.number);
 }
 
-std::string_view View(const json& string) {
-  return string.get_ref<const std::string&>();
-}
-
-std::optional<Field::StringPair> AsMerge(const json& value) {
-  if (value.is_string()) {
-    const std::string_view line = View(value);
+std::optional<Field::StringPair> AsMerge(const JsonNode& node) {
+  if (node.kind == JsonNode::kString) {
+    const std::string_view line = node.text;
     const size_t space = line.find(' ');
     if (space == std::string_view::npos || space != line.rfind(' ')) return {};
     return {{line.substr(0, space), line.substr(space + 1)}};
   }
-  if (value.is_array() && value.size() == 2 && value[0].is_string() &&
-      value[1].is_string()) {
-    return {{View(value[0]), View(value[1])}};
+  const JsonNode* pair = node.first();
+  if (node.kind == JsonNode::kList && node.next() - pair == 2 &&
+      pair[0].kind == JsonNode::kString && pair[1].kind == JsonNode::kString) {
+    return {{pair[0].text, pair[1].text}};
   }
   return {};
 }
 
 }  // namespace
 
-absl::StatusOr<Field> Field::Parse(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  ASSIGN_OR_RETURN(json root, ParseJson(text));
-  if (!root.is_object()) return Invalid("expected a JSON object");
-  return Field(std::make_shared<const json>(std::move(root)), "");
+absl::StatusOr<Field> Field::Parse(std::string_view json) {
+  const auto tape = std::make_shared<JsonTape>();
+  RETURN_IF_ERROR(tape->Parse(json));
+  Field root({tape, &tape->root()}, "");
+  if (!root.Is(JsonNode::kObject)) return Invalid("expected a JSON object");
+  return root;
 }
 
 Field Field::operator[](std::string_view key) const {
-  std::string path = path_.empty() ? "" : path_ + ".";
-  path += key;
-  if (!present() || !value_->contains(key)) return {nullptr, std::move(path)};
-  return {{value_, &*value_->find(key)}, std::move(path)};
+  Field member(nullptr, path_.empty() ? "" : path_ + ".");
+  member.path_ += key;
+  if (!Is(JsonNode::kObject)) return member;
+  for (const JsonNode* name = value_->first(); name != value_->next();
+       name = name->next()->next()) {
+    if (name->text == key) member.value_ = {value_, name->next()};
+  }
+  return member;
 }
 
-Field Field::Element(size_t index) const {
-  return {{value_, &(*value_)[index]}, absl::StrFormat("%s[%d]", path_, index)};
+Field Field::Element(const JsonNode* node, size_t index) const {
+  return {{value_, node}, absl::StrFormat("%s[%d]", path_, index)};
 }
 
-bool Field::present() const { return value_ != nullptr && !value_->is_null(); }
+bool Field::Is(JsonNode::Kind kind) const {
+  return value_ != nullptr && value_->kind == kind;
+}
+
+bool Field::present() const {
+  return value_ != nullptr && !Is(JsonNode::kNull);
+}
 
 absl::StatusOr<bool> Field::Bool(std::optional<bool> if_absent) const {
   if (!present() && if_absent.has_value()) return *if_absent;
-  if (!present() || !value_->is_boolean()) return Expected("true or false");
-  return value_->get<bool>();
+  if (!Is(JsonNode::kBool)) return Expected("true or false");
+  return value_->number != 0;
 }
 
 absl::StatusOr<double> Field::Number(std::optional<double> if_absent) const {
   if (!present() && if_absent) return *if_absent;
-  if (!present() || !value_->is_number()) return Expected("a number");
-  return value_->get<double>();
+  if (!Is(JsonNode::kNumber)) return Expected("a number");
+  return value_->number;
 }
 
 absl::StatusOr<std::string_view> Field::String(
     std::optional<std::string_view> if_absent) const {
   if (!present() && if_absent) return *if_absent;
-  if (!present() || !value_->is_string()) return Expected("a string");
-  return View(*value_);
+  if (!Is(JsonNode::kString)) return Expected("a string");
+  return value_->text;
 }
 
 absl::StatusOr<std::string_view> Field::Character() const {
@@ -89,43 +96,47 @@ absl::StatusOr<int> Field::Index() const {
   if (!present() || !IsIndex(*value_)) {
     return Expected(absl::StrFormat("an integer from 0 to %d", kMaxTokenId));
   }
-  return value_->get<int>();
+  return static_cast<int>(value_->number);
 }
 
 absl::StatusOr<std::vector<Field>> Field::List() const {
-  if (!present() || !value_->is_array()) return Expected("a list");
+  if (!Is(JsonNode::kList)) return Expected("a list");
   std::vector<Field> elements;
-  elements.reserve(value_->size());
-  for (size_t i = 0; i < value_->size(); ++i) elements.push_back(Element(i));
+  for (const JsonNode* node = value_->first(); node != value_->next();
+       node = node->next()) {
+    elements.push_back(Element(node, elements.size()));
+  }
   return elements;
 }
 
 absl::StatusOr<std::vector<std::pair<std::string_view, TokenId>>> Field::IdMap()
     const {
-  if (!present() || !value_->is_object()) return Expected("an object");
+  if (!Is(JsonNode::kObject)) return Expected("an object");
   std::vector<std::pair<std::string_view, TokenId>> entries;
-  entries.reserve(value_->size());
-  for (const auto& [key, id] : value_->get_ref<const json::object_t&>()) {
-    if (!IsIndex(id)) {
+  entries.reserve(value_->extent / 2);
+  for (const JsonNode* name = value_->first(); name != value_->next();
+       name = name->next()->next()) {
+    if (!IsIndex(*name->next())) {
       return Wrong(
           absl::StrFormat("the id of %s is not an integer from 0 to %d",
-                          Quoted(key), kMaxTokenId));
+                          Quoted(name->text), kMaxTokenId));
     }
-    entries.emplace_back(key, id.get<TokenId>());
+    entries.emplace_back(name->text,
+                         static_cast<TokenId>(name->next()->number));
   }
   return entries;
 }
 
 absl::StatusOr<std::vector<Field::StringPair>> Field::Merges() const {
-  if (!present() || !value_->is_array()) return Expected("a list");
+  if (!Is(JsonNode::kList)) return Expected("a list");
   std::vector<StringPair> merges;
-  merges.reserve(value_->size());
-  for (size_t i = 0; i < value_->size(); ++i) {
-    const json& entry = (*value_)[i];
+  size_t index = 0;
+  for (const JsonNode* node = value_->first(); node != value_->next();
+       node = node->next(), ++index) {
     // Some files keep the first line of the merges.txt that they came from.
-    if (entry.is_string() && View(entry).starts_with("#version")) continue;
-    const std::optional<StringPair> merge = AsMerge(entry);
-    if (!merge) return Element(i).Expected(R"("a b" or ["a", "b"])");
+    if (node->text.starts_with("#version")) continue;
+    const std::optional<StringPair> merge = AsMerge(*node);
+    if (!merge) return Element(node, index).Expected(R"("a b" or ["a", "b"])");
     merges.push_back(*merge);
   }
   return merges;
@@ -135,7 +146,7 @@ absl::StatusOr<std::vector<Field>> Field::Steps(
     std::string_view sequence_key) const {
   std::vector<Field> steps;
   if (!present()) return steps;
-  if (!value_->is_object()) return Expected("an object");
+  if (!Is(JsonNode::kObject)) return Expected("an object");
   const Field list = (*this)[sequence_key];
   ASSIGN_OR_RETURN(const std::string_view type,
                    (*this)["type"].String(list.present() ? "Sequence" : ""));

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/token.h"
-#include "nlohmann/json_fwd.hpp"
+#include "models/tokenizer/json_tape.h"
 
 namespace lockstep::tokenization {
 
@@ -56,13 +56,14 @@ class Field {
   const std::string& path() const { return path_; }
 
  private:
-  Field(std::shared_ptr<const nlohmann::json> value, std::string path)
+  Field(std::shared_ptr<const JsonNode> value, std::string path)
       : value_(std::move(value)), path_(std::move(path)) {}
 
-  Field Element(size_t index) const;
+  bool Is(JsonNode::Kind kind) const;
+  Field Element(const JsonNode* node, size_t index) const;
   absl::Status Expected(std::string_view kind) const;
 
-  std::shared_ptr<const nlohmann::json> value_;  // Shares the whole file.
+  std::shared_ptr<const JsonNode> value_;  // Shares the whole file.
   std::string path_;
 };
 

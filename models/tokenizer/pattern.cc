@@ -11,6 +11,7 @@
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "models/tokenizer/new_characters.h"
 #include "models/tokenizer/piece.h"
 #include "models/tokenizer/regex_dialect.h"
 #include "models/tokenizer/unicode.h"
@@ -124,10 +125,12 @@ absl::StatusOr<Pattern> Pattern::Regex(std::string_view regex) {
     LogWarning("tokenizing will be slower, without PCRE2's JIT: %s",
                ErrorText(error));
   }
-  return Pattern([code](std::string_view text, size_t from) {
+  Pattern pattern([code](std::string_view text, size_t from) {
     thread_local Matcher matcher;
     return matcher.Find(code.get(), text, from);
   });
+  pattern.needs_stand_ins_ = true;
+  return pattern;
 }
 
 absl::StatusOr<Pattern> Pattern::FromField(const Field& field) {
@@ -144,6 +147,9 @@ absl::Status Pattern::ForEachSegment(
     std::string_view text,
     absl::FunctionRef<absl::Status(Range, bool)> visit) const {
   if (text.empty()) return absl::OkStatus();
+  const std::optional<std::string> changed =
+      needs_stand_ins_ ? WithStandIns(text) : std::nullopt;
+  if (changed) text = *changed;
   std::optional<size_t> last_end;
   for (size_t from = 0; from <= text.size();) {
     ASSIGN_OR_RETURN(const Match match, find_(text, from));

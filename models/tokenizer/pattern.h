@@ -48,6 +48,7 @@ class Pattern {
   explicit Pattern(Finder find) : find_(std::move(find)) {}
 
   Finder find_;
+  bool needs_stand_ins_ = false;  // See new_characters.h.
 };
 
 }  // namespace lockstep::tokenization

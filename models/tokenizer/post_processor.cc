@@ -8,9 +8,10 @@
 namespace lockstep::tokenization {
 namespace {
 
+constexpr size_t kMaxIds = 1024;
+
 absl::Status AppendIds(const Field& list, int id_limit,
                        std::vector<TokenId>& ids) {
-  constexpr size_t kMaxIds = 1024;
   ASSIGN_OR_RETURN(const std::vector<Field> elements, list.List());
   for (const Field& element : elements) {
     ASSIGN_OR_RETURN(const TokenId id, element.Index());
@@ -25,6 +26,10 @@ absl::Status AppendIds(const Field& list, int id_limit,
 
 absl::StatusOr<PostProcessor> ParseTemplate(const Field& field, int id_limit) {
   ASSIGN_OR_RETURN(const std::vector<Field> items, field["single"].List());
+  if (items.size() > kMaxIds) {
+    return field["single"].Wrong(
+        absl::StrFormat("more than %d items", kMaxIds));
+  }
   PostProcessor processor;
   int texts = 0;
   for (const Field& item : items) {

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/logging.h"
+#include "models/tokenizer/new_characters.h"
 
 namespace lockstep::tokenization {
 namespace {
@@ -22,7 +23,7 @@ bool InRange(char32_t code, char32_t first, char32_t last) {
 bool InCategories(char32_t code, utf8proc_category_t first,
                   utf8proc_category_t last) {
   const utf8proc_category_t category =
-      utf8proc_category(static_cast<utf8proc_int32_t>(code));
+      utf8proc_category(static_cast<utf8proc_int32_t>(StandIn(code)));
   return category >= first && category <= last;
 }
 

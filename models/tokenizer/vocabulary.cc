@@ -29,7 +29,7 @@ absl::StatusOr<Vocabulary> Vocabulary::FromField(const Field& field) {
     }
     spelling = {next, token.size()};
     next = std::ranges::copy(token, next).out;
-    vocabulary.ids_.emplace(spelling, id);
+    vocabulary.ids_.insert_or_assign(spelling, id);
   }
   return vocabulary;
 }
