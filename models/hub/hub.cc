@@ -1,5 +1,6 @@
 #include "models/hub/hub.h"
 
+#include "absl/strings/escaping.h"
 #include "core/status_macros.h"
 #include "models/hub/names.h"
 #include "models/hub/settings.h"
@@ -33,12 +34,13 @@ absl::StatusOr<ModelLocation> LocateModel(std::string_view model,
   if (fs::is_directory(status)) return LocateFolder(path);
   if (fs::exists(status)) {
     return Invalid("\"%s\" is a file; name the folder that holds config.json",
-                   hub::Printable(model));
+                   absl::Utf8SafeCEscape(path.native()));
   }
 
   const absl::StatusOr<hub::RepoName> name = hub::RepoName::Parse(model);
   if (!name.ok() && error == std::errc::permission_denied) {
-    return absl::ErrnoToStatus(error.value(), hub::Printable(model));
+    return absl::ErrnoToStatus(error.value(),
+                               absl::Utf8SafeCEscape(path.native()));
   }
   RETURN_IF_ERROR(name.status());
   ASSIGN_OR_RETURN(const auto settings, hub::Settings::FromEnvironment());

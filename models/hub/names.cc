@@ -40,13 +40,13 @@ absl::StatusOr<RepoName> RepoName::Parse(std::string_view text) {
         absl::StatusCode::kNotFound,
         "there is no folder \"%s\", and that is not a Hugging Face id, "
         "which reads owner/name",
-        Printable(text));
+        absl::Utf8SafeCEscape(std::string(text)));
   }
   if (at == std::string_view::npos) return name;
   name.revision = text.substr(at + 1);
   if (!IsSafeRelativePath(name.revision)) {
     return Invalid("\"%s\": expected a branch, a tag or a commit after the @",
-                   Printable(text));
+                   absl::Utf8SafeCEscape(std::string(text)));
   }
   return name;
 }
@@ -78,7 +78,12 @@ std::string UrlEscape(std::string_view text, std::string_view keep) {
 }
 
 std::string Printable(std::string_view text) {
-  return absl::Utf8SafeCEscape(std::string(text.substr(0, 400)));
+  std::string printable;
+  for (const char c : text.substr(0, 400)) {
+    printable +=
+        absl::ascii_isprint(c) ? std::string(1, c) : absl::CHexEscape({&c, 1});
+  }
+  return printable;
 }
 
 }  // namespace lockstep::hub

@@ -33,7 +33,8 @@ bool IsSafeRelativePath(std::string_view path);
 // Percent-encodes all but letters, digits, "-._~" and the characters in `keep`.
 std::string UrlEscape(std::string_view text, std::string_view keep = "");
 
-// Text from a user or a server, cut short and escaped for an error message.
+// Text for an error message, cut short. Control characters and bytes that are
+// not ASCII are escaped, since a server may send anything.
 std::string Printable(std::string_view text);
 
 }  // namespace lockstep::hub

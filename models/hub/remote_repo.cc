@@ -164,7 +164,7 @@ absl::Status RemoteRepo::Unreadable(const absl::Status& status) const {
   if (status.ok()) return status;
   return Error(StatusCode::kFailedPrecondition,
                "cannot use the answer of %s (%s); check HF_ENDPOINT", endpoint_,
-               status.message());
+               Printable(std::string(status.message())));
 }
 
 }  // namespace lockstep::hub
