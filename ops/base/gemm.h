@@ -1,0 +1,33 @@
+#ifndef LOCKSTEP_OPS_BASE_GEMM_H_
+#define LOCKSTEP_OPS_BASE_GEMM_H_
+
+#include "ops/contract.h"
+#include "ops/layouts.h"
+#include "ops/operator.h"
+
+namespace lockstep::ops {
+
+// out = a * transpose(weights), where `b` holds the packed `weights`.
+//
+// An output's bits depend on its row of `a` and its row of `weights` alone: not
+// on the other rows, the other outputs or the number of threads.
+class Gemm : public OperatorBase<Gemm, ConstView, ConstView, View> {
+ public:
+  static constexpr std::string_view kName = "Gemm";
+
+  static absl::Status Check(const ConstView& a, const ConstView& b,
+                            const View& out) {
+    return Contract(a)
+        .Rows("a", a, DType::kF32, {Contract::kAny, Contract::kAny})
+        .Require(a.size(1) > 0, "`a` must have columns")
+        .Rows("out", out, DType::kF32, {a.size(0), Contract::kAny})
+        .Require(IsFloat(b.dtype()), "`b` must hold floats")
+        .Exactly("b", b,
+                 PackedGeometry(b.dtype(), out.size(1), a.size(1), a.device()))
+        .status();
+  }
+};
+
+}  // namespace lockstep::ops
+
+#endif  // LOCKSTEP_OPS_BASE_GEMM_H_

@@ -1,0 +1,30 @@
+#ifndef LOCKSTEP_OPS_BASE_PACK_WEIGHTS_H_
+#define LOCKSTEP_OPS_BASE_PACK_WEIGHTS_H_
+
+#include "ops/contract.h"
+#include "ops/layouts.h"
+#include "ops/operator.h"
+
+namespace lockstep::ops {
+
+// Rearranges `weights` of [outputs, inputs] for Gemm and Embedding. The last
+// panel is padded with zeros.
+class PackWeights : public OperatorBase<PackWeights, ConstView, View> {
+ public:
+  static constexpr std::string_view kName = "PackWeights";
+
+  static absl::Status Check(const ConstView& weights, const View& out) {
+    return Contract(weights)
+        .Require(IsFloat(weights.dtype()), "`weights` must hold floats")
+        .Rows("weights", weights, weights.dtype(),
+              {Contract::kAny, Contract::kAny})
+        .Exactly("out", out,
+                 PackedGeometry(weights.dtype(), weights.size(0),
+                                weights.size(1), weights.device()))
+        .status();
+  }
+};
+
+}  // namespace lockstep::ops
+
+#endif  // LOCKSTEP_OPS_BASE_PACK_WEIGHTS_H_

@@ -1,0 +1,52 @@
+#ifndef LOCKSTEP_OPS_BASE_PAGED_ATTENTION_H_
+#define LOCKSTEP_OPS_BASE_PAGED_ATTENTION_H_
+
+#include "ops/base/write_kv.h"
+#include "ops/contract.h"
+#include "ops/operator.h"
+
+namespace lockstep::ops {
+
+// The sequences of a step, all as i32. A sequence's queries are its last
+// tokens, and its keys and values are already in the cache.
+struct PagedBatch {
+  ConstView query_starts;  // [sequences + 1]: its first row of the queries.
+  ConstView lengths;       // [sequences]: its tokens, the queries included.
+  ConstView page_table;    // [sequences, the most pages]: its pages in order.
+
+  auto Fields() const { return std::tie(query_starts, lengths, page_table); }
+};
+
+// Causal attention of `queries` of [tokens, heads, head_dim], for prefill and
+// decode alike. Query head h reads KV head `kv_head_of[h]`, and scores are
+// multiplied by `scale`.
+//
+// A row's bits depend on its query and on the keys and values up to its own
+// position alone. Later slots may hold anything, NaN included.
+class PagedAttention : public OperatorBase<PagedAttention, ConstView, ConstView,
+                                           PagedBatch, ConstView, float, View> {
+ public:
+  static constexpr std::string_view kName = "PagedAttention";
+
+  static absl::Status Check(const ConstView& queries, const ConstView& cache,
+                            const PagedBatch& batch,
+                            const ConstView& kv_head_of, float scale,
+                            const View& out) {
+    constexpr int64_t kAny = Contract::kAny;
+    const int64_t sequences = batch.lengths.size(0);
+    Contract contract(queries);
+    contract.Rows("queries", queries, DType::kF32, {kAny, kAny, kAny})
+        .RowsLike("out", out, queries)
+        .Rows("lengths", batch.lengths, DType::kI32, {kAny})
+        .Rows("query_starts", batch.query_starts, DType::kI32, {sequences + 1})
+        .Rows("page_table", batch.page_table, DType::kI32, {sequences, kAny})
+        .Rows("kv_head_of", kv_head_of, DType::kI32, {queries.size(1)})
+        .Require(scale > 0, "`scale` must be positive");
+    return CheckKvCache(cache, cache.size(1), queries.size(2), contract)
+        .status();
+  }
+};
+
+}  // namespace lockstep::ops
+
+#endif  // LOCKSTEP_OPS_BASE_PAGED_ATTENTION_H_

@@ -1,0 +1,120 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CPU_SIMD_KERNELS_H_
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_KERNELS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "ops/base/activation.h"
+#include "ops/base/norm.h"
+#include "ops/dtype.h"
+#include "ops/layouts.h"
+
+// The single-threaded inner loops of the tuned operators. They are compiled
+// once for each instruction set, and one set is picked at run time.
+
+namespace lockstep::ops::cpu {
+
+// No instruction set has more rows in a tile.
+inline constexpr int kMaxTileRows = 12;
+
+// c (+)= a * b, for a tile of activations and some panels. Strides count
+// elements.
+struct TileProduct {
+  int rows;
+  int64_t panels;
+  int64_t depth;
+
+  const float* a;
+  int64_t a_block_stride;  // From one block of 32 columns to the next.
+  const void* b;
+  int64_t b_panel_stride;
+  float* c;
+  int64_t c_row_stride;
+  int64_t c_panel_stride;
+  bool accumulate;  // Whether the chains continue from `c` or start at 0.
+
+  // With line k of each panel, the kernel prefetches the address that lies
+  // `prefetch_offset + k * prefetch_step` bytes after that panel's start.
+  int64_t prefetch_offset;
+  int64_t prefetch_step;
+};
+
+// Attention walks the cache in splits of this many absolute positions.
+inline constexpr int64_t kSplitTokens = 4 * kPageTokens;
+
+// Queries that read one KV head of one sequence.
+struct AttentionTile {
+  int rows;
+  const float* queries;    // A tile.
+  const int32_t* lengths;  // How many tokens each row sees. Never decreases.
+  int64_t head_dim;
+  float scale;  // Positive.
+
+  DType cache_dtype;
+  const void* keys;     // Of this head in page 0. Its values follow.
+  int64_t page_stride;  // In elements.
+  const int32_t* pages;
+};
+
+// Softmax-weighted values over some splits, not yet divided by their weight.
+// It views Size(head_dim) floats.
+struct PartialAttention {
+  static constexpr int64_t Size(int64_t head_dim) {
+    return kPanelWidth + kMaxTileRows * RoundUp(head_dim, kPanelWidth);
+  }
+  static_assert(kMaxTileRows <= kPanelWidth / 2);
+
+  float& max_score(int row) const { return data[row]; }
+  float& weight(int row) const { return data[kPanelWidth / 2 + row]; }
+  float* values(int row, int64_t head_dim) const {
+    return data + kPanelWidth + row * RoundUp(head_dim, kPanelWidth);
+  }
+
+  float* data;
+};
+
+struct KernelTable {
+  std::string_view isa;  // avx512, avx2, neon or portable.
+  int tile_rows;         // The most rows that the registers hold.
+
+  void (*multiply)(DType b_dtype, const TileProduct& product);
+  // Packs 32 rows, `row_stride` elements apart, whose `depth` is even.
+  void (*pack_panel)(DType dtype, const void* rows, int64_t row_stride,
+                     int64_t depth, void* panel);
+
+  // Fills the rows of `out` that see any token of `split`.
+  void (*attend_split)(const AttentionTile& tile, int64_t split,
+                       PartialAttention out);
+  // Folds the result for `split` into that for all splits before it.
+  void (*merge_split)(const AttentionTile& tile, int64_t split,
+                      PartialAttention next, PartialAttention total);
+
+  // These work on `n` values, and an output may be an input.
+  void (*add)(const float* a, const float* b, int64_t n, float* out);
+  void (*scale)(const float* x, float factor, int64_t n, float* out);
+  void (*normalize)(const float* x, const NormParams& params, int64_t n,
+                    float* out);
+  void (*activate)(ActivationKind kind, const float* x,
+                   const float* multiplier_or_null, int64_t n, float* out);
+  // Rotates the pairs (x[i], x[n + i]) by (angles[i], angles[n + i]).
+  void (*rotate)(const float* angles, int64_t n, float* x);
+  void (*to_f16)(const float* x, int64_t n, F16* out);
+  // NaN if any value is.
+  float (*max)(const float* x, int64_t n);
+  // out = exp((x - max) / temperature)
+  void (*softmax_weights)(const float* x, float max, float temperature,
+                          int64_t n, float* out);
+};
+
+// The best kernels that the processor runs, or those that the environment
+// variable LOCKSTEP_CPU_ISA names.
+const absl::StatusOr<const KernelTable*>& SelectedKernels();
+
+// For operators, which run only after the CPU device has checked the above.
+const KernelTable& Kernels();
+
+}  // namespace lockstep::ops::cpu
+
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_KERNELS_H_

@@ -1,0 +1,120 @@
+// The vector type of the kernels, and its loads and stores.
+
+// Highway's guard, which opens once for each instruction set.
+#if defined(LOCKSTEP_OPS_NATIVE_CPU_SIMD_VECTOR_INL_H_) == \
+    defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_OPS_NATIVE_CPU_SIMD_VECTOR_INL_H_
+#undef LOCKSTEP_OPS_NATIVE_CPU_SIMD_VECTOR_INL_H_
+#else
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_VECTOR_INL_H_
+#endif
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/simd/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::ops::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#if HWY_TARGET <= HWY_AVX3
+inline constexpr std::string_view kIsa = "avx512";
+#elif HWY_TARGET == HWY_AVX2
+inline constexpr std::string_view kIsa = "avx2";
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
+inline constexpr std::string_view kIsa = "neon";
+#else
+inline constexpr std::string_view kIsa = "portable";
+#endif
+
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+using Vec = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr Words kWords;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Vec Splat(float value) { return hn::Set(kFloats, value); }
+
+HWY_INLINE float SumOf(Vec v) {
+  return hn::GetLane(hn::SumOfLanes(kFloats, v));
+}
+
+HWY_INLINE float MaxOf(Vec v) {
+  return hn::GetLane(hn::MaxOfLanes(kFloats, v));
+}
+
+// exp(x) for x <= 0, and NaN for NaN. Results under 1e-26 become 0: they weigh
+// nothing beside exp(0), and subnormals are very slow on x86.
+HWY_INLINE Vec SoftmaxExp(Vec x) {
+  const auto negligible = hn::Lt(x, Splat(-60));
+  const Vec y = hn::Exp(kFloats, hn::IfThenZeroElse(negligible, x));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(negligible, y));
+}
+
+// A row's tail goes through these two, so it runs the same arithmetic as the
+// full vectors before it. `count` may exceed kLanes.
+HWY_INLINE Vec LoadUpTo(const float* from, int64_t count, float padding = 0) {
+  if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kFloats, from);
+  std::array<float, kLanes> lanes;
+  lanes.fill(padding);
+  std::copy_n(from, count, lanes.data());
+  return hn::LoadU(kFloats, lanes.data());
+}
+
+HWY_INLINE void StoreUpTo(Vec v, int64_t count, float* to) {
+  if (HWY_LIKELY(count >= kLanes)) {
+    hn::StoreU(v, kFloats, to);
+    return;
+  }
+  std::array<float, kLanes> lanes;
+  hn::StoreU(v, kFloats, lanes.data());
+  std::copy_n(lanes.data(), count, to);
+}
+
+// A strip of a panel's line is two vectors: the outputs from `first` on, and
+// those that stand kHalfPanel after them.
+struct Strip {
+  Vec low;
+  Vec high;
+};
+
+HWY_INLINE Strip LoadStrip(const float* line, int64_t first) {
+  return {hn::LoadU(kFloats, line + first),
+          hn::LoadU(kFloats, line + first + kHalfPanel)};
+}
+
+HWY_INLINE Strip LoadStrip(const F16* line, int64_t first) {
+  const auto* low = reinterpret_cast<const hwy::float16_t*>(line + first);
+  return {hn::PromoteTo(kFloats, hn::LoadU(Halves(), low)),
+          hn::PromoteTo(kFloats, hn::LoadU(Halves(), low + kHalfPanel))};
+}
+
+HWY_INLINE Strip LoadStrip(const Bf16* line, int64_t first) {
+  const auto pairs =
+      hn::LoadU(kWords, reinterpret_cast<const uint32_t*>(line) + first);
+  return {hn::BitCast(kFloats, hn::ShiftLeft<16>(pairs)),
+          hn::BitCast(kFloats, hn::And(pairs, hn::Set(kWords, 0xFFFF0000)))};
+}
+
+HWY_INLINE void StoreStrip(Strip strip, int64_t first, float* line) {
+  hn::StoreU(strip.low, kFloats, line + first);
+  hn::StoreU(strip.high, kFloats, line + first + kHalfPanel);
+}
+
+HWY_INLINE Strip MulAddStrip(Vec factor, Strip strip, Strip sum) {
+  return {hn::MulAdd(factor, strip.low, sum.low),
+          hn::MulAdd(factor, strip.high, sum.high)};
+}
+
+}  // namespace lockstep::ops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_VECTOR_INL_H_
