@@ -36,10 +36,10 @@ const void* Context::ConcatBytes(std::span<const std::byte> left,
     const size_t capacity = size < kLeastBytesWithRoom ? size : size + size / 2;
     room = {static_cast<std::byte*>(allocate(capacity)), capacity};
     start = room.data();
-    std::copy(left.begin(), left.end(), room.begin());
+    std::ranges::copy(left, room.begin());
     room = room.subspan(left.size());
   }
-  std::copy(right.begin(), right.end(), room.begin());
+  std::ranges::copy(right, room.begin());
   room = room.subspan(right.size());
   if (!room.empty()) spare_.emplace(room.data(), room);
   return start;

@@ -17,6 +17,7 @@ Value LookUp(Context& context, std::string_view name, const Scope& innermost) {
   for (const Scope* scope = &innermost; scope != nullptr;
        scope = scope->outer) {
     if (const auto value = scope->variables.Find(name)) return *value;
+    context.Step();
   }
   return FindGlobal(context, name).value_or(Undefined{name});
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 #include <vector>
 
 #include "services/text/jinja/access.h"
@@ -150,10 +149,11 @@ struct Keyed {
   Value item;
 };
 
-std::vector<Keyed> WithKeys(Context& context, const Sequence& items,
-                            const std::optional<Value>& path,
-                            const std::optional<Value>& case_sensitive) {
-  std::vector<Keyed> keyed;
+std::pmr::vector<Keyed> WithKeys(Context& context, const Sequence& items,
+                                 const std::optional<Value>& path,
+                                 const std::optional<Value>& case_sensitive) {
+  std::pmr::vector<Keyed> keyed(&context);
+  keyed.reserve(items.size());
   for (const Value item : items) {
     Value key = GetPath(context, item, path.value_or(None{}));
     if (key.IsString() && !IsTrue(case_sensitive))
@@ -163,7 +163,7 @@ std::vector<Keyed> WithKeys(Context& context, const Sequence& items,
   return keyed;
 }
 
-Value Sorted(Context& context, std::vector<Keyed> keyed, bool descending) {
+Value Sorted(Context& context, std::pmr::vector<Keyed> keyed, bool descending) {
   std::ranges::stable_sort(keyed, [&](const Keyed& a, const Keyed& b) {
     // Equal keys need no order: Jinja sorts items that all lack the attribute.
     if (Equals(context, a.key, b.key)) return false;
@@ -216,7 +216,7 @@ template <Operator kBeats>
 Value Extreme(const Call& call) {
   const auto [case_sensitive, path] =
       call.Bind(0, "case_sensitive", "attribute");
-  const std::vector<Keyed> keyed =
+  const std::pmr::vector<Keyed> keyed =
       WithKeys(call.context, call.SelfItems(), path, case_sensitive);
   if (keyed.empty()) return Undefined{call.name};
   Keyed best = keyed.front();

@@ -67,7 +67,7 @@ std::string_view Convert(Context& context, const Conversion& conversion,
     return context.NewText(absl::StrFormat(
         "%.*f", precision < 0 ? 6 : precision, value.AsDouble()));
   }
-  Fail("only the formats %%s, %%r, %%d and %%f are supported");
+  Fail("this format is not supported; %%s, %%r, %%d and %%f are");
 }
 
 void AppendPadded(std::string_view text, const Conversion& conversion,
