@@ -1,0 +1,64 @@
+# Each target sets up what it needs. CMake does the building; see docs/development.md.
+
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+# Arguments for `run`, `bench` and `test-reference`.
+ARGS ?=
+# Options for CMake, such as -DLOCKSTEP_WERROR=ON.
+CMAKE_ARGS ?=
+
+REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
+WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
+
+.PHONY: build run test test-asan test-reference test-arm bench lint format clean help
+.NOTPARALLEL:
+
+# A first build leaves the tests out, so that it needs none of their packages.
+build: ## Build build/bin/lockstep (the default)
+	@scripts/setup build
+	@scripts/build release $(if $(wildcard build/build.ninja),,-DLOCKSTEP_BUILD_TESTS=OFF) \
+	  $(CMAKE_ARGS) lockstep
+
+run: build ## Serve MODEL, with ARGS
+	exec build/bin/lockstep serve --model "$(MODEL)" $(ARGS)
+
+test: ## Run the C++ and Python tests
+	@scripts/setup build test
+	@scripts/build release $(WITH_TESTS) all
+	ctest --preset release
+	.venv/bin/python -m pytest
+
+test-asan: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
+	@scripts/setup build test
+	@scripts/build asan $(WITH_TESTS) all
+	ctest --preset asan
+	LOCKSTEP_BUILD_DIR=build-asan .venv/bin/python -m pytest
+
+test-reference: ## Compare real models with transformers (installs PyTorch)
+	@scripts/setup build test reference
+	@scripts/build release $(WITH_TESTS) all
+	"$(REFERENCE_VENV)/bin/python" -m pytest tests/reference $(ARGS)
+
+test-arm: ## Test the arm64 kernels in an emulator
+	@scripts/setup build test arm
+	scripts/test-arm
+
+bench: ## Measure this machine and Lockstep, with ARGS
+	@scripts/setup build test
+	@scripts/build release $(WITH_TESTS) lockstep lockstep_bench_tools
+	.venv/bin/python -m tests.bench.run $(ARGS)
+
+# clang-tidy needs the generated headers.
+lint: ## Check format, types and style, of PATHS or of everything
+	@scripts/setup build test lint
+	@scripts/build release $(WITH_TESTS) lockstep_protos lockstep_worker_protos
+	scripts/lint $(PATHS)
+
+format: ## Format PATHS, or everything
+	@scripts/setup lint
+	scripts/lint --format $(PATHS)
+
+clean: ## Remove the build folders
+	rm -rf build build-*/
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
