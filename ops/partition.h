@@ -31,6 +31,11 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+constexpr Range Intersect(Range a, Range b) {
+  const int64_t begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
 // Part `index` of `count` items cut into `parts` whose sizes differ by at most
 // one, the larger first.
 constexpr Range EvenPart(int64_t count, int64_t parts, int64_t index) {

@@ -61,11 +61,6 @@ absl::StatusOr<Mapping> Map(const FileDescriptor& file) {
   return Mapping(static_cast<SharedState*>(memory));
 }
 
-Range Intersect(Range a, Range b) {
-  const int64_t begin = std::max(a.begin, b.begin);
-  return {begin, std::max(begin, std::min(a.end, b.end))};
-}
-
 class SharedMemoryCommunicator final : public Communicator {
  public:
   SharedMemoryCommunicator(FileDescriptor file, Mapping state, int rank)

@@ -1,0 +1,42 @@
+#include "models/activation_buffers.h"
+
+#include <algorithm>
+
+#include "core/status_macros.h"
+
+namespace lockstep {
+namespace {
+
+// Rows start on cache lines.
+int64_t RowStride(int64_t columns) { return ops::RoundUp(columns, 16); }
+
+}  // namespace
+
+ops::View ActivationBuffer::Matrix(int64_t rows, int64_t columns) const {
+  CHECK(rows * RowStride(columns) <= elements_);
+  const ops::View all = memory_.view();
+  const ops::Geometry padded(all.dtype(), {rows, RowStride(columns)},
+                             all.device());
+  return ops::View(all.bytes(), padded).Columns({0, columns});
+}
+
+const ActivationBuffer& ActivationBuffers::Declare(const std::string& name,
+                                                   int64_t max_rows,
+                                                   int64_t max_columns) {
+  ActivationBuffer& buffer = buffers_[name];
+  buffer.elements_ =
+      std::max(buffer.elements_, max_rows * RowStride(max_columns));
+  return buffer;
+}
+
+absl::Status ActivationBuffers::Allocate(ops::Device& device) {
+  for (auto& [name, buffer] : buffers_) {
+    ASSIGN_OR_RETURN(
+        buffer.memory_,
+        ops::Tensor::Allocate(device, {ops::DType::kF32, {buffer.elements_}},
+                              ops::MemoryUse::kSparse));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lockstep

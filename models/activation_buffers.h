@@ -1,0 +1,42 @@
+#ifndef LOCKSTEP_MODELS_ACTIVATION_BUFFERS_H_
+#define LOCKSTEP_MODELS_ACTIVATION_BUFFERS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "absl/status/status.h"
+#include "ops/device.h"
+
+namespace lockstep {
+
+// Device memory for a matrix whose size changes from step to step.
+class ActivationBuffer {
+ public:
+  // No larger than what was declared. The contents are not kept across shapes.
+  ops::View Matrix(int64_t rows, int64_t columns) const;
+
+ private:
+  friend class ActivationBuffers;
+
+  int64_t elements_ = 0;
+  ops::Tensor memory_;
+};
+
+// The intermediate results of a step. Layers that declare the same name share
+// one buffer, and all are allocated once, before the first step.
+class ActivationBuffers {
+ public:
+  // The buffer lives as long as this set, and is usable after Allocate().
+  const ActivationBuffer& Declare(const std::string& name, int64_t max_rows,
+                                  int64_t max_columns);
+
+  absl::Status Allocate(ops::Device& device);
+
+ private:
+  std::map<std::string, ActivationBuffer> buffers_;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_MODELS_ACTIVATION_BUFFERS_H_

@@ -1,0 +1,139 @@
+#include "models/config_reader.h"
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+#include <utility>
+
+#include "core/json.h"
+#include "core/status_macros.h"
+#include "nlohmann/json.hpp"
+
+namespace lockstep {
+namespace {
+
+using nlohmann::json;
+
+// 64.0 is as good as 64.
+bool IsIntegerIn(const json& value, double least, double most) {
+  if (!value.is_number()) return false;
+  const auto number = value.get<double>();
+  return number == std::floor(number) && least <= number && number <= most;
+}
+
+absl::Status WrongType(const std::string& path, const char* expected,
+                       const json& value) {
+  return Invalid("`%s` must be %s, not %.60s", path, expected,
+                 value.dump(-1, ' ', /*ensure_ascii=*/true));
+}
+
+}  // namespace
+
+absl::StatusOr<ConfigReader> ConfigReader::Load(
+    const std::filesystem::path& file) {
+  ASSIGN_OR_RETURN(json parsed, ReadJsonObject(file));
+  ConfigReader reader;
+  reader.root_ = std::make_shared<const json>(std::move(parsed));
+  reader.scopes_ = {reader.root_.get()};
+  if (const json* text = reader.Find("text_config")) {
+    reader.scopes_.insert(reader.scopes_.begin(), text);
+  }
+  return reader;
+}
+
+ConfigReader ConfigReader::Outermost() const {
+  ConfigReader reversed = *this;
+  std::ranges::reverse(reversed.scopes_);
+  return reversed;
+}
+
+const json* ConfigReader::Find(const std::string& key) const {
+  for (const json* scope : scopes_) {
+    const auto found = scope->find(key);
+    if (found != scope->end() && !found->is_null()) return &*found;
+  }
+  return nullptr;
+}
+
+template <typename T, typename Accepts>
+absl::StatusOr<T> ConfigReader::Scalar(const std::string& key,
+                                       std::optional<T> fallback,
+                                       const char* expected,
+                                       Accepts accepts) const {
+  const json* value = Find(key);
+  if (value == nullptr) {
+    if (fallback.has_value()) return *std::move(fallback);
+    return Invalid("`%s` is missing; it must be %s", Path(key), expected);
+  }
+  if (!accepts(*value)) return WrongType(Path(key), expected, *value);
+  return value->get<T>();
+}
+
+template <typename T, typename Accepts>
+absl::StatusOr<std::vector<T>> ConfigReader::List(const std::string& key,
+                                                  const char* expected,
+                                                  Accepts accepts) const {
+  std::vector<T> items;
+  const json* value = Find(key);
+  if (value == nullptr) return items;
+  // Iterating over a scalar visits that scalar.
+  for (const json& item : *value) {
+    if (!accepts(item)) return WrongType(Path(key), expected, *value);
+    items.push_back(item.get<T>());
+  }
+  return items;
+}
+
+absl::StatusOr<int> ConfigReader::Size(const std::string& key,
+                                       std::optional<int> fallback) const {
+  return Scalar(key, fallback, "an integer from 1 to 16777216",
+                [](const json& v) { return IsIntegerIn(v, 1, kMaxSize); });
+}
+
+absl::StatusOr<double> ConfigReader::Positive(
+    const std::string& key, std::optional<double> fallback) const {
+  return Scalar(key, fallback, "a positive number", [](const json& v) {
+    return v.is_number() && v.get<double>() > 0;
+  });
+}
+
+absl::StatusOr<bool> ConfigReader::Bool(const std::string& key,
+                                        bool fallback) const {
+  return Scalar<bool>(key, fallback, "true or false",
+                      [](const json& v) { return v.is_boolean(); });
+}
+
+absl::StatusOr<std::string> ConfigReader::String(
+    const std::string& key, std::optional<std::string> fallback) const {
+  return Scalar(key, std::move(fallback), "a string",
+                [](const json& v) { return v.is_string(); });
+}
+
+absl::StatusOr<std::vector<int>> ConfigReader::Integers(
+    const std::string& key) const {
+  return List<int>(key, "an integer or a list of them", [](const json& v) {
+    return IsIntegerIn(v, INT_MIN, INT_MAX);
+  });
+}
+
+absl::StatusOr<std::vector<std::string>> ConfigReader::Strings(
+    const std::string& key) const {
+  return List<std::string>(key, "a list of strings",
+                           [](const json& v) { return v.is_string(); });
+}
+
+absl::StatusOr<ConfigReader> ConfigReader::Object(
+    const std::string& key) const {
+  ConfigReader inner;
+  inner.root_ = root_;
+  inner.prefix_ = Path(key) + ".";
+  if (const json* value = Find(key)) {
+    if (!value->is_object()) return WrongType(Path(key), "an object", *value);
+    inner.scopes_ = {value};
+  }
+  return inner;
+}
+
+std::string ConfigReader::Canonical() const { return root_->dump(); }
+
+}  // namespace lockstep

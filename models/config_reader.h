@@ -1,0 +1,70 @@
+#ifndef LOCKSTEP_MODELS_CONFIG_READER_H_
+#define LOCKSTEP_MODELS_CONFIG_READER_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "nlohmann/json_fwd.hpp"
+
+namespace lockstep {
+
+// Reads typed fields of a config.json, or of an object inside it. A null field
+// counts as absent. An absent field gives the fallback, and is an error if
+// there is none. Errors name the field.
+class ConfigReader {
+ public:
+  // No size in a model may be larger, so products of two cannot overflow.
+  static constexpr int kMaxSize = 1 << 24;
+
+  // Fields are looked for under `text_config` first, then at the top.
+  static absl::StatusOr<ConfigReader> Load(const std::filesystem::path& file);
+
+  // A reader that looks at the top first.
+  ConfigReader Outermost() const;
+
+  bool Has(const std::string& key) const { return Find(key) != nullptr; }
+
+  // From 1 to kMaxSize.
+  absl::StatusOr<int> Size(const std::string& key,
+                           std::optional<int> fallback = {}) const;
+  absl::StatusOr<double> Positive(const std::string& key,
+                                  std::optional<double> fallback = {}) const;
+  absl::StatusOr<bool> Bool(const std::string& key, bool fallback) const;
+  absl::StatusOr<std::string> String(
+      const std::string& key, std::optional<std::string> fallback = {}) const;
+  // A list, or one value that stands for a list of one. Empty if absent.
+  absl::StatusOr<std::vector<int>> Integers(const std::string& key) const;
+  absl::StatusOr<std::vector<std::string>> Strings(
+      const std::string& key) const;
+  // Has no fields if absent.
+  absl::StatusOr<ConfigReader> Object(const std::string& key) const;
+
+  // The field's name as errors give it, such as "rope_scaling.factor".
+  std::string Path(const std::string& key) const { return prefix_ + key; }
+
+  // The whole file, in a spelling that ignores key order and white space.
+  std::string Canonical() const;
+
+ private:
+  const nlohmann::json* Find(const std::string& key) const;
+
+  template <typename T, typename Accepts>
+  absl::StatusOr<T> Scalar(const std::string& key, std::optional<T> fallback,
+                           const char* expected, Accepts accepts) const;
+  template <typename T, typename Accepts>
+  absl::StatusOr<std::vector<T>> List(const std::string& key,
+                                      const char* expected,
+                                      Accepts accepts) const;
+
+  std::shared_ptr<const nlohmann::json> root_;
+  std::vector<const nlohmann::json*> scopes_;  // Objects inside `root_`.
+  std::string prefix_;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_MODELS_CONFIG_READER_H_

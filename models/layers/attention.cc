@@ -1,0 +1,100 @@
+#include "models/layers/attention.h"
+
+#include <cmath>
+#include <string>
+
+#include "core/status_macros.h"
+#include "ops/base/paged_attention.h"
+#include "ops/base/rope.h"
+#include "ops/base/write_kv.h"
+
+namespace lockstep::layers {
+namespace {
+
+Linear::Part OwnHeads(const Linear::Part& all, ops::Range heads,
+                      int64_t head_dim) {
+  return {all.spec, heads.Scaled(head_dim).Shifted(all.outputs.begin)};
+}
+
+std::optional<Norm> HeadNorm(const TextConfig& config,
+                             const std::string& module, BuildContext& context) {
+  if (module.empty()) return std::nullopt;
+  return Norm(config, module, config.head_dim, context);
+}
+
+}  // namespace
+
+AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer) {
+  const auto projection = [&](const char* module, int64_t heads) {
+    const int64_t outputs = heads * config.head_dim;
+    return Linear::Part{{config.names.InLayer(layer, module),
+                         config.hidden_size, outputs, config.qkv_bias},
+                        {0, outputs}};
+  };
+  return {.query = projection("self_attn.q_proj", config.num_heads),
+          .key = projection("self_attn.k_proj", config.num_kv_heads),
+          .value = projection("self_attn.v_proj", config.num_kv_heads),
+          .output = {config.names.InLayer(layer, "self_attn.o_proj"),
+                     int64_t{config.num_heads} * config.head_dim,
+                     config.hidden_size, config.attention_out_bias},
+          .scale = static_cast<float>(1 / std::sqrt(config.head_dim))};
+}
+
+Attention::Attention(const TextConfig& config, const AttentionSpec& spec,
+                     BuildContext& context)
+    : head_dim_(config.head_dim),
+      scale_(spec.scale),
+      shard_(ShardHeads(config.num_heads, config.num_kv_heads,
+                        context.placement.rank, context.placement.ranks)),
+      attended_columns_(shard_.all_query_heads.Scaled(head_dim_)),
+      queries_{0, shard_.query_heads.size()},
+      keys_{queries_.end, queries_.end + shard_.kv_heads.size()},
+      values_(keys_.Shifted(keys_.size())),
+      qkv_({OwnHeads(spec.query, shard_.query_heads, head_dim_),
+            OwnHeads(spec.key, shard_.kv_heads, head_dim_),
+            OwnHeads(spec.value, shard_.kv_heads, head_dim_)},
+           context),
+      query_norm_(HeadNorm(config, spec.query_norm, context)),
+      key_norm_(HeadNorm(config, spec.key_norm, context)),
+      output_(spec.output, context),
+      kv_head_of_(&context.parameters.Constant(shard_.kv_head_of)),
+      cache_(&context.kv_cache.DeclareLayer(keys_.size(), head_dim_)),
+      projected_(&context.activations.Declare(
+          "projected", context.placement.max_tokens, values_.end * head_dim_)),
+      attended_(&context.activations.Declare("gathered",
+                                             context.placement.max_tokens,
+                                             attended_columns_.total())) {}
+
+absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,
+                                const ops::View& out) const {
+  const ops::View projected =
+      projected_->Matrix(step.token_count(), values_.end * head_dim_);
+  const ops::View attended =
+      attended_->Matrix(step.token_count(), attended_columns_.total());
+  RETURN_IF_ERROR(qkv_.Forward(step, x, projected));
+  RETURN_IF_ERROR(
+      Attend(step, projected.SplitHeads(head_dim_),
+             attended.SplitHeads(head_dim_).Slice(1, shard_.query_heads)));
+  RETURN_IF_ERROR(step.communicator->GatherColumns(
+      step.handle, attended_columns_, attended));
+  return output_.Forward(step, attended, out);
+}
+
+absl::Status Attention::Attend(const Step& step, const ops::View& heads,
+                               const ops::View& out) const {
+  const ops::View queries = heads.Slice(1, queries_);
+  const ops::View keys = heads.Slice(1, keys_);
+  if (query_norm_) RETURN_IF_ERROR(query_norm_->InPlace(step, queries));
+  if (key_norm_) RETURN_IF_ERROR(key_norm_->InPlace(step, keys));
+  if (step.rope_angles.present()) {
+    RETURN_IF_ERROR(ops::Rope::Call(step.handle, {}, step.rope_angles,
+                                    heads.Slice(1, {0, keys_.end})));
+  }
+  RETURN_IF_ERROR(ops::WriteKv::Call(step.handle, {}, keys,
+                                     heads.Slice(1, values_), step.kv_slots,
+                                     cache_->view()));
+  return ops::PagedAttention::Call(step.handle, {}, queries, cache_->view(),
+                                   step.batch, *kv_head_of_, scale_, out);
+}
+
+}  // namespace lockstep::layers

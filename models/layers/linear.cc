@@ -1,0 +1,47 @@
+#include "models/layers/linear.h"
+
+#include <utility>
+
+#include "core/status_macros.h"
+#include "ops/base/add_bias.h"
+#include "ops/base/gemm.h"
+
+namespace lockstep::layers {
+
+ops::Partition ShardOutputs(int64_t outputs, const Placement& placement) {
+  return ops::Partition::Even(outputs, placement.ranks, ops::kPanelWidth);
+}
+
+Linear::Linear(const std::vector<Part>& parts, BuildContext& context) {
+  const LinearSpec& first = parts.front().spec;
+  std::vector<WeightSlice> weights;
+  std::vector<WeightSlice> biases;
+  for (const auto& [spec, outputs] : parts) {
+    CHECK(spec.inputs == first.inputs && spec.has_bias == first.has_bias);
+    weights.push_back(
+        {spec.module + ".weight", spec.outputs, outputs, spec.transposed});
+    biases.push_back({spec.module + ".bias", spec.outputs, outputs});
+  }
+  weights_ = &context.parameters.Matrix(std::move(weights), first.inputs);
+  if (first.has_bias) bias_ = &context.parameters.Vector(std::move(biases));
+}
+
+absl::Status Linear::Forward(const Step& step, const ops::ConstView& x,
+                             const ops::View& out) const {
+  RETURN_IF_ERROR(ops::Gemm::Call(step.handle, {}, x, *weights_, out));
+  if (bias_ == nullptr) return absl::OkStatus();
+  return ops::AddBias::Call(step.handle, {}, *bias_, out);
+}
+
+GatheredLinear::GatheredLinear(const LinearSpec& spec, BuildContext& context)
+    : partition_(ShardOutputs(spec.outputs, context.placement)),
+      own_outputs_(partition_[context.placement.rank]),
+      own_({{spec, own_outputs_}}, context) {}
+
+absl::Status GatheredLinear::Forward(const Step& step, const ops::ConstView& x,
+                                     const ops::View& out) const {
+  RETURN_IF_ERROR(own_.Forward(step, x, out.Columns(own_outputs_)));
+  return step.communicator->GatherColumns(step.handle, partition_, out);
+}
+
+}  // namespace lockstep::layers

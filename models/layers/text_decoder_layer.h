@@ -1,0 +1,45 @@
+#ifndef LOCKSTEP_MODELS_LAYERS_TEXT_DECODER_LAYER_H_
+#define LOCKSTEP_MODELS_LAYERS_TEXT_DECODER_LAYER_H_
+
+#include "absl/status/status.h"
+#include "core/status_macros.h"
+#include "models/layers/norm.h"
+#include "models/text_config.h"
+
+namespace lockstep::layers {
+
+// h += attention(norm(h)), then h += mlp(norm(h)).
+//
+// Each block is constructed from (config, layer index, context), and has a
+// Forward(step, x, out) that leaves all of `out` on every rank.
+template <typename AttentionBlock, typename MlpBlock>
+class TextDecoderLayer {
+ public:
+  TextDecoderLayer(const auto& config, int layer, BuildContext& context)
+      : attention_norm_(
+            config, config.names.InLayer(layer, config.names.attention_norm),
+            config.hidden_size, context),
+        attention_(config, layer, context),
+        mlp_norm_(config, config.names.InLayer(layer, config.names.mlp_norm),
+                  config.hidden_size, context),
+        mlp_(config, layer, context) {}
+
+  absl::Status Forward(const Step& step, Hidden& hidden) const {
+    RETURN_IF_ERROR(attention_norm_.Forward(step, hidden));
+    RETURN_IF_ERROR(
+        attention_.Forward(step, hidden.normed, hidden.block_output));
+    hidden.has_block_output = true;
+    RETURN_IF_ERROR(mlp_norm_.Forward(step, hidden));
+    return mlp_.Forward(step, hidden.normed, hidden.block_output);
+  }
+
+ private:
+  Norm attention_norm_;
+  AttentionBlock attention_;
+  Norm mlp_norm_;
+  MlpBlock mlp_;
+};
+
+}  // namespace lockstep::layers
+
+#endif  // LOCKSTEP_MODELS_LAYERS_TEXT_DECODER_LAYER_H_

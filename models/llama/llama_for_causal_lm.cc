@@ -1,0 +1,23 @@
+#include "models/layers/text_causal_lm.h"
+#include "models/registry.h"
+
+namespace lockstep::models::llama {
+namespace {
+
+using Layer =
+    layers::TextDecoderLayer<layers::GroupedAttention<>, layers::DenseMlp<>>;
+using LlamaForCausalLM = layers::TextCausalLM<layers::TextModel<Layer>>;
+
+absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& json) {
+  ASSIGN_OR_RETURN(TextConfig config, ParseTextConfig(json));
+  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
+  config.attention_out_bias = config.qkv_bias;
+  ASSIGN_OR_RETURN(config.mlp_bias, json.Bool("mlp_bias", false));
+  return config;
+}
+
+}  // namespace
+
+LOCKSTEP_REGISTER_CAUSAL_LM_MODEL(llama, LlamaForCausalLM, CreateConfig);
+
+}  // namespace lockstep::models::llama

@@ -1,0 +1,85 @@
+#ifndef LOCKSTEP_MODELS_MODEL_H_
+#define LOCKSTEP_MODELS_MODEL_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "models/activation_buffers.h"
+#include "models/kv_cache.h"
+#include "models/parameter_set.h"
+#include "ops/base/paged_attention.h"
+#include "ops/collectives/communicator.h"
+#include "ops/device.h"
+
+namespace lockstep {
+
+// Where a model runs, which shard of it this is, and its largest step.
+struct Placement {
+  ops::Device* device = nullptr;
+  int rank = 0;
+  int ranks = 1;
+  int max_tokens = 0;
+  int max_logit_rows = 0;
+};
+
+// What the layers of a model are constructed with. They declare their memory
+// here, and keep references into it.
+struct BuildContext {
+  Placement placement;
+  ParameterSet parameters;
+  ActivationBuffers activations;
+  KvCache kv_cache;
+};
+
+// One step: the next tokens of several sequences, one after the other. The
+// views are i32 and on the device, and all ranks get the same.
+struct ForwardInput {
+  ops::Handle handle;
+  ops::Communicator* communicator = nullptr;
+
+  ops::ConstView tokens;     // [tokens]
+  ops::ConstView positions;  // [tokens]
+  ops::ConstView kv_slots;   // [tokens], as ops::WriteKv takes them.
+  ops::PagedBatch batch;
+  ops::ConstView logit_rows;  // The tokens whose logits are wanted; may be 0.
+
+  int64_t token_count() const { return tokens.size(0); }
+};
+
+// One rank's shard of a causal language model. Thread-compatible.
+//
+// Before the first Forward(), call BindWeights(), LoadWeights() and
+// ResetCache(), in that order. Only the last two allocate.
+class Model {
+ public:
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  virtual ~Model() = default;
+
+  // Checks that `source`, which must outlive LoadWeights(), fits the model.
+  absl::Status BindWeights(const WeightSource& source);
+  const ParameterSet& parameters() const { return context_.parameters; }
+  absl::Status LoadWeights(int threads);
+
+  // A family whose state is not paged keys and values overrides these two.
+  virtual int64_t CacheBytesPerPage(ops::DType dtype) const;
+  virtual absl::Status ResetCache(const CacheConfig& config);
+
+  // Issues the step on the input's stream, without waiting for it. The result
+  // is f32[logit rows, vocabulary] on every rank, valid until the next call.
+  virtual absl::StatusOr<ops::ConstView> Forward(const ForwardInput& input) = 0;
+
+ protected:
+  explicit Model(const Placement& placement) : context_{placement} {}
+
+  BuildContext& context() { return context_; }
+
+ private:
+  ops::Device& device() const { return *context_.placement.device; }
+
+  BuildContext context_;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_MODELS_MODEL_H_

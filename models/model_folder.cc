@@ -1,0 +1,98 @@
+#include "models/model_folder.h"
+
+#include <utility>
+
+#include "core/file.h"
+#include "core/status_macros.h"
+#include "models/checkpoint/random_weights.h"
+#include "models/checkpoint/safetensors.h"
+
+namespace lockstep {
+namespace {
+
+absl::Status RefuseQuantization(const ConfigReader& json) {
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (!json.Has(key)) continue;
+    ASSIGN_OR_RETURN(const ConfigReader quantization, json.Object(key));
+    ASSIGN_OR_RETURN(const std::string method,
+                     quantization.String("quant_method", "unnamed"));
+    return Error(absl::StatusCode::kUnimplemented,
+                 "`%s` asks for the quantization \"%s\", which is not "
+                 "supported; use the model's bf16, f16 or f32 checkpoint",
+                 key, method);
+  }
+  return absl::OkStatus();
+}
+
+// Only random weights need it: a checkpoint's headers say what it holds.
+absl::StatusOr<ops::DType> ParseDType(const ConfigReader& json) {
+  const char* const key = json.Has("dtype") ? "dtype" : "torch_dtype";
+  ASSIGN_OR_RETURN(const std::string name, json.String(key, "bfloat16"));
+  if (name == "bfloat16") return ops::DType::kBf16;
+  if (name == "float16") return ops::DType::kF16;
+  if (name == "float32") return ops::DType::kF32;
+  return Invalid("`%s` is \"%s\"; use bfloat16, float16 or float32", key, name);
+}
+
+absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
+                        ModelFolder& model) {
+  model.canonical_config = json.Canonical();
+  ASSIGN_OR_RETURN(model.model_type, json.Outermost().String("model_type"));
+  ASSIGN_OR_RETURN(model.architecture,
+                   ParseArchitecture(model.model_type, json));
+  RETURN_IF_ERROR(RefuseQuantization(json));
+  ASSIGN_OR_RETURN(model.eos_tokens, json.Integers("eos_token_id"));
+  // The model can never emit such an id, and cut-down models often keep one.
+  std::erase_if(model.eos_tokens, [&](TokenId id) {
+    return id < 0 || id >= model.architecture.config.vocab_size;
+  });
+  if (random_weights) {
+    ASSIGN_OR_RETURN(const ops::DType dtype, ParseDType(json));
+    model.weights = NewRandomWeights(dtype);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder) {
+  TextAssets assets;
+  for (const auto& [name, text] :
+       {std::pair{"tokenizer.json", &assets.tokenizer_json},
+        {"tokenizer_config.json", &assets.tokenizer_config_json},
+        {"special_tokens_map.json", &assets.special_tokens_map_json},
+        {"chat_template.jinja", &assets.chat_template_jinja},
+        {"generation_config.json", &assets.generation_config_json}}) {
+    absl::StatusOr<std::string> read = ReadTextFile(folder / name);
+    if (absl::IsNotFound(read.status())) continue;
+    ASSIGN_OR_RETURN(*text, std::move(read));
+    if (text->empty()) {
+      return Invalid("%s is empty; download it again, or remove it",
+                     (folder / name).native());
+    }
+  }
+  return assets;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelFolder> ModelFolder::Open(
+    const std::filesystem::path& folder, bool random_weights) {
+  const std::filesystem::path config_file = folder / "config.json";
+  const absl::StatusOr<ConfigReader> json = ConfigReader::Load(config_file);
+  if (absl::IsNotFound(json.status())) {
+    return Error(absl::StatusCode::kNotFound,
+                 "%s is missing; --model must name the folder that holds it",
+                 config_file.native());
+  }
+  RETURN_IF_ERROR(json.status());
+
+  ModelFolder model;
+  RETURN_IF_ERROR(WithContext(ReadConfig(*json, random_weights, model),
+                              config_file.native()));
+  if (!random_weights) {
+    ASSIGN_OR_RETURN(model.weights, OpenSafetensors(folder));
+  }
+  ASSIGN_OR_RETURN(model.text_assets, ReadTextAssets(folder));
+  return model;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,217 @@
+#include "models/parameter_set.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+#include <utility>
+
+#include "core/status_macros.h"
+#include "models/checkpoint/slice_reader.h"
+#include "ops/base/pack_weights.h"
+#include "ops/layouts.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+// A matrix is read in pieces that stay in the L2 cache until they are packed.
+constexpr int64_t kPieceBytes = int64_t{512} << 10;
+// Threads take this much at a time, so they seldom fault on one huge page.
+constexpr int64_t kJobBytes = int64_t{16} << 20;
+
+int64_t CountOutputs(const std::vector<WeightSlice>& slices) {
+  int64_t count = 0;
+  for (const WeightSlice& slice : slices) count += slice.outputs.size();
+  return count;
+}
+
+// Cuts `outputs` of a packed matrix into whole panels of about `bytes`.
+std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
+                                      const ops::Geometry& packed,
+                                      int64_t bytes) {
+  const int64_t panel_bytes = packed.strides[0] * SizeOf(packed.dtype);
+  const int64_t step =
+      std::max<int64_t>(bytes / panel_bytes, 1) * ops::kPanelWidth;
+  std::vector<ops::Range> parts;
+  for (int64_t first = outputs.begin; first < outputs.end; first += step) {
+    parts.push_back({first, std::min(first + step, outputs.end)});
+  }
+  return parts;
+}
+
+}  // namespace
+
+// One thread's means of moving parameters from their source to the device.
+class ParameterSet::Loader {
+ public:
+  Loader(ops::Device& device, std::byte* memory)
+      : stream_(device.NewStream(1)), upload_(device), memory_(memory) {}
+
+  absl::Status Load(const Parameter& parameter, ops::Range outputs) {
+    const ops::View target(memory_ + parameter.offset, parameter.geometry);
+    if (parameter.slices.empty()) return Upload(parameter.constant, target);
+    if (parameter.inputs == 0) {
+      RETURN_IF_ERROR(ReadOutputs(parameter, outputs));
+      return Upload(host_, target);
+    }
+    for (const ops::Range piece :
+         CutIntoPanels(outputs, parameter.geometry, kPieceBytes)) {
+      RETURN_IF_ERROR(ReadOutputs(parameter, piece));
+      RETURN_IF_ERROR(Pack(piece, target));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Fills `host_` with rows that may come from several slices.
+  absl::Status ReadOutputs(const Parameter& parameter, ops::Range wanted) {
+    const ops::Geometry geometry(
+        parameter.geometry.dtype,
+        {wanted.size(), std::max<int64_t>(parameter.inputs, 1)});
+    host_.resize(geometry.bytes());
+    const ops::View rows(host_.data(), geometry);
+    ops::Range place;
+    for (size_t i = 0; i < parameter.slices.size(); ++i) {
+      const WeightSlice& slice = parameter.slices[i];
+      place = {place.end, place.end + slice.outputs.size()};
+      const ops::Range part = Intersect(place, wanted);
+      if (part.size() == 0) continue;
+      const StoredTensor& tensor = *parameter.stored[i];
+      const int64_t first = slice.outputs.begin + part.begin - place.begin;
+      const ops::View out = rows.Rows(part.Shifted(-wanted.begin));
+      RETURN_IF_ERROR(
+          slice.transposed
+              ? reader_.ReadTransposed(tensor, slice.stored_outputs, first, out)
+              : reader_.Read(tensor, first, out));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Pack(ops::Range outputs, const ops::View& matrix) {
+    const ops::Geometry geometry(
+        matrix.dtype(), {outputs.size(), matrix.size(1)}, matrix.device());
+    ops::View rows(host_.data(), geometry);
+    if (matrix.device() != ops::DeviceType::kCpu) {
+      ASSIGN_OR_RETURN(std::byte* const staged,
+                       upload_.Reserve(geometry.bytes()));
+      rows = ops::View(staged, geometry);
+      RETURN_IF_ERROR(stream_->CopyToDevice(host_, rows));
+    }
+    RETURN_IF_ERROR(ops::PackWeights::Call(
+        {.stream = stream_.get()}, {}, rows,
+        matrix.Rows({outputs.begin / ops::kPanelWidth,
+                     ops::DivideRoundingUp(outputs.end, ops::kPanelWidth)})));
+    return stream_->Synchronize();
+  }
+
+  absl::Status Upload(std::span<const std::byte> bytes, const ops::View& to) {
+    RETURN_IF_ERROR(stream_->CopyToDevice(bytes, to));
+    return stream_->Synchronize();
+  }
+
+  const std::unique_ptr<ops::Stream> stream_;
+  ops::Workspace upload_;
+  std::byte* const memory_;
+  SliceReader reader_;
+  std::vector<std::byte> host_;
+};
+
+const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
+                                           int64_t inputs) {
+  CHECK(!slices.empty() && inputs > 0);
+  parameters_.push_back({.slices = std::move(slices), .inputs = inputs});
+  return parameters_.back().view;
+}
+
+const ops::ConstView& ParameterSet::Vector(std::vector<WeightSlice> slices) {
+  CHECK(!slices.empty());
+  parameters_.push_back({.slices = std::move(slices)});
+  return parameters_.back().view;
+}
+
+const ops::ConstView& ParameterSet::AddConstant(
+    ops::DType dtype, std::span<const std::byte> bytes) {
+  parameters_.push_back(
+      {.constant = {bytes.begin(), bytes.end()},
+       .geometry = {dtype, {std::ssize(bytes) / SizeOf(dtype)}}});
+  return parameters_.back().view;
+}
+
+absl::Status ParameterSet::BindOne(const WeightSource& source,
+                                   Parameter& parameter) {
+  for (const WeightSlice& slice : parameter.slices) {
+    std::vector<int64_t> shape = {slice.stored_outputs};
+    if (parameter.inputs > 0) {
+      shape.insert(slice.transposed ? shape.begin() : shape.end(),
+                   parameter.inputs);
+    }
+    ASSIGN_OR_RETURN(parameter.stored.emplace_back(),
+                     source.Open(slice.tensor, shape));
+  }
+  const int64_t outputs = CountOutputs(parameter.slices);
+  if (parameter.inputs == 0) {
+    parameter.geometry = {ops::DType::kF32, {outputs}};
+    return absl::OkStatus();
+  }
+  // f32 holds any mixture exactly.
+  ops::DType dtype = parameter.stored.front()->dtype();
+  for (const auto& tensor : parameter.stored) {
+    if (tensor->dtype() != dtype) dtype = ops::DType::kF32;
+  }
+  parameter.geometry = ops::PackedGeometry(dtype, outputs, parameter.inputs,
+                                           ops::DeviceType::kCpu);
+  return absl::OkStatus();
+}
+
+absl::Status ParameterSet::Bind(const WeightSource& source,
+                                ops::DeviceType device) {
+  for (Parameter& parameter : parameters_) {
+    if (!parameter.slices.empty()) RETURN_IF_ERROR(BindOne(source, parameter));
+    parameter.geometry.device = device;
+    parameter.offset = bytes_;
+    bytes_ += ops::RoundUp(parameter.geometry.bytes(), kAlignment);
+  }
+  return absl::OkStatus();
+}
+
+bool ParameterSet::has_16_bit_weights() const {
+  return std::ranges::any_of(parameters_, [](const Parameter& parameter) {
+    return SizeOf(parameter.geometry.dtype) == 2;
+  });
+}
+
+absl::Status ParameterSet::Load(ops::Device& device, int threads) {
+  ASSIGN_OR_RETURN(memory_, device.Allocate(bytes_, ops::MemoryUse::kDense));
+  std::vector<std::pair<const Parameter*, ops::Range>> jobs;
+  for (Parameter& parameter : parameters_) {
+    parameter.view = {memory_.get() + parameter.offset, parameter.geometry};
+    const ops::Range all = {0, CountOutputs(parameter.slices)};
+    for (const ops::Range part :
+         parameter.inputs == 0
+             ? std::vector{all}
+             : CutIntoPanels(all, parameter.geometry, kJobBytes)) {
+      jobs.emplace_back(&parameter, part);
+    }
+  }
+
+  std::atomic<size_t> next_job = 0;
+  std::vector<absl::Status> results(threads);
+  std::vector<std::jthread> workers;
+  workers.reserve(threads);
+  for (absl::Status& result : results) {
+    workers.emplace_back([&] {
+      Loader loader(device, memory_.get());
+      for (size_t job = next_job++; job < jobs.size() && result.ok();
+           job = next_job++) {
+        result = loader.Load(*jobs[job].first, jobs[job].second);
+      }
+    });
+  }
+  workers.clear();
+
+  for (Parameter& parameter : parameters_) parameter.stored.clear();
+  for (const absl::Status& result : results) RETURN_IF_ERROR(result);
+  return absl::OkStatus();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,79 @@
+#ifndef LOCKSTEP_MODELS_PARAMETER_SET_H_
+#define LOCKSTEP_MODELS_PARAMETER_SET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "models/checkpoint/weight_source.h"
+#include "ops/device.h"
+
+namespace lockstep {
+
+// Some outputs of a stored matrix, or some elements of a stored vector.
+struct WeightSlice {
+  std::string tensor;
+  int64_t stored_outputs = 0;
+  ops::Range outputs;
+  // Stored as [inputs, outputs] instead of [outputs, inputs].
+  bool transposed = false;
+};
+
+// The weights of one rank. Layers declare them as they are constructed, which
+// reads and allocates nothing. So a checkpoint is checked, and its memory
+// known, before any of it is loaded.
+//
+// The views that the declarations return live as long as the set, and are
+// filled in by Load().
+class ParameterSet {
+ public:
+  // The slices, one after the other, packed for ops::Gemm.
+  const ops::ConstView& Matrix(std::vector<WeightSlice> slices, int64_t inputs);
+  // The slices, one after the other, as f32.
+  const ops::ConstView& Vector(std::vector<WeightSlice> slices);
+  // Values that the model computes from its config.
+  template <typename T>
+  const ops::ConstView& Constant(const std::vector<T>& values) {
+    return AddConstant(ops::DTypeOf<T>(), std::as_bytes(std::span(values)));
+  }
+
+  // Finds each declared tensor in `source`, which must outlive Load().
+  absl::Status Bind(const WeightSource& source, ops::DeviceType device);
+
+  // These two are known after Bind().
+  int64_t bytes() const { return bytes_; }
+  bool has_16_bit_weights() const;
+
+  // Reads only the declared slices, on `threads` threads.
+  absl::Status Load(ops::Device& device, int threads);
+
+ private:
+  struct Parameter {
+    std::vector<WeightSlice> slices;
+    int64_t inputs = 0;  // 0 for a vector.
+    std::vector<std::byte> constant;
+
+    std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.
+    ops::Geometry geometry;
+    int64_t offset = 0;
+    ops::ConstView view;
+  };
+  class Loader;
+
+  const ops::ConstView& AddConstant(ops::DType dtype,
+                                    std::span<const std::byte> bytes);
+  static absl::Status BindOne(const WeightSource& source, Parameter& parameter);
+
+  std::deque<Parameter> parameters_;
+  int64_t bytes_ = 0;
+  ops::Buffer memory_;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_MODELS_PARAMETER_SET_H_

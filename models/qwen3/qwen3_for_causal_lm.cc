@@ -1,0 +1,30 @@
+#include "models/layers/text_causal_lm.h"
+#include "models/registry.h"
+
+namespace lockstep::models::qwen3 {
+namespace {
+
+// Qwen3 normalizes each query and key head before rotating it.
+layers::AttentionSpec Attention(const TextConfig& config, int layer) {
+  layers::AttentionSpec spec = layers::StandardAttentionSpec(config, layer);
+  spec.query_norm = config.names.InLayer(layer, "self_attn.q_norm");
+  spec.key_norm = config.names.InLayer(layer, "self_attn.k_norm");
+  return spec;
+}
+
+using Layer = layers::TextDecoderLayer<layers::GroupedAttention<Attention>,
+                                       layers::DenseMlp<>>;
+using Qwen3ForCausalLM = layers::TextCausalLM<layers::TextModel<Layer>>;
+
+absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& json) {
+  ASSIGN_OR_RETURN(TextConfig config, ParseTextConfig(json));
+  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
+  config.attention_out_bias = config.qkv_bias;
+  return config;
+}
+
+}  // namespace
+
+LOCKSTEP_REGISTER_CAUSAL_LM_MODEL(qwen3, Qwen3ForCausalLM, CreateConfig);
+
+}  // namespace lockstep::models::qwen3

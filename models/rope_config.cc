@@ -1,0 +1,148 @@
+#include "models/rope_config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <string>
+
+#include "core/status_macros.h"
+
+namespace lockstep {
+namespace {
+
+constexpr double kTwoPi = 2 * std::numbers::pi;
+
+// Slows `frequency` by `factor` where `share` is 1, and not at all at 0.
+float Interpolate(float frequency, double factor, double share) {
+  share = std::clamp(share, 0.0, 1.0);
+  return static_cast<float>(frequency * (share / factor + (1 - share)));
+}
+
+absl::Status ScaleLinear(const ConfigReader& params, RopeConfig& rope) {
+  ASSIGN_OR_RETURN(const double factor, params.Positive("factor"));
+  for (float& f : rope.frequencies) f = Interpolate(f, factor, 1);
+  return absl::OkStatus();
+}
+
+// Slows the pairs that turn only a few times within the original context.
+absl::Status ScaleLlama3(const ConfigReader& params, int original,
+                         RopeConfig& rope) {
+  ASSIGN_OR_RETURN(const double factor, params.Positive("factor"));
+  ASSIGN_OR_RETURN(const double low, params.Positive("low_freq_factor"));
+  ASSIGN_OR_RETURN(const double high, params.Positive("high_freq_factor"));
+  if (high <= low) {
+    return Invalid("`%s` must exceed `low_freq_factor`",
+                   params.Path("high_freq_factor"));
+  }
+  for (float& f : rope.frequencies) {
+    const double turns = original * double{f} / kTwoPi;
+    f = Interpolate(f, factor, (high - turns) / (high - low));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> YarnAmplitude(const ConfigReader& params,
+                                     double factor) {
+  const auto gain = [factor](double weight) {
+    return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
+  };
+  double amplitude = gain(1);
+  if (params.Has("mscale") && params.Has("mscale_all_dim")) {
+    ASSIGN_OR_RETURN(const double above, params.Positive("mscale"));
+    ASSIGN_OR_RETURN(const double below, params.Positive("mscale_all_dim"));
+    amplitude = gain(above) / gain(below);
+  }
+  return params.Positive("attention_factor", amplitude);
+}
+
+// As llama3, but the ramp is linear in the pair's index.
+absl::Status ScaleYarn(const ConfigReader& params, int original, double theta,
+                       RopeConfig& rope) {
+  ASSIGN_OR_RETURN(
+      const double factor,
+      params.Positive("factor", 1.0 * rope.max_positions / original));
+  ASSIGN_OR_RETURN(const double fast, params.Positive("beta_fast", 32));
+  ASSIGN_OR_RETURN(const double slow, params.Positive("beta_slow", 1));
+  ASSIGN_OR_RETURN(const bool truncate, params.Bool("truncate", true));
+  ASSIGN_OR_RETURN(const double amplitude, YarnAmplitude(params, factor));
+
+  const auto pairs = static_cast<double>(rope.frequencies.size());
+  const auto pair_with = [&](double turns) {
+    return pairs * std::log(original / (turns * kTwoPi)) / std::log(theta);
+  };
+  const double first =
+      std::max(truncate ? std::floor(pair_with(fast)) : pair_with(fast), 0.0);
+  const double last = std::min(
+      truncate ? std::ceil(pair_with(slow)) : pair_with(slow), 2 * pairs - 1);
+  const double width = last == first ? 0.001 : last - first;
+  for (int pair = 0; float& f : rope.frequencies) {
+    f = Interpolate(f, factor, (pair++ - first) / width);
+  }
+  rope.amplitude = static_cast<float>(amplitude);
+  rope.max_positions = static_cast<int>(std::clamp<double>(
+      factor * original, rope.max_positions, ConfigReader::kMaxSize));
+  return absl::OkStatus();
+}
+
+// In f32, as transformers computes them.
+std::vector<float> BaseFrequencies(double theta, int head_dim) {
+  std::vector<float> frequencies;
+  for (int dim = 0; dim < head_dim; dim += 2) {
+    const float exponent =
+        static_cast<float>(dim) / static_cast<float>(head_dim);
+    frequencies.push_back(1 / std::pow(static_cast<float>(theta), exponent));
+  }
+  return frequencies;
+}
+
+}  // namespace
+
+absl::StatusOr<RopeConfig> ParseRopeConfig(const ConfigReader& json,
+                                           int head_dim, int max_positions) {
+  ASSIGN_OR_RETURN(const ConfigReader params,
+                   json.Object(json.Has("rope_scaling") ? "rope_scaling"
+                                                        : "rope_parameters"));
+  const auto holder = [&](const std::string& key) -> const ConfigReader& {
+    return params.Has(key) ? params : json;
+  };
+  if (params.Has("full_attention")) {
+    return Invalid("`%s`: RoPE parameters by layer type are not supported",
+                   params.Path("full_attention"));
+  }
+  ASSIGN_OR_RETURN(
+      const double rotated,
+      holder("partial_rotary_factor").Positive("partial_rotary_factor", 1));
+  if (rotated != 1 || head_dim % 2 != 0) {
+    return Invalid(
+        "RoPE needs an even `head_dim` and a `partial_rotary_factor` of 1, "
+        "not %d and %g",
+        head_dim, rotated);
+  }
+  // A file may have gained `rope_scaling` beside its `rope_parameters`.
+  ASSIGN_OR_RETURN(const ConfigReader newer, json.Object("rope_parameters"));
+  ASSIGN_OR_RETURN(double theta, newer.Positive("rope_theta", 10000));
+  ASSIGN_OR_RETURN(theta, holder("rope_theta").Positive("rope_theta", theta));
+  const std::string original_key = "original_max_position_embeddings";
+  ASSIGN_OR_RETURN(const int original, (json.Has(original_key) ? json : params)
+                                           .Size(original_key, max_positions));
+  const std::string type_key = params.Has("rope_type") ? "rope_type" : "type";
+  ASSIGN_OR_RETURN(const std::string type, params.String(type_key, "default"));
+
+  RopeConfig rope = {.frequencies = BaseFrequencies(theta, head_dim),
+                     .max_positions = max_positions};
+  if (type == "linear") {
+    RETURN_IF_ERROR(ScaleLinear(params, rope));
+  } else if (type == "llama3") {
+    RETURN_IF_ERROR(ScaleLlama3(params, original, rope));
+  } else if (type == "yarn") {
+    RETURN_IF_ERROR(ScaleYarn(params, original, theta, rope));
+  } else if (type != "default") {
+    return Invalid(
+        "`%s` is \"%s\"; the supported RoPE types are default, linear, llama3 "
+        "and yarn",
+        params.Path(type_key), type);
+  }
+  return rope;
+}
+
+}  // namespace lockstep
