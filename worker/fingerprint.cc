@@ -1,0 +1,64 @@
+#include "worker/fingerprint.h"
+
+#include <elf.h>
+#include <link.h>
+#include <openssl/sha.h>
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "absl/strings/escaping.h"
+#include "core/status_macros.h"
+
+namespace lockstep {
+namespace {
+
+std::string Sha256(std::string_view data) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+// The program's ELF notes, which hold the linker's hash of its code.
+std::string BuildNotes() {
+  std::string notes;
+  dl_iterate_phdr(
+      [](dl_phdr_info* program, size_t /*size*/, void* out) {
+        for (const auto& segment :
+             std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+          if (segment.p_type != PT_NOTE) continue;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          const auto* const start = reinterpret_cast<const char*>(
+              program->dlpi_addr + segment.p_vaddr);
+          static_cast<std::string*>(out)->append(start, segment.p_memsz);
+        }
+        return 1;  // The program comes first; its libraries follow.
+      },
+      &notes);
+  return notes;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
+                                        const ops::Device& device,
+                                        ops::DType cache_dtype,
+                                        int context_length) {
+  constexpr size_t kBytes = 8;
+  ASSIGN_OR_RETURN(const std::string weights, model.weights->Identity());
+  const TextAssets& text = model.text_assets;
+  std::string digests;
+  for (const std::string_view part : std::initializer_list<std::string_view>{
+           BuildNotes(), device.kind(), model.canonical_config, weights,
+           text.tokenizer_json, text.tokenizer_config_json,
+           text.special_tokens_map_json, text.chat_template_jinja,
+           text.generation_config_json, Name(cache_dtype),
+           std::to_string(context_length)}) {
+    digests += Sha256(part);
+  }
+  return absl::BytesToHexString(Sha256(digests).substr(0, kBytes));
+}
+
+}  // namespace lockstep

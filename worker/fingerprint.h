@@ -1,0 +1,22 @@
+#ifndef LOCKSTEP_WORKER_FINGERPRINT_H_
+#define LOCKSTEP_WORKER_FINGERPRINT_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "models/model_folder.h"
+#include "ops/device.h"
+
+namespace lockstep {
+
+// A short hash of all that decides which tokens a request gets: the build, the
+// kind of processor, the config, the weights, the text files, the cache's type
+// and the context. Batch limits, threads and ranks are not among them.
+absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
+                                        const ops::Device& device,
+                                        ops::DType cache_dtype,
+                                        int context_length);
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_FINGERPRINT_H_

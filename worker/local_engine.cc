@@ -1,0 +1,130 @@
+#include "worker/local_engine.h"
+
+#include <chrono>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "core/logging.h"
+#include "core/status_macros.h"
+#include "worker/scheduler.h"
+#include "worker/switchboard.h"
+
+namespace lockstep {
+namespace {
+
+// How often an idle engine sends an empty step.
+constexpr std::chrono::milliseconds kHeartbeat(200);
+
+class LocalEngine final : public Engine {
+ public:
+  // A null `group` stands for a group of one.
+  LocalEngine(std::unique_ptr<Shard> shard, ops::Communicator* group,
+              std::function<void(const absl::Status&)> on_failure)
+      : shard_(std::move(shard)),
+        communicator_(group != nullptr ? *group : *solo_),
+        on_failure_(std::move(on_failure)),
+        scheduler_(shard_->limits()),
+        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  const EngineInfo& info() const override { return shard_->info(); }
+
+  absl::StatusOr<TextAssets> ReadTextAssets() const override {
+    return shard_->text_assets();
+  }
+
+  std::unique_ptr<EngineSession> OpenSession(
+      OutputCallback on_outputs) override {
+    return switchboard_.OpenSession(std::move(on_outputs));
+  }
+
+ private:
+  void Run(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { switchboard_.Wake(); });
+    absl::Status status;
+    while (status.ok() && !stop.stop_requested()) {
+      TakeCommands();
+      status = Step();
+    }
+    if (status.ok()) {
+      // A rank that cannot hear this has ended already.
+      shard_->Dismiss(communicator_).IgnoreError();
+      return;
+    }
+    communicator_.Abort(status);
+    const absl::Status lost = absl::UnavailableError(status.message());
+    switchboard_.FailAll(lost);
+    on_failure_(status);
+    while (!stop.stop_requested()) {
+      switchboard_.Receive(kHeartbeat);
+      switchboard_.FailAll(lost);
+    }
+  }
+
+  void TakeCommands() {
+    std::vector<EngineOutput> refusals;
+    for (auto& [id, request] : switchboard_.Receive(
+             scheduler_.idle() ? kHeartbeat : std::chrono::milliseconds(0))) {
+      if (!request) {
+        scheduler_.Cancel(id);
+      } else if (absl::Status status = Submit(id, *std::move(request));
+                 !status.ok()) {
+        refusals.push_back({.id = id, .status = std::move(status)});
+      }
+    }
+    switchboard_.Deliver(std::move(refusals));
+  }
+
+  absl::Status Submit(RequestId id, EngineRequest request) {
+    ASSIGN_OR_RETURN(ValidRequest valid,
+                     ValidRequest::From(std::move(request), info().vocab_size,
+                                        info().context_length));
+    return scheduler_.Submit(id, std::move(valid));
+  }
+
+  absl::Status Step() {
+    const int64_t preemptions_before = scheduler_.preemptions();
+    const StepPlan& plan = scheduler_.Plan();
+    if (scheduler_.preemptions() > preemptions_before) {
+      LogDebug("preempted %d requests for want of KV pages",
+               scheduler_.preemptions() - preemptions_before);
+    }
+    ASSIGN_OR_RETURN(const std::span<const TokenId> sampled,
+                     shard_->Lead(plan, communicator_));
+    std::vector<EngineOutput> outputs = scheduler_.Commit(sampled);
+    for (int64_t row = 0; row < std::ssize(outputs); ++row) {
+      if (!switchboard_.WantsLogits(outputs[row].id)) continue;
+      ASSIGN_OR_RETURN(outputs[row].logits, shard_->ReadLogits(row));
+    }
+    switchboard_.Deliver(std::move(outputs));
+    return absl::OkStatus();
+  }
+
+  const std::unique_ptr<Shard> shard_;
+  const std::unique_ptr<ops::Communicator> solo_ = ops::NewSoloCommunicator();
+  ops::Communicator& communicator_;
+  const std::function<void(const absl::Status&)> on_failure_;
+  Scheduler scheduler_;
+  Switchboard switchboard_;
+  std::jthread thread_;  // Last, so that it stops first.
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> StartLocalEngine(
+    std::unique_ptr<Shard> shard, ops::Communicator& communicator,
+    std::function<void(const absl::Status&)> on_failure) {
+  return std::make_unique<LocalEngine>(std::move(shard), &communicator,
+                                       std::move(on_failure));
+}
+
+absl::StatusOr<std::unique_ptr<Engine>> LoadLocalEngine(
+    const EngineOptions& options) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, Shard::Load(options, 0, 1));
+  return std::make_unique<LocalEngine>(
+      std::move(shard), nullptr, [](const absl::Status& status) {
+        LogError("the engine failed: %s", status.message());
+      });
+}
+
+}  // namespace lockstep

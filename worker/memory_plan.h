@@ -1,0 +1,35 @@
+#ifndef LOCKSTEP_WORKER_MEMORY_PLAN_H_
+#define LOCKSTEP_WORKER_MEMORY_PLAN_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "core/machine.h"
+#include "worker/engine_options.h"
+
+namespace lockstep {
+
+// What a model takes on this machine.
+struct Footprint {
+  int64_t own_weight_bytes = 0;
+  // These two are summed over all ranks.
+  int64_t weight_bytes = 0;
+  int64_t bytes_per_page = 0;
+  int max_positions = 0;
+};
+
+struct MemoryPlan {
+  int context_length = 0;
+  int64_t pages = 0;  // Enough for at least one whole context.
+};
+
+// Sizes the KV cache and the context, or says which flag to change. The result
+// depends on the machine's total memory and not on what is free, so all ranks
+// reach the same one.
+absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
+                                      const Footprint& footprint,
+                                      const MemoryBudget& memory);
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_MEMORY_PLAN_H_

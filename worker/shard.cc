@@ -1,0 +1,205 @@
+#include "worker/shard.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "core/logging.h"
+#include "core/machine.h"
+#include "core/status_macros.h"
+#include "models/model_folder.h"
+#include "worker/fingerprint.h"
+#include "worker/memory_plan.h"
+#include "worker/step_runner.h"
+
+namespace lockstep {
+namespace {
+
+absl::Status CheckLimits(const EngineOptions& options) {
+  struct Limit {
+    const char* flag;
+    int value;
+    int least;
+    int most;
+  };
+  constexpr int kBatch = 1 << 16;
+  constexpr int kTokens = 1 << 30;
+  for (const auto& [flag, value, least, most] :
+       {Limit{"threads", options.threads, 0, 1024},
+        {"context", options.context, 0, kTokens},
+        {"kv-cache-tokens", options.kv_cache_tokens, 0, kTokens},
+        {"max-batch-tokens", options.max_batch_tokens, 1, kBatch},
+        {"max-interleaved-tokens", options.max_interleaved_tokens, 1, kBatch},
+        {"max-running", options.max_running, 1, kBatch},
+        {"max-waiting", options.max_waiting, 0, kTokens}}) {
+    if (value < least || value > most) {
+      return Invalid("--%s must be from %d to %d, not %d", flag, least, most,
+                     value);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ops::DType> CacheDType(const std::string& name,
+                                      const Model& model) {
+  if (name == "f16") return ops::DType::kF16;
+  if (name == "f32") return ops::DType::kF32;
+  if (name != "auto") {
+    return Invalid("--kv-cache-dtype must be auto, f16 or f32, not \"%s\"",
+                   name);
+  }
+  return model.parameters().has_16_bit_weights() ? ops::DType::kF16
+                                                 : ops::DType::kF32;
+}
+
+// A shard that is checked against its checkpoint, and holds no memory yet.
+absl::StatusOr<std::unique_ptr<Model>> Outline(const ModelFolder& folder,
+                                               const Placement& placement) {
+  const int heads = folder.architecture.config.num_heads;
+  if (placement.ranks > heads) {
+    return Invalid("--tp is %d, but the model has only %d query heads",
+                   placement.ranks, heads);
+  }
+  std::unique_ptr<Model> model = folder.architecture.build(placement);
+  RETURN_IF_ERROR(model->BindWeights(*folder.weights));
+  return model;
+}
+
+absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
+                                  const Placement& own,
+                                  ops::DType cache_dtype) {
+  Footprint footprint = {.max_positions =
+                             folder.architecture.config.max_positions};
+  Placement placement = own;
+  for (placement.rank = 0; placement.rank < own.ranks; ++placement.rank) {
+    ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
+    const int64_t bytes = model->parameters().bytes();
+    if (placement.rank == own.rank) footprint.own_weight_bytes = bytes;
+    footprint.weight_bytes += bytes;
+    footprint.bytes_per_page += model->CacheBytesPerPage(cache_dtype);
+  }
+  return footprint;
+}
+
+absl::Status LoadWeights(Model& model, const ops::Device& device, int threads) {
+  const auto start = std::chrono::steady_clock::now();
+  RETURN_IF_ERROR(model.LoadWeights(threads));
+  const std::chrono::duration<double> took =
+      std::chrono::steady_clock::now() - start;
+  LogInfo("loaded %d MB of weights in %.2f s (%s, %d thread%s)",
+          model.parameters().bytes() / 1'000'000, took.count(), device.kind(),
+          threads, threads == 1 ? "" : "s");
+  return absl::OkStatus();
+}
+
+void LogMemoryPlan(const EngineOptions& options, const Footprint& footprint,
+                   const MemoryPlan& plan, ops::DType cache_dtype) {
+  LogInfo("context of %d tokens; %s KV cache of %d tokens, up to %d MB",
+          plan.context_length, Name(cache_dtype), plan.pages * ops::kPageTokens,
+          plan.pages * footprint.bytes_per_page / 1'000'000);
+  if (options.context == 0 && plan.context_length < footprint.max_positions) {
+    LogWarning(
+        "the KV cache limits the context to %d of the model's %d tokens; set "
+        "--kv-cache-tokens for more",
+        plan.context_length, footprint.max_positions);
+  }
+}
+
+}  // namespace
+
+Shard::Shard() = default;
+Shard::~Shard() = default;
+
+absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
+                                                   int rank, int size) {
+  CHECK(0 <= rank && rank < size);
+  RETURN_IF_ERROR(CheckLimits(options));
+  ASSIGN_OR_RETURN(ops::Device* const device, ops::FindDevice(options.device));
+  ASSIGN_OR_RETURN(
+      ModelFolder folder,
+      ModelFolder::Open(options.model_folder, options.random_weights));
+  // Each running request needs a token in every step.
+  const int max_running =
+      std::min(options.max_running, options.max_batch_tokens);
+  const Placement placement = {device, rank, size, options.max_batch_tokens,
+                               max_running};
+  ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
+  ASSIGN_OR_RETURN(const ops::DType cache_dtype,
+                   CacheDType(options.kv_cache_dtype, *model));
+  ASSIGN_OR_RETURN(const Footprint footprint,
+                   Measure(folder, placement, cache_dtype));
+  ASSIGN_OR_RETURN(const MemoryPlan plan,
+                   PlanMemory(options, footprint, UsableMemory()));
+  if (rank == 0) LogMemoryPlan(options, footprint, plan, cache_dtype);
+
+  std::unique_ptr<Shard> shard(new Shard);
+  const TextConfig& config = folder.architecture.config;
+  shard->info_ = {.model_name = options.model_name,
+                  .model_type = folder.model_type,
+                  .device = std::string(Name(device->type())),
+                  .vocab_size = config.vocab_size,
+                  .num_layers = config.num_layers,
+                  .hidden_size = config.hidden_size,
+                  .context_length = plan.context_length,
+                  .tensor_parallel_size = size,
+                  .eos_tokens = folder.eos_tokens};
+  ASSIGN_OR_RETURN(
+      shard->info_.fingerprint,
+      Fingerprint(folder, *device, cache_dtype, plan.context_length));
+  shard->limits_ = {.pages = plan.pages,
+                    .max_batch_tokens = options.max_batch_tokens,
+                    .max_interleaved_tokens = options.max_interleaved_tokens,
+                    .max_running = max_running,
+                    .max_waiting = options.max_waiting};
+  if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
+
+  const int threads =
+      options.threads > 0 ? options.threads : std::max(UsableCores() / size, 1);
+  RETURN_IF_ERROR(LoadWeights(*model, *device, threads));
+  RETURN_IF_ERROR(model->ResetCache({plan.pages, cache_dtype}));
+  ASSIGN_OR_RETURN(shard->runner_,
+                   StepRunner::Create(std::move(model), placement,
+                                      plan.context_length, threads));
+  return shard;
+}
+
+std::string Shard::group_signature() const {
+  return absl::StrFormat(
+      "fingerprint %s, --tp %d, --kv-cache-tokens %d, --max-batch-tokens %d, "
+      "--max-running %d",
+      info_.fingerprint, info_.tensor_parallel_size,
+      limits_.pages * ops::kPageTokens, limits_.max_batch_tokens,
+      limits_.max_running);
+}
+
+absl::StatusOr<std::span<const TokenId>> Shard::Lead(
+    const StepPlan& plan, ops::Communicator& communicator) {
+  plan.Encode(message_);
+  RETURN_IF_ERROR(communicator.Broadcast(message_));
+  return runner_->Run(plan, communicator);
+}
+
+absl::StatusOr<std::vector<float>> Shard::ReadLogits(int64_t row) {
+  return runner_->ReadLogits(row);
+}
+
+absl::Status Shard::Dismiss(ops::Communicator& communicator) {
+  message_.clear();
+  return communicator.Broadcast(message_);
+}
+
+absl::Status Shard::Follow(ops::Communicator& communicator) {
+  StepPlan plan;
+  while (true) {
+    RETURN_IF_ERROR(communicator.Broadcast(message_));
+    if (message_.empty()) return absl::OkStatus();
+    plan.Decode(message_);
+    if (absl::Status ran = runner_->Run(plan, communicator).status();
+        !ran.ok()) {
+      communicator.Abort(ran);
+      return ran;
+    }
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#include "worker/step_plan.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "core/logging.h"
+
+namespace lockstep {
+namespace {
+
+template <typename T>
+constexpr size_t kWordsIn = sizeof(T) / sizeof(int32_t);
+
+template <typename T>
+void Append(const std::vector<T>& items, std::vector<int32_t>& words) {
+  static_assert(std::is_trivially_copyable_v<T> &&
+                sizeof(T) % sizeof(int32_t) == 0);
+  words.push_back(static_cast<int32_t>(items.size()));
+  const size_t start = words.size();
+  words.resize(start + items.size() * kWordsIn<T>);
+  std::ranges::copy(
+      std::as_bytes(std::span(items)),
+      std::as_writable_bytes(std::span(words).subspan(start)).begin());
+}
+
+template <typename T>
+void Take(std::span<const int32_t>& words, std::vector<T>& items) {
+  CHECK(!words.empty());
+  items.resize(words.front());
+  const size_t count = items.size() * kWordsIn<T>;
+  CHECK(count < words.size());
+  std::ranges::copy(std::as_bytes(words.subspan(1, count)),
+                    std::as_writable_bytes(std::span(items)).begin());
+  words = words.subspan(1 + count);
+}
+
+}  // namespace
+
+void StepPlan::Clear() {
+  chunks.clear();
+  tokens.clear();
+  pages.clear();
+}
+
+void StepPlan::Encode(std::vector<int32_t>& words) const {
+  words.clear();
+  Append(chunks, words);
+  Append(tokens, words);
+  Append(pages, words);
+}
+
+void StepPlan::Decode(std::span<const int32_t> words) {
+  Take(words, chunks);
+  Take(words, tokens);
+  Take(words, pages);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,135 @@
+#include "worker/switchboard.h"
+
+#include <utility>
+
+namespace lockstep {
+
+// The engine's side of a session. It may outlive the session.
+struct Switchboard::Client {
+  std::mutex mutex;         // Held while the callback runs.
+  OutputCallback callback;  // Empty once the session has ended.
+
+  // Only the engine's thread uses these.
+  absl::flat_hash_map<RequestId, RequestId> engine_ids;
+  std::vector<EngineOutput> undelivered;
+};
+
+class Switchboard::Session final : public EngineSession {
+ public:
+  Session(Switchboard& board, OutputCallback on_outputs) : board_(board) {
+    client_->callback = std::move(on_outputs);
+  }
+
+  ~Session() override {
+    {
+      const std::scoped_lock lock(client_->mutex);
+      client_->callback = nullptr;
+    }
+    board_.Post({Message::Kind::kClose, client_});
+  }
+
+  void Submit(RequestId id, EngineRequest request) override {
+    board_.Post({Message::Kind::kSubmit, client_, id, std::move(request)});
+  }
+
+  void Cancel(RequestId id) override {
+    board_.Post({Message::Kind::kCancel, client_, id});
+  }
+
+ private:
+  Switchboard& board_;
+  const std::shared_ptr<Client> client_ = std::make_shared<Client>();
+};
+
+std::unique_ptr<EngineSession> Switchboard::OpenSession(
+    OutputCallback on_outputs) {
+  return std::make_unique<Session>(*this, std::move(on_outputs));
+}
+
+void Switchboard::Wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  posted_.notify_one();
+}
+
+void Switchboard::Post(Message message) {
+  const std::scoped_lock lock(mutex_);
+  inbox_.push_back(std::move(message));
+  posted_.notify_one();
+}
+
+std::vector<Switchboard::Command> Switchboard::Receive(
+    std::chrono::milliseconds patience) {
+  std::vector<Message> messages;
+  {
+    std::unique_lock lock(mutex_);
+    // Even a wait of no time would sleep for the kernel's timer slack.
+    if (patience.count() > 0) {
+      posted_.wait_for(lock, patience,
+                       [this] { return woken_ || !inbox_.empty(); });
+    }
+    woken_ = false;
+    messages.swap(inbox_);
+  }
+  std::vector<Command> commands;
+  for (Message& message : messages) Translate(std::move(message), commands);
+  return commands;
+}
+
+void Switchboard::Translate(Message message, std::vector<Command>& commands) {
+  auto& engine_ids = message.client->engine_ids;
+  const auto cancel = [&](RequestId engine_id) {
+    routes_.erase(engine_id);
+    commands.push_back({engine_id});
+  };
+  if (message.kind == Message::Kind::kClose) {
+    for (const auto& [client_id, engine_id] : engine_ids) cancel(engine_id);
+    engine_ids.clear();
+    return;
+  }
+  // A submission under the id of an open request replaces that request.
+  if (const auto open = engine_ids.extract(message.id)) cancel(open.mapped());
+  if (message.kind == Message::Kind::kSubmit) {
+    engine_ids[message.id] = ++last_id_;
+    routes_[last_id_] = {message.client, message.id,
+                         message.request.want_logits};
+    commands.push_back({last_id_, std::move(message.request)});
+  }
+}
+
+bool Switchboard::WantsLogits(RequestId id) const {
+  const auto route = routes_.find(id);
+  return route != routes_.end() && route->second.wants_logits;
+}
+
+void Switchboard::Deliver(std::vector<EngineOutput> outputs) {
+  std::vector<std::shared_ptr<Client>> recipients;
+  for (EngineOutput& output : outputs) {
+    const auto found = routes_.find(output.id);
+    if (found == routes_.end()) continue;
+    const Route route = found->second;
+    if (output.ends_request()) {
+      routes_.erase(found);
+      route.client->engine_ids.erase(route.client_id);
+    }
+    if (route.client->undelivered.empty()) recipients.push_back(route.client);
+    output.id = route.client_id;
+    route.client->undelivered.push_back(std::move(output));
+  }
+  for (const std::shared_ptr<Client>& client : recipients) {
+    std::vector<EngineOutput> batch = std::exchange(client->undelivered, {});
+    const std::scoped_lock lock(client->mutex);
+    if (client->callback) client->callback(std::move(batch));
+  }
+}
+
+void Switchboard::FailAll(const absl::Status& status) {
+  std::vector<EngineOutput> outputs;
+  outputs.reserve(routes_.size());
+  for (const auto& [id, route] : routes_) {
+    outputs.push_back({.id = id, .status = status});
+  }
+  Deliver(std::move(outputs));
+}
+
+}  // namespace lockstep
