@@ -6,4 +6,4 @@ target_compile_definitions(lockstep_cli PRIVATE
 
 # main() lives in the library, which gives it the layered include path.
 add_executable(lockstep $<TARGET_OBJECTS:lockstep_cli>)
-target_link_libraries(lockstep PRIVATE lockstep_cli lockstep_backends)
+target_link_libraries(lockstep PRIVATE lockstep_cli)
