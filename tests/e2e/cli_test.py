@@ -1,0 +1,147 @@
+"""`lockstep generate` and `lockstep chat`, run as a user runs them."""
+
+import os
+import pty
+import re
+import select
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.cluster import HANG_GUARD, serve
+from tests.support.paths import LOCKSTEP
+from tests.support.protos import text_model_pb2 as pb
+from tests.support.text_models import endless_model, tiny_text_model
+
+CTRL_C, CTRL_D = "\x03", "\x04"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny_text_model(tmp_path_factory.mktemp("cli"))
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with serve(folder, "--threads", 1) as server:
+        yield server
+
+
+def run(*words, stdin=b""):
+    command = [LOCKSTEP, *(word if isinstance(word, bytes) else str(word) for word in words)]
+    result = subprocess.run(command, input=stdin, capture_output=True, timeout=HANG_GUARD)
+    return result.returncode, result.stdout.decode(), result.stderr.decode(errors="replace")
+
+
+class Terminal:
+    """The user's end of a pseudo-terminal."""
+
+    def __init__(self, fd):
+        self._fd = fd
+        self._unread = b""
+
+    def type(self, keys):
+        os.write(self._fd, keys.encode())
+
+    def expect(self, pattern):
+        """Reads past the next match of `pattern`."""
+        while not (match := re.search(pattern.encode(), self._unread, re.S)):
+            assert select.select([self._fd], [], [], HANG_GUARD)[0], self._unread
+            self._unread += os.read(self._fd, 1 << 16)
+        self._unread = self._unread[match.end() :]
+        return match
+
+
+@contextmanager
+def chat_on_a_terminal(*flags):
+    """Yields the terminal, then checks that the program has left cleanly."""
+    ours, theirs = pty.openpty()
+    # As the controlling terminal, it turns Ctrl-C into SIGINT.
+    command = ["setsid", "--ctty", LOCKSTEP, "chat", *map(str, flags)]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        try:
+            terminal = Terminal(ours)
+            terminal.expect("\n> ")
+            yield terminal
+            assert process.wait(HANG_GUARD) == 0
+        finally:
+            process.kill()
+            os.close(ours)
+
+
+def test_generate_prints_what_the_api_gives(server, folder):
+    options = {"max_tokens": 30, "temperature": 1.5, "top_k": 50, "top_p": 0.75, "seed": 3}
+    stream = server.text_model.Generate(pb.GenerateRequest(prompt="One\ntwo", options=options))
+    expected = "".join(message.text for message in stream) + "\n"
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+    for words, stdin in [
+        (["--grpc", server.address, "One\ntwo"], b""),
+        (["--model", folder, "One\ntwo"], b""),
+        (["--grpc", server.address], b"One\ntwo"),
+        (["--grpc", server.address, "-"], b"\xef\xbb\xbfOne\r\ntwo\r\n"),
+    ]:
+        status, output, log = run("generate", *flags, *words, stdin=stdin)
+        assert (status, output) == (0, expected)
+        assert re.search(r"prompt 8 tokens .* answer 30 tokens at .* seed 3", log)
+
+
+def test_mistakes_get_one_clear_line(server, folder):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        nobody = f"127.0.0.1:{unused.getsockname()[1]}"
+        at_server = ["--grpc", server.address]
+        for words, fragment in [
+            (["generate", "--grpc", nobody, "a"], "start one with `lockstep serve`"),
+            (["chat", "--grpc", nobody], "--model"),
+            (["generate", *at_server, "two", "words"], "put it in quotes"),
+            (["generate", *at_server, "--temperature=-1", "a"], "temperature"),
+            (["generate", *at_server, "--threads", 2, "a"], "--threads=2 needs --model"),
+            (["generate", *at_server, "--model", folder, "a"], "only one"),
+            (["generate", *at_server, b"\xff"], "UTF-8"),
+            (["generate", *at_server, "a" * 600], "601 tokens"),
+        ]:
+            status, output, log = run(*words)
+            assert (status, output, log.count("\n")) == (1, "", 1), log
+            assert fragment in log
+
+
+def test_chat_keeps_the_history_until_it_is_cleared(server):
+    def answer(*turns):
+        roles = ["system", "user", "assistant", "user"]
+        messages = [{"role": r, "content": t} for r, t in zip(roles, turns, strict=False)]
+        stream = server.text_model.Chat(pb.ChatRequest(messages=messages, options=options))
+        return "".join(message.text for message in stream)
+
+    options = {"max_tokens": 20}
+    first = answer("Be brief", "Hi")
+    expected = [first, answer("Be brief", "Hi", first, "More"), answer("Be brief", "More")]
+    assert expected[1] != expected[2]
+
+    flags = ["--grpc", server.address, "--max-tokens", 20, "--system", "Be brief"]
+    status, output, _ = run("chat", *flags, stdin=b"Hi\n\nMore\r\n/clear\nMore\n/exit\nUnread\n")
+    assert (status, output) == (0, "".join(line + "\n" for line in expected))
+
+
+def test_chat_explains_a_full_context_and_goes_on(server):
+    with chat_on_a_terminal("--grpc", server.address) as terminal:
+        terminal.type("Hi\n")
+        terminal.expect("the context is full.*type /clear.*\n> ")
+        terminal.type("a" * 500 + "\n")
+        terminal.expect("the context holds 512.*type /clear.*\n> ")
+        terminal.type("/clear\nHi\n")
+        terminal.expect("prompt 21 tokens.*\n> ")
+        terminal.type("/exit\n")
+
+
+def test_ctrl_c_stops_the_answer_and_not_the_chat(tmp_path):
+    with chat_on_a_terminal("--model", *endless_model(tmp_path), "--temperature", 2) as terminal:
+        for _ in range(2):
+            terminal.type("Hi\n")
+            terminal.expect("Hi\r\n.{50}")
+            terminal.type(CTRL_C)
+            terminal.expect(r"\[stopped\].*\n> ")
+        terminal.type(CTRL_D)

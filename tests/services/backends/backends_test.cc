@@ -1,0 +1,207 @@
+#include <chrono>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "core/registry.h"
+#include "services/router/router_server.h"
+#include "tests/support/scripted_engine.h"
+#include "tests/support/status_matchers.h"
+
+namespace lockstep {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using Code = absl::StatusCode;
+using Ids = std::vector<TokenId>;
+using S = testing::ScriptedEngine;
+using testing::FailsWith;
+
+Ids ReadIds(TokenStream& stream) {
+  Ids ids;
+  for (const Token& token : stream) ids.push_back(token.id);
+  return ids;
+}
+
+class FailingBackend final : public Backend {
+ public:
+  FailingBackend(std::string name, bool available)
+      : name_(std::move(name)), available_(available) {}
+
+  std::string Name() const override { return name_; }
+  bool Available() const override { return available_; }
+  absl::StatusOr<std::unique_ptr<TextModel>> LoadModel(
+      const std::string& path, const LoadOptions& /*options*/) const override {
+    return absl::DataLossError(path);
+  }
+
+ private:
+  std::string name_;
+  bool available_;
+};
+
+TEST(RegistryTest, PrefersCudaThenCpuThenTheRestByNameAndNeverFallsBack) {
+  BackendRegistry registry;
+  EXPECT_THAT(registry.LoadModel("m", {}),
+              FailsWith(Code::kFailedPrecondition, "no backend"));
+  const auto default_after = [&](const char* name, bool available) {
+    registry.Register(std::make_shared<FailingBackend>(name, available));
+    return registry.Default().value()->Name();
+  };
+  EXPECT_EQ(default_after("zed", true), "zed");
+  EXPECT_EQ(default_after("abe", true), "abe");
+  EXPECT_EQ(default_after("cpu", true), "cpu");
+  EXPECT_EQ(default_after("cuda", true), "cuda");
+  EXPECT_EQ(default_after("cuda", false), "cpu");
+  EXPECT_THAT(registry.List(), ElementsAre("abe", "cpu", "cuda", "zed"));
+
+  EXPECT_THAT(registry.LoadModel("m", {}),
+              FailsWith(Code::kDataLoss, "backend \"cpu\": m"));
+  EXPECT_THAT(
+      registry.LoadModel("m", {.backend = "cuda"}),
+      FailsWith(Code::kFailedPrecondition, "\"cuda\" is not available"));
+  EXPECT_THAT(registry.LoadModel("m", {.backend = "tpu"}),
+              FailsWith(Code::kNotFound, "[abe, cpu, cuda, zed]"));
+}
+
+TEST(CpuBackendTest, IsTheDefaultAndHonoursTheContextLength) {
+  const std::string folder =
+      LOCKSTEP_SOURCE_DIR "/tests/data/tiny_models/llama";
+  ASSERT_OK_AND_ASSIGN(const auto model,
+                       LoadModel(folder, {.context_length = 32, .threads = 1}));
+  EXPECT_EQ(model->Info().name, "llama");
+  TokenStream stream = model->Generate(Ids(30, 5), {.max_tokens = 100});
+  EXPECT_EQ(ReadIds(stream).size(), 2);
+  EXPECT_OK(stream.Err());
+
+  EXPECT_THAT(LoadModel(folder, {.address = "127.0.0.1:1"}),
+              FailsWith(Code::kInvalidArgument, "address"));
+}
+
+// The remote backend against a real router, over a scripted engine.
+class RemoteBackendTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(router_, RouterServer::Listen("127.0.0.1:0"));
+    EXPECT_THAT(Connect(""), FailsWith(Code::kUnavailable, "still loading"));
+    ASSERT_OK(router_->Serve(engine_));
+    ASSERT_OK_AND_ASSIGN(model_, Connect("scripted"));
+  }
+
+  absl::StatusOr<std::unique_ptr<TextModel>> Connect(const std::string& name) {
+    return LoadModel(name,
+                     {.backend = "remote", .address = router_->address()});
+  }
+
+  std::shared_ptr<S> engine_ = std::make_shared<S>();
+  std::unique_ptr<RouterServer> router_;
+  std::unique_ptr<TextModel> model_;
+};
+
+TEST_F(RemoteBackendTest, CarriesEveryFieldBothWays) {
+  EXPECT_THAT(model_->Info(), FieldsAre("scripted", "llama", 12, 3, 20, 16,
+                                        false, "cpu", 5, "print"));
+  TokenStream stream = model_->Chat({{"user", "é"}}, {.max_tokens = 9,
+                                                      .temperature = 0.5,
+                                                      .top_k = 3,
+                                                      .top_p = 0.25,
+                                                      .seed = ~uint64_t{0},
+                                                      .stop_tokens = {11}});
+  const auto [id, request] = engine_->WaitForRequest();
+  EXPECT_EQ(request.prompt,
+            (Ids{S::kBos, S::kLead, S::kTrail, S::kEndOfTurn, S::kC}));
+  EXPECT_EQ(request.max_tokens, 9);
+  EXPECT_THAT(request.sampling, FieldsAre(0.5, 3, 0.25, ~uint64_t{0}));
+  EXPECT_THAT(request.stop_tokens, ::testing::Contains(11));
+
+  engine_->Emit(id, {S::kB});
+  EXPECT_EQ(*stream.begin(), (Token{S::kB, "b"}));
+  engine_->Emit(id, {11}, FinishReason::kStop);
+  EXPECT_EQ(ReadIds(stream), (Ids{S::kB, 11}));
+  const auto positive = ::testing::Gt(std::chrono::nanoseconds(0));
+  EXPECT_THAT(
+      stream.outcome(),
+      FieldsAre(absl::OkStatus(), FinishReason::kStop, ~uint64_t{0}, "print",
+                FieldsAre(5, 1, 2, positive, positive, positive,
+                          ::testing::Gt(0), ::testing::Gt(0))));
+}
+
+TEST_F(RemoteBackendTest, AnErrorKeepsItsCodeAndTheTokensBeforeIt) {
+  TokenStream stream = model_->Generate(Ids{3}, {});
+  const RequestId id = engine_->WaitForRequest().id;
+  engine_->Emit(id, Ids(100, S::kA));
+  engine_->Fail(id, absl::ResourceExhaustedError(std::string(20'000, '%')));
+  EXPECT_EQ(ReadIds(stream), Ids(100, S::kA));
+  EXPECT_THAT(stream.Err(), FailsWith(Code::kResourceExhausted, "%%%..."));
+
+  TokenStream not_text = model_->Generate("\xFF", {});
+  ReadIds(not_text);
+  EXPECT_THAT(not_text.Err(), FailsWith(Code::kInvalidArgument, "UTF-8"));
+  EXPECT_THAT(Connect("other"), FailsWith(Code::kNotFound, "\"scripted\""));
+}
+
+TEST_F(RemoteBackendTest, CancellingReachesTheEngineQueuedOrRunning) {
+  for (const bool running : {false, true}) {
+    TokenStream stream = model_->Generate("a", {});
+    const RequestId id = engine_->WaitForRequest().id;
+    if (running) {
+      engine_->Emit(id, {S::kA});
+      stream.begin();
+    }
+    stream.Cancel();
+    EXPECT_TRUE(engine_->WaitForCancel(id));
+  }
+}
+
+TEST_F(RemoteBackendTest, AReaderThatStopsPausesTheEngineAndLosesNothing) {
+  TokenStream stream = model_->Generate("a", {});
+  const RequestId first_id = engine_->WaitForRequest().id;
+  const auto token_at = [](size_t i) { return S::kA + (i % 3); };
+  for (size_t i = 0; !engine_->WasCancelled(first_id); ++i) {
+    ASSERT_LT(i, 20'000'000);
+    engine_->Emit(first_id, {static_cast<TokenId>(token_at(i))});
+  }
+
+  Ids received;
+  std::jthread reader([&] { received = ReadIds(stream); });
+  const auto [second_id, replay] = engine_->WaitForRequest();
+  Ids expected;
+  for (size_t i = 0; i <= replay.generated.size(); ++i) {
+    expected.push_back(static_cast<TokenId>(token_at(i)));
+  }
+  engine_->Emit(second_id, {expected.back()}, FinishReason::kLength);
+  reader.join();
+  EXPECT_EQ(received, expected);
+  EXPECT_OK(stream.Err());
+}
+
+TEST_F(RemoteBackendTest, ClosingEitherEndEndsOpenStreams) {
+  TokenStream orphan = model_->Generate("a", {});
+  const RequestId id = engine_->WaitForRequest().id;
+  ASSERT_OK_AND_ASSIGN(model_, Connect(""));
+  EXPECT_TRUE(engine_->WaitForCancel(id));
+  ReadIds(orphan);
+  EXPECT_THAT(orphan.Err(), FailsWith(Code::kUnavailable, "closed"));
+
+  TokenStream stream = model_->Generate("a", {});
+  engine_->WaitForRequest();
+  router_->Shutdown(std::chrono::milliseconds(50));
+  EXPECT_EQ(engine_.use_count(), 1);
+  ReadIds(stream);
+  EXPECT_THAT(stream.Err(), FailsWith(Code::kUnavailable, ""));
+}
+
+TEST_F(RemoteBackendTest, ASecondRouterIsToldWhyItCannotListen) {
+  EXPECT_THAT(RouterServer::Listen(router_->address()),
+              FailsWith(Code::kUnavailable, "already in use"));
+  for (const char* address : {"127.0.0.1", "127.0.0.1:65536", "50051", ""}) {
+    EXPECT_THAT(RouterServer::Listen(address),
+                FailsWith(Code::kInvalidArgument, "HOST:PORT"));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep

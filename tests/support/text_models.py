@@ -1,0 +1,55 @@
+"""Models that take text, for tests of the API and the commands."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+
+from tests.support.paths import TINY_MODELS
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant: {% endif %}"
+)
+
+
+def tiny_text_model(parent: Path, **config_changes: object) -> Path:
+    """A tiny Llama with a token for each byte, a chat template, and no EOS to cut it short."""
+    folder = parent / "tiny"
+    folder.mkdir()
+    for weights in (TINY_MODELS / "llama").glob("*.safetensors*"):
+        shutil.copy(weights, folder)
+    config = json.loads((TINY_MODELS / "llama" / "config.json").read_text())
+    config |= {"eos_token_id": None, **config_changes}
+    (folder / "config.json").write_text(json.dumps(config))
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<s>"])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", len(alphabet))]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"bos_token": "<s>", "chat_template": CHAT_TEMPLATE}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def endless_model(parent: Path) -> tuple[object, ...]:
+    """A model and its flags, whose answers run until something stops them."""
+    folder = tiny_text_model(parent, max_position_embeddings=1_000_000)
+    return (folder, "--threads", 1, "--kv-cache-tokens", 1_000_000)
+
+
+def default_model() -> Path:
+    """The default model's folder. Skips the test if it cannot be had."""
+    try:
+        return Path(snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors"]))
+    except OSError as error:
+        pytest.skip(f"{DEFAULT_MODEL} cannot be had: {error}")
