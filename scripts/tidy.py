@@ -21,13 +21,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES_PER_UNIT = 32
 
-# What formatted code declares at the left margin: a type, a macro, or a function or variable.
+# What formatted code declares at the left margin: a type (but not a specialization), a macro,
+# a function or a variable.
 DECLARED_NAME = re.compile(
-    r"^(?:(?:class|struct|enum(?: class)?|#define) (\w+)"
+    r"^(?:(?:class|struct|enum(?: class)?|#define) (\w+)\b(?!<)"
     r"|(?!namespace|using)[\w\[][^=(\n]*[ *&](\w+)(?:\(|\{|\[| =|;))",
     re.MULTILINE,
 )
 ALIAS = re.compile(r"^using (\w+) =\s*(.*)", re.MULTILINE)
+# A registration declares a variable that is named after the line where it ends.
+REGISTRATION = re.compile(r"^LOCKSTEP_\w+\([^;]*\);", re.MULTILINE)
 FINDING = re.compile(r"^(/[^:\n]+)(:\d+:\d+: (?:fatal )?error: .*)$", re.MULTILINE)
 
 
@@ -52,6 +55,8 @@ class Source:
         text = path.read_text("utf-8")
         names = {a or b: str(path) for a, b in DECLARED_NAME.findall(text)}
         names.update(ALIAS.findall(text))
+        for registration in REGISTRATION.finditer(text):
+            names[str(text.count("\n", 0, registration.end()))] = str(path)
         # Highway compiles a file once for each instruction set, by including it again.
         return cls(path, preprocessor_flags(command), names, solitary="HWY_TARGET_INCLUDE" in text)
 

@@ -63,7 +63,7 @@ Value DivisibleBy(const Call& call) {
 Value SameAs(const Call& call) {
   const Value other = call.OnlyArgument("other");
   if (!other.Is<None>() && !other.Is<bool>()) {
-    Fail("'sameas' is supported only with none, true and false");
+    Fail("'sameas' is not supported beyond none, true and false");
   }
   return call.self.index() == other.index() &&
          Equals(call.context, call.self, other);
