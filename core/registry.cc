@@ -8,8 +8,8 @@
 namespace lockstep {
 
 BackendRegistry& BackendRegistry::Global() {
-  static auto* const registry = new BackendRegistry();
-  return *registry;
+  static auto* const kRegistry = new BackendRegistry();
+  return *kRegistry;
 }
 
 void BackendRegistry::Register(std::shared_ptr<const Backend> backend) {

@@ -21,7 +21,7 @@ std::atomic<bool> interrupted = false;
 // POSIX semaphore, and may touch no C++ one.
 sem_t& Wakeup() {
   static sem_t semaphore;
-  [[maybe_unused]] static const int result = sem_init(&semaphore, 0, 0);
+  [[maybe_unused]] static const int kInitialized = sem_init(&semaphore, 0, 0);
   return semaphore;
 }
 
@@ -32,8 +32,8 @@ void OnInterrupt(int /*signal*/) {
 
 absl::Status Print(std::string text) {
   // A model's output must not drive the terminal.
-  static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
-  if (is_terminal) {
+  static const bool kIsTerminal = isatty(STDOUT_FILENO) != 0;
+  if (kIsTerminal) {
     std::erase_if(text, [](char c) {
       return absl::ascii_iscntrl(c) && c != '\n' && c != '\t';
     });

@@ -18,10 +18,9 @@ absl::StatusOr<std::shared_ptr<TextModel>> ServedModels::Find(
         "the model is still loading; try again shortly");
   }
   if (!name.empty() && name != model_->Info().name) {
-    return Error(
-        absl::StatusCode::kNotFound,
-        "model \"%.200s\" is not served here; name \"%s\", or no model", name,
-        model_->Info().name);
+    return Error(absl::StatusCode::kNotFound,
+                 R"(model "%.200s" is not served here; name "%s", or none)",
+                 name, model_->Info().name);
   }
   return model_;
 }

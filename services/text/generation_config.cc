@@ -16,9 +16,9 @@ using Json = nlohmann::json;
 
 // Null if the key is absent, which is how transformers saves an unset value.
 const Json& Field(const Json& object, const char* key) {
-  static const auto* const null = new Json();
+  static const auto* const kNull = new Json();
   const auto found = object.find(key);
-  return found == object.end() ? *null : *found;
+  return found == object.end() ? *kNull : *found;
 }
 
 std::optional<int32_t> AsInt32(const Json& value) {
