@@ -23,8 +23,8 @@ using CurlLong = long;  // NOLINT(google-runtime-int): libcurl's own type.
 constexpr std::chrono::seconds kConnectTimeout(10);
 
 CURL* NewHandle() {
-  static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
-  CURL* curl = initialized == CURLE_OK ? curl_easy_init() : nullptr;
+  static const CURLcode kInitialized = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* curl = kInitialized == CURLE_OK ? curl_easy_init() : nullptr;
   CHECK(curl != nullptr);
   return curl;
 }

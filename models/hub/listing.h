@@ -30,10 +30,10 @@ struct RemoteFile {
 using Listing = std::map<std::string, RemoteFile, std::less<>>;
 
 // Reads the hub's answer about a revision.
-absl::StatusOr<std::string> ParseCommit(std::string_view json);
+absl::StatusOr<std::string> ParseCommit(std::string_view text);
 
 // Adds the files on one page of the hub's answer about a tree.
-absl::Status ParseTreePage(std::string_view json, Listing& listing);
+absl::Status ParseTreePage(std::string_view text, Listing& listing);
 
 // The form in which huggingface_hub keeps a listing in the cache.
 std::string FormatCachedListing(const Listing& listing);

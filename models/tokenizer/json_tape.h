@@ -35,7 +35,7 @@ class JsonTape {
   JsonTape& operator=(const JsonTape&) = delete;
 
   // Accepts what ParseJson() does, and fails as it does. Call it once.
-  absl::Status Parse(std::string_view json);
+  absl::Status Parse(std::string_view text);
 
   const JsonNode& root() const { return nodes_.front(); }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -16,8 +17,8 @@ namespace {
 
 using CodePoints = std::vector<utf8proc_int32_t>;
 
-bool InRange(char32_t code, char32_t first, char32_t last) {
-  return code >= first && code <= last;
+bool InRange(char32_t code, char32_t low, char32_t high) {
+  return code >= low && code <= high;
 }
 
 bool InCategories(char32_t code, utf8proc_category_t first,
@@ -61,8 +62,13 @@ void OrderMarks(CodePoints& codes) {
     const auto end = std::find_if(run, codes.end(), [](utf8proc_int32_t code) {
       return CombiningClass(code) == 0;
     });
-    if (end - run > 1) std::ranges::stable_sort(run, end, {}, CombiningClass);
-    run = end == run ? end + 1 : end;
+    // Marks of one class keep their order.
+    std::multimap<int, utf8proc_int32_t> by_class;
+    for (auto mark = run; mark != end; ++mark) {
+      by_class.emplace(CombiningClass(*mark), *mark);
+    }
+    for (const auto& [combining_class, mark] : by_class) *run++ = mark;
+    if (run != codes.end()) ++run;
   }
 }
 
@@ -91,19 +97,19 @@ Utf8Prefix ScanUtf8(std::string_view bytes) {
   if (!InRange(lead, 0xC2, 0xF4)) return {Utf8Prefix::kInvalid, 1};
   size_t size = 2;
   if (lead >= 0xE0) size = lead >= 0xF0 ? 4 : 3;
-  uint8_t least = 0x80;
-  uint8_t most = 0xBF;
-  if (lead == 0xE0) least = 0xA0;
-  if (lead == 0xED) most = 0x9F;
-  if (lead == 0xF0) least = 0x90;
-  if (lead == 0xF4) most = 0x8F;
+  uint8_t low = 0x80;
+  uint8_t high = 0xBF;
+  if (lead == 0xE0) low = 0xA0;
+  if (lead == 0xED) high = 0x9F;
+  if (lead == 0xF0) low = 0x90;
+  if (lead == 0xF4) high = 0x8F;
   for (size_t i = 1; i < size; ++i) {
     if (i == bytes.size()) return {Utf8Prefix::kUnfinished, i};
-    if (!InRange(static_cast<uint8_t>(bytes[i]), least, most)) {
+    if (!InRange(static_cast<uint8_t>(bytes[i]), low, high)) {
       return {Utf8Prefix::kInvalid, i};
     }
-    least = 0x80;
-    most = 0xBF;
+    low = 0x80;
+    high = 0xBF;
   }
   return {Utf8Prefix::kCharacter, size};
 }
