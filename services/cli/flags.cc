@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/flags/flag.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "core/status_macros.h"
 #include "models/hub/hub.h"
@@ -54,6 +55,7 @@ ABSL_FLAG(int, max_waiting, lockstep::EngineOptions().max_waiting,
 namespace lockstep {
 namespace {
 
+constexpr int kMaxPort = 65535;
 constexpr int kMaxRanks = 256;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxBatch = 1 << 16;
@@ -105,6 +107,21 @@ absl::Status CheckRange(std::string_view flag, int value, int least, int most) {
   }
   if (value > most) {
     return Invalid("--%s is %d; it must be at most %d", flag, value, most);
+  }
+  return absl::OkStatus();
+}
+
+// gRPC would take a missing port as 443, and wait for a peer there.
+absl::Status CheckPeerAddress(std::string_view flag, std::string_view address) {
+  if (address.starts_with("unix:") || address.starts_with("unix-abstract:")) {
+    return absl::OkStatus();
+  }
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  if (colon == 0 || colon == std::string_view::npos ||
+      !absl::SimpleAtoi(std::string(address.substr(colon + 1)), &port) ||
+      port < 1 || port > kMaxPort) {
+    return Invalid("--%s holds \"%s\", which is not HOST:PORT", flag, address);
   }
   return absl::OkStatus();
 }

@@ -50,6 +50,9 @@ absl::StatusOr<LogLevel> LogLevelFromFlags();
 // An error that names `flag` unless `value` is from `least` to `most`.
 absl::Status CheckRange(std::string_view flag, int value, int least, int most);
 
+// An error that names `flag` unless `address` has a port or is a Unix socket.
+absl::Status CheckPeerAddress(std::string_view flag, std::string_view address);
+
 }  // namespace lockstep
 
 #endif  // LOCKSTEP_SERVICES_CLI_FLAGS_H_

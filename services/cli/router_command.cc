@@ -28,10 +28,7 @@ absl::StatusOr<std::vector<std::string>> WorkersFromFlags() {
   std::vector<std::string> workers;
   for (const absl::string_view entry : absl::StrSplit(list, ',')) {
     const std::string address(absl::StripAsciiWhitespace(entry));
-    // gRPC would take a missing port as 443.
-    if (address.find(':') == std::string::npos) {
-      return Invalid("--workers holds \"%s\", which is not HOST:PORT", address);
-    }
+    RETURN_IF_ERROR(CheckPeerAddress("workers", address));
     if (std::ranges::count(workers, address) > 0) {
       return Invalid("--workers holds %s twice", address);
     }

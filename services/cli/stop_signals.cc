@@ -25,8 +25,8 @@ struct Registry {
 
 // Never destroyed: a signal may come while the process exits.
 Registry& GetRegistry() {
-  static auto* const registry = new Registry;
-  return *registry;
+  static auto* const kRegistry = new Registry;
+  return *kRegistry;
 }
 
 bool IsIgnored(int signal) {

@@ -23,8 +23,7 @@
 #include "worker/rpc/rank_group.h"
 #include "worker/shard.h"
 
-ABSL_FLAG(int, rank, 0,
-          "This process's rank, from 0, the default, to --tp - 1");
+ABSL_FLAG(int, rank, 0, "This process's rank, below --tp (default: 0)");
 ABSL_FLAG(std::string, listen, "",
           "For rank 0: the address that routers and the other ranks call; port "
           "0 picks a free one");
@@ -68,7 +67,8 @@ absl::Status CheckRole(int rank, int size) {
     return Invalid("rank %d needs --leader HOST:PORT, and takes no --listen",
                    rank);
   }
-  return absl::OkStatus();
+  return follows ? CheckPeerAddress("leader", absl::GetFlag(FLAGS_leader))
+                 : absl::OkStatus();
 }
 
 absl::Status Lead(Leader& leader, EngineOptions options) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import shlex
 import shutil
 import signal
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 import grpc
@@ -18,7 +20,7 @@ import pytest
 from tests.support import cluster
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
 from tests.support.paths import LOCKSTEP, TINY_MODELS
-from tests.support.protos import text_model_pb2
+from tests.support.protos import text_model_pb2, worker_pb2
 
 TINY = TINY_MODELS / "llama"
 RANDOM = ("--random-weights", "--threads", 1)
@@ -167,6 +169,8 @@ def test_version():
         ("worker --model m", 1, "rank 0 needs --listen"),
         ("worker --model m --tp 2 --rank 1", 1, "rank 1 needs --leader"),
         ("worker --model m --tp 2 --rank 2", 1, "from 0 to 1"),
+        ("worker --model m --tp 2 --rank 1 --leader localhost", 1, "not HOST:PORT"),
+        ("router --workers 127.0.0.1:70000", 1, "not HOST:PORT"),
         ("router --workers 127.0.0.1:1,", 1, "not HOST:PORT"),
         ("router --workers 127.0.0.1:1,127.0.0.1:1", 1, "twice"),
     ],
@@ -272,6 +276,21 @@ def test_serve_leaves_nothing_behind(stage, ending, endless, slow_to_load, tmp_p
         wait_until(lambda: socket_name not in Path("/proc/net/unix").read_text(), "it has closed")
     assert set(os.listdir("/dev/shm")) <= shared_memory
     assert os.listdir(tmp_path) == []
+
+
+def test_serve_stops_while_it_waits_for_the_hub(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mute_hub:
+        mute_hub.settimeout(HANG_GUARD)
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{mute_hub.getsockname()[1]}",
+            "HF_HOME": str(tmp_path),
+        }
+        with (
+            Process("serve", "--model", "some/model", "--grpc", ANY_PORT, env=env) as process,
+            mute_hub.accept()[0],
+        ):
+            process.popen.send_signal(signal.SIGINT)
+            assert_quiet_exit(process)
 
 
 def test_serve_restarts_on_the_same_port_after_sigkill():
@@ -435,6 +454,26 @@ def test_an_idle_group_exits_when_a_rank_is_lost(victim, blow, flags):
         group.ranks[victim].popen.send_signal(blow)
         for survivor in group.ranks[:victim] + group.ranks[victim + 1 :]:
             assert f"rank {victim}" in failure(survivor).partition("] ")[2]
+
+
+def test_a_session_tags_each_output_and_refuses_an_attempt_that_is_open(endless):
+    def submit(attempt, **fields):
+        return {"request": 9, "attempt": attempt, "submit": {"prompt": PROMPT, **fields}}
+
+    requests = queue.SimpleQueue()
+    with cluster.worker_group(endless, 1, *RANDOM) as group:
+        stream = group.stub.Session(iter(requests.get, None), timeout=HANG_GUARD)
+        assert next(stream).info.model_name == endless.name.encode()
+        requests.put(worker_pb2.SessionRequest(commands=[submit(0), submit(1, max_tokens=2)]))
+        outputs = (output for message in stream for output in message.outputs)
+        second_attempt = (output for output in outputs if output.attempt == 1)
+        assert [(o.request, o.position, o.finish_reason) for o in islice(second_attempt, 2)] == [
+            (9, len(PROMPT), worker_pb2.FINISH_REASON_UNSPECIFIED),
+            (9, len(PROMPT) + 1, worker_pb2.FINISH_REASON_LENGTH),
+        ]
+        requests.put(worker_pb2.SessionRequest(commands=[submit(0)]))
+        assert error_code(stream) == grpc.StatusCode.INVALID_ARGUMENT
+        requests.put(None)
 
 
 def test_logits_for_a_reader_that_falls_behind_are_the_same(tmp_path):
