@@ -44,6 +44,19 @@ TokenStream FailedStream(absl::Status error) {
   return TokenStream(channel);
 }
 
+// Why a call ended before its last message.
+absl::Status ExplainEarlyEnd(const grpc::Status& call_status) {
+  const absl::Status status = rpc::FromGrpcStatus(call_status);
+  if (status.ok()) {
+    return absl::InternalError(
+        "the server ended the stream without a finish reason");
+  }
+  // gRPC's own words, such as "Socket closed", do not say what was lost.
+  return absl::IsUnavailable(status)
+             ? WithContext(status, "the server is unavailable")
+             : status;
+}
+
 // The open calls of one model, by their channels. gRPC cannot be torn down from
 // one of its own callbacks, so destruction ends the calls and waits for them.
 class OpenCalls {
@@ -116,10 +129,7 @@ class RemoteCall final : public grpc::ClientReadReactor<Response> {
 
   void OnDone(const grpc::Status& status) override {
     // The channel drops this if it has had its outcome.
-    channel_->Fail(status.ok() ? absl::InternalError(
-                                     "the server ended the stream without a "
-                                     "finish reason")
-                               : rpc::FromGrpcStatus(status));
+    channel_->Fail(ExplainEarlyEnd(status));
     OpenCalls& open_calls = open_calls_;
     const std::shared_ptr<TokenChannel> channel = channel_;
     self_.reset();
