@@ -1,7 +1,9 @@
 #include "core/json.h"
 
+#include <algorithm>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "core/file.h"
 #include "core/status_macros.h"
 #include "nlohmann/json.hpp"
@@ -40,7 +42,11 @@ absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
   } catch (const nlohmann::json::exception& error) {
     // what() reads "[json.exception.parse_error.101] parse error at ...".
     const std::string_view what = error.what();
-    return Invalid("not valid JSON: %s", what.substr(what.find("] ") + 2, 200));
+    // It quotes the input, which need not be UTF-8.
+    std::string reason(what.substr(what.find("] ") + 2, 200));
+    std::ranges::replace_if(
+        reason, [](char c) { return !absl::ascii_isprint(c); }, '?');
+    return Invalid("not valid JSON: %s", reason);
   }
 }
 

@@ -21,6 +21,13 @@ std::string Sha256(std::string_view data) {
   return digest;
 }
 
+// Hashing each part by itself keeps their boundaries apart.
+std::string Digests(std::initializer_list<std::string_view> parts) {
+  std::string digests;
+  for (const std::string_view part : parts) digests += Sha256(part);
+  return digests;
+}
+
 // The program's ELF notes, which hold the linker's hash of its code.
 std::string BuildNotes() {
   std::string notes;
@@ -49,15 +56,12 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
   constexpr size_t kBytes = 8;
   ASSIGN_OR_RETURN(const std::string weights, model.weights->Identity());
   const TextAssets& text = model.text_assets;
-  std::string digests;
-  for (const std::string_view part : std::initializer_list<std::string_view>{
-           BuildNotes(), device.kind(), model.canonical_config, weights,
-           text.tokenizer_json, text.tokenizer_config_json,
-           text.special_tokens_map_json, text.chat_template_jinja,
-           text.generation_config_json, Name(cache_dtype),
-           std::to_string(context_length)}) {
-    digests += Sha256(part);
-  }
+  const std::string digests =
+      Digests({BuildNotes(), device.kind(), model.canonical_config, weights,
+               text.tokenizer_json, text.tokenizer_config_json,
+               text.special_tokens_map_json, text.chat_template_jinja,
+               text.generation_config_json, Name(cache_dtype),
+               std::to_string(context_length)});
   return absl::BytesToHexString(Sha256(digests).substr(0, kBytes));
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -117,6 +118,16 @@ def randomize(model: Any) -> None:
                 parameter.normal_(0 if name.endswith("bias") else 1, 0.2)
 
 
+def reference_logits(folder: Path, tokens: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
+    """The logits at POSITIONS, computed in f32."""
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
+    with torch.no_grad():
+        logits = model(torch.from_numpy(tokens).long()[None]).logits
+    return np.asarray(logits[0, POSITIONS], dtype=np.float32)
+
+
 def write_model(folder: Path) -> None:
     model_type, dtype, shard_size, fields = MODELS[folder.name]
     torch.manual_seed(0)
@@ -129,17 +140,12 @@ def write_model(folder: Path) -> None:
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     (folder / "generation_config.json").unlink(missing_ok=True)
 
-    reference = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
-    )
-    tokens = torch.randint(VOCABULARY, (TOKENS,))
-    with torch.no_grad():
-        logits = reference(tokens[None]).logits[0]
+    tokens = torch.randint(VOCABULARY, (TOKENS,)).numpy().astype(np.int32)
     np.savez(
         folder / "expected.npz",
-        tokens=tokens.numpy().astype(np.int32),
+        tokens=tokens,
         positions=np.array(POSITIONS, dtype=np.int32),
-        logits=logits[POSITIONS].numpy(),
+        logits=reference_logits(folder, tokens),
     )
 
 

@@ -1,0 +1,1 @@
+lockstep_test(core LIBRARIES lockstep_core)

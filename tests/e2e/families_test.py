@@ -1,0 +1,118 @@
+"""Each family against transformers, and the many ways to spell one checkpoint."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.checkpoints import (
+    TINY_MODEL_NAMES,
+    RawTensor,
+    copy_tiny_model,
+    read_tensors,
+    write_tensors,
+)
+from tests.support.cluster import collect_logits, worker_group
+from tests.support.paths import TINY_MODELS
+from tests.support.protos import worker_pb2
+
+# The largest difference in a logit. The logits' own deviation is about 1.3.
+TOLERANCE = {"f32": 1e-4, "f16": 2e-2}
+PROMPT = list(range(100, 170))
+
+
+@pytest.mark.parametrize("kv_dtype", TOLERANCE)
+@pytest.mark.parametrize("name", TINY_MODEL_NAMES)
+def test_logits_match_transformers(name, kv_dtype):
+    expected = np.load(TINY_MODELS / name / "expected.npz")
+    with worker_group(TINY_MODELS / name, 1, "--kv-cache-dtype", kv_dtype) as group:
+        # With the prefix cache, the prompts that end just past a page are decode steps.
+        actual = [
+            collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
+            for position in expected["positions"]
+        ]
+    np.testing.assert_allclose(actual, expected["logits"], rtol=0, atol=TOLERANCE[kv_dtype])
+
+
+def logits_of(folder, *flags, tp=1):
+    with worker_group(folder, tp, *flags) as group:
+        return collect_logits(group.stub, PROMPT, max_tokens=2).logits
+
+
+def assert_same_model(folder):
+    np.testing.assert_array_equal(logits_of(folder), logits_of(TINY_MODELS / folder.name))
+
+
+YARN = {"factor": 4, "original_max_position_embeddings": 128}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("qwen2", {"rope_parameters": ..., "rope_theta": 1e6, "rope_scaling": None}),
+        ("qwen2", {"head_dim": None, "dtype": ..., "torch_dtype": "float32", "layer_types": ...}),
+        ("qwen2", {"hidden_size": 42.0, "dtype": ..., "tie_word_embeddings": ...}),
+        (
+            "qwen3",
+            {"rope_parameters": ..., "rope_theta": 1000, "rope_scaling": {"type": "yarn", **YARN}},
+        ),
+        (
+            "qwen3",
+            {"rope_parameters": {"rope_theta": 1000}, "rope_scaling": {"type": "yarn", **YARN}},
+        ),
+        (
+            "llama",
+            {"hidden_size": 7, "head_dim": ..., "text_config": {"hidden_size": 42, "head_dim": 10}},
+        ),
+        ("llama_biased", {"num_key_value_heads": ...}),
+    ],
+)
+def test_another_spelling_of_the_config_gives_the_same_bits(tmp_path, name, changes):
+    assert_same_model(copy_tiny_model(name, tmp_path, **changes))
+
+
+def test_a_checkpoint_without_the_base_models_prefix_loads(tmp_path):
+    folder = copy_tiny_model("gpt2", tmp_path)
+    tensors = read_tensors(folder / "model.safetensors")
+    tensors = {name.removeprefix("transformer."): tensor for name, tensor in tensors.items()}
+    tensors["h.0.attn.bias"] = RawTensor("BOOL", [2], b"\1\0")  # Old files keep the causal mask.
+    write_tensors(folder / "model.safetensors", tensors)
+    assert_same_model(folder)
+
+
+def test_tensors_of_mixed_types_load(tmp_path):
+    folder = copy_tiny_model("qwen2", tmp_path)
+    tensors = read_tensors(folder / "model.safetensors")
+    for name, tensor in tensors.items():
+        if "k_proj" in name or "norm" in name:
+            wide = np.frombuffer(tensor.data, "<f2").astype("<f4")
+            tensors[name] = RawTensor("F32", tensor.shape, wide.tobytes())
+    write_tensors(folder / "model.safetensors", tensors)
+    assert_same_model(folder)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "gpt2"])
+def test_random_weights_need_only_a_config_and_ignore_the_sharding(tmp_path, name):
+    (tmp_path / "config.json").write_bytes((TINY_MODELS / name / "config.json").read_bytes())
+    logits = logits_of(tmp_path, "--random-weights")
+    assert 0.1 < logits.std() < 10
+    np.testing.assert_array_equal(logits_of(tmp_path, "--random-weights", tp=3), logits)
+
+
+def test_the_fingerprint_follows_what_changes_the_bits(tmp_path):
+    def fingerprint(folder, *flags, tp=1):
+        with worker_group(folder, tp, *flags) as group:
+            return group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint
+
+    original = fingerprint(TINY_MODELS / "llama")
+    folder = copy_tiny_model("llama", tmp_path)
+    assert fingerprint(folder, "--threads", 1, "--max-batch-tokens", 9, tp=2) == original
+
+    others = {fingerprint(folder, "--kv-cache-dtype", "f32"), fingerprint(folder, "--context", 99)}
+    (folder / "generation_config.json").write_text(json.dumps({"temperature": 0.5}))
+    others.add(fingerprint(folder))
+    tensors = read_tensors(folder / "model.safetensors")
+    tensors["lm_head.weight"].data = tensors["model.embed_tokens.weight"].data
+    write_tensors(folder / "model.safetensors", tensors)
+    others.add(fingerprint(folder))
+    assert len(others - {original}) == 4

@@ -1,0 +1,111 @@
+"""A sequence's logits depend on its tokens alone. Every rank here is a real process."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.cluster import Logits, finish_logits, start_logits, worker_group
+from tests.support.paths import TINY_MODELS
+from tests.support.protos import worker_pb2
+from tests.support.text_models import default_model
+
+# Past the sizes at which the kernels block and use threads, with 28 heads over 4 KV heads.
+WIDE_CONFIG = {
+    "model_type": "qwen2",
+    "vocab_size": 1003,
+    "hidden_size": 224,
+    "intermediate_size": 1100,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "max_position_embeddings": 512,
+}
+
+
+@dataclass
+class Case:
+    """A model, some prompts, and what each gives alone on one rank with one thread."""
+
+    folder: Path
+    flags: list[str]
+    prompts: list[list[int]]
+    max_tokens: int
+    solo: list[Logits]
+
+    def group(self, *flags, tp=1):
+        return worker_group(self.folder, tp, *self.flags, *flags)
+
+    def start(self, group, index, **fields):
+        sampling = worker_pb2.Sampling(temperature=0.9, top_k=50, top_p=0.95, seed=index)
+        return start_logits(
+            group.stub, self.prompts[index], sampling=sampling, max_tokens=self.max_tokens, **fields
+        )
+
+    def check_together(self, group, **fields):
+        calls = [self.start(group, index, **fields) for index in range(len(self.prompts))]
+        results = [finish_logits(call) for call in calls]
+        for result, solo in zip(results, self.solo, strict=True):
+            assert_same_bits(result.logits, solo.logits)
+            assert result.tokens == solo.tokens
+        return results
+
+
+def assert_same_bits(actual, expected):
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(actual.view(np.uint32), expected.view(np.uint32))
+
+
+@pytest.fixture(scope="module", params=["llama", "qwen2", "qwen3", "gpt2", "wide", "real"])
+def case(request, tmp_path_factory):
+    lengths, max_tokens, flags = [1, 20, 31, 33, 64, 100, 150, 280], 70, []
+    if request.param == "wide":
+        folder, flags = tmp_path_factory.mktemp("wide"), ["--random-weights"]
+        (folder / "config.json").write_text(json.dumps(WIDE_CONFIG))
+    elif request.param == "real":
+        folder = default_model()
+        lengths, max_tokens = [28, 30, 126], 8
+    else:
+        folder = TINY_MODELS / request.param
+    random = np.random.default_rng(0)
+    prompts = [random.integers(331, size=length).tolist() for length in lengths]
+    case = Case(folder, flags, prompts, max_tokens, solo=[])
+    with case.group("--threads", 1, "--max-batch-tokens", 512) as group:
+        for index in range(len(prompts)):
+            case.solo.append(finish_logits(case.start(group, index, skip_prefix_cache=True)))
+    return case
+
+
+def test_in_a_batch_on_two_threads_and_then_from_the_prefix_cache(case):
+    with case.group("--threads", 2) as group:
+        assert case.check_together(group)[-1].cached_tokens == 0
+        assert case.check_together(group)[-1].cached_tokens == len(case.prompts[-1]) // 32 * 32
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 45])
+def test_at_any_chunk_size(case, chunk):
+    with case.group("--max-batch-tokens", chunk) as group:
+        case.check_together(group)
+
+
+@pytest.mark.parametrize("tp", [2, 3, 5])
+def test_at_any_tensor_parallel_size(case, tp):
+    with case.group("--threads", 1, tp=tp) as group:
+        case.check_together(group)
+
+
+def test_by_prefill_as_by_decode(case):
+    solo = case.solo[-1]
+    with case.group(tp=4) as group:
+        replay = finish_logits(case.start(group, len(case.solo) - 1, generated=solo.tokens[:-1]))
+    assert_same_bits(replay.logits, solo.logits[-1:])
+
+
+@pytest.mark.parametrize("skip_prefix_cache", [False, True])
+def test_after_preemption(case, skip_prefix_cache):
+    pool = len(case.prompts[-1]) + case.max_tokens + 32
+    with case.group("--kv-cache-tokens", pool, "--log-level", "debug", tp=2) as group:
+        case.check_together(group, skip_prefix_cache=skip_prefix_cache)
+        group.ranks[0].wait_for("preempted")
