@@ -12,7 +12,7 @@ namespace {
 
 // A block of activations, kBlockRows by kBlockDepth, stays in the L2 cache
 // while the weights stream past it.
-constexpr int64_t kBlockRows = 144;
+constexpr int64_t kBlockRows = 96;
 constexpr int64_t kBlockDepth = 1024;
 // How far ahead a kernel that streams its weights once prefetches them.
 constexpr int64_t kPrefetchBytes = 1024;

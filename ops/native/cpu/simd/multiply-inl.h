@@ -23,7 +23,7 @@ inline constexpr int kStripsPerLine = kHalfPanel / kLanes;
 // How many strips of sums stay in registers: 24 of 32, or 12 of 16.
 inline constexpr int kSumStrips = kIsa == "avx512" || kIsa == "neon" ? 12 : 6;
 inline constexpr int kTileRows = kIsa == "avx512" ? 12 : 6;
-inline constexpr int kMaxPanels = 4;
+inline constexpr int kMaxPanels = 8;
 
 // Few rows leave registers free for several panels. That hides the latency of
 // the multiply-adds, and memory is faster in several streams than in one.
@@ -31,11 +31,28 @@ constexpr int PanelsAtOnce(int rows) {
   return std::clamp(kSumStrips / (rows * kStripsPerLine), 1, kMaxPanels);
 }
 
-template <typename T>
-HWY_INLINE void PrefetchLine(const char* address, int64_t step) {
-  __builtin_prefetch(address, /*rw=*/0, /*locality=*/2);
+// The values of __builtin_prefetch's locality.
+inline constexpr int kIntoL1 = 3;
+inline constexpr int kIntoL2 = 2;
+
+template <typename T, int kLevel>
+HWY_INLINE void PrefetchLine(const void* line, int64_t bytes) {
+  __builtin_prefetch(line, /*rw=*/0, kLevel);
   // An f32 line is two cache lines.
-  if constexpr (sizeof(T) == 4) __builtin_prefetch(address + step / 2, 0, 2);
+  if constexpr (sizeof(T) == 4) {
+    __builtin_prefetch(static_cast<const char*>(line) + bytes / 2, 0, kLevel);
+  }
+}
+
+// A short tile waits for memory, and fetches straight into L1. A tall one reads
+// both its operands from L2, and fetches from memory only into L2.
+template <typename T, bool kTall>
+HWY_INLINE void PrefetchWeights(const T* line, const char* ahead,
+                                int64_t step) {
+  PrefetchLine<T, kTall ? kIntoL2 : kIntoL1>(ahead, step);
+  if constexpr (kTall) {
+    PrefetchLine<T, kIntoL1>(line + 8 * kPanelWidth, kPanelWidth * sizeof(T));
+  }
 }
 
 // Computes kStrips strips of each of kPanels panels, from output `first` on.
@@ -44,6 +61,7 @@ HWY_INLINE void PrefetchLine(const char* address, int64_t step) {
 template <typename T, int kRows, int kPanels, int kStrips>
 HWY_INLINE void MultiplyStrips(const TileProduct& product, int64_t first) {
   constexpr int kColumns = kPanels * kStrips;
+  constexpr bool kTall = kRows > kTileRows / 2;
   Strip sums[kRows * kColumns];  // NOLINT(*-avoid-c-arrays)
   const auto c_line = [&product](int i) {
     return product.c + i / kColumns * product.c_row_stride +
@@ -54,6 +72,10 @@ HWY_INLINE void MultiplyStrips(const TileProduct& product, int64_t first) {
     sums[i] = product.accumulate
                   ? LoadStrip(c_line(i), first + i % kStrips * kLanes)
                   : Strip{hn::Zero(kFloats), hn::Zero(kFloats)};
+    // Otherwise the stores at the end would all miss at once.
+    if (kTall && !product.accumulate) {
+      PrefetchLine<float, kIntoL2>(c_line(i), kPanelWidth * sizeof(float));
+    }
   }
 
   const int64_t panel_stride = product.b_panel_stride;
@@ -67,11 +89,17 @@ HWY_INLINE void MultiplyStrips(const TileProduct& product, int64_t first) {
     const float* const end = block + std::min(left, kPanelWidth);
     for (const float* a = block; a != end;
          ++a, line += kPanelWidth, ahead += step) {
+      if constexpr (kTall) {
+        // Over a block's 32 steps, this covers the next block.
+        __builtin_prefetch(block + product.a_block_stride +
+                           (a - block) * kRows);
+      }
 #pragma GCC unroll 16
       for (int column = 0; column < kColumns; ++column) {
         const int64_t panel = column / kStrips * panel_stride;
         if (column % kStrips == 0) {
-          PrefetchLine<T>(ahead + panel * sizeof(T), step);
+          PrefetchWeights<T, kTall>(line + panel, ahead + panel * sizeof(T),
+                                    step);
         }
         const Strip weights =
             LoadStrip(line + panel, first + column % kStrips * kLanes);
