@@ -21,7 +21,9 @@ struct EngineOptions {
   // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.
   std::string kv_cache_dtype = "auto";
 
-  int max_batch_tokens = 256;  // The most tokens in one step.
+  // The most tokens in one step. A CPU is fastest while a step's activations
+  // stay in its L2 caches.
+  int max_batch_tokens = 96;
   // The most prompt tokens in a step that also decodes, which bounds how long
   // a new prompt stalls the running streams.
   int max_interleaved_tokens = 64;

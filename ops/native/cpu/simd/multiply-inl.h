@@ -137,19 +137,24 @@ constexpr auto PanelKernels(std::integer_sequence<int, kIndex...> /*unused*/) {
 }
 
 template <typename T>
-void Multiply(TileProduct product) {
+HWY_INLINE void Multiply(const TileProduct& product) {
   static constexpr auto kKernels = PanelKernels<T>(
       std::make_integer_sequence<int, kTileRows * kMaxPanels>());
-  int64_t left = product.panels;
+  const auto* const kernels = &kKernels[(product.rows - 1) * kMaxPanels];
+  if (product.panels == 1) {
+    kernels[0](product);
+    return;
+  }
   // Even groups, so that none is left with too few streams.
-  for (int64_t groups = DivideRoundingUp(left, PanelsAtOnce(product.rows));
-       groups > 0; --groups) {
-    const int64_t panels = DivideRoundingUp(left, groups);
-    kKernels[(product.rows - 1) * kMaxPanels + panels - 1](product);
-    product.b =
-        static_cast<const T*>(product.b) + panels * product.b_panel_stride;
-    product.c += panels * product.c_panel_stride;
-    left -= panels;
+  const int64_t groups =
+      DivideRoundingUp(product.panels, PanelsAtOnce(product.rows));
+  TileProduct part = product;
+  for (int64_t group = 0; group < groups; ++group) {
+    const Range panels = EvenPart(product.panels, groups, group);
+    part.b = static_cast<const T*>(product.b) +
+             panels.begin * product.b_panel_stride;
+    part.c = product.c + panels.begin * product.c_panel_stride;
+    kernels[panels.size() - 1](part);
   }
 }
 

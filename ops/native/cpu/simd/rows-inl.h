@@ -63,9 +63,8 @@ inline void Normalize(const float* x, const NormParams& params, int64_t n,
 
 // x * sigmoid(z)
 HWY_INLINE Vec TimesSigmoid(Vec x, Vec z) {
-  // Exp() is wrong above its range, and slow where it gives subnormals.
   const Vec exponent = hn::Max(hn::Min(hn::Neg(z), Splat(80)), Splat(-80));
-  return hn::Div(x, hn::Add(Splat(1), hn::Exp(kFloats, exponent)));
+  return hn::Div(x, hn::Add(Splat(1), BoundedExp(exponent)));
 }
 
 // With erf from Abramowitz and Stegun, 7.1.26, which is within 1.5e-7.
@@ -77,8 +76,8 @@ HWY_INLINE Vec Gelu(Vec x) {
        {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0.0F}) {
     series = hn::MulAdd(series, t, Splat(term));
   }
-  const Vec tail = hn::Mul(hn::Mul(series, Splat(0.5F)),
-                           hn::Exp(kFloats, hn::Neg(hn::Mul(z, z))));
+  const Vec tail =
+      hn::Mul(hn::Mul(series, Splat(0.5F)), SoftmaxExp(hn::Neg(hn::Mul(z, z))));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), tail,
                                    hn::Sub(Splat(1), tail)));
 }

@@ -11,9 +11,9 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <string_view>
 
-#include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 #include "ops/native/cpu/panels.h"
 #include "ops/native/cpu/simd/kernels.h"
@@ -51,12 +51,33 @@ HWY_INLINE float MaxOf(Vec v) {
   return hn::GetLane(hn::MaxOfLanes(kFloats, v));
 }
 
-// exp(x) for x <= 0, and NaN for NaN. Results under 1e-26 become 0: they weigh
-// nothing beside exp(0), and subnormals are very slow on x86.
+// exp(x) for |x| <= 80, within 3e-7 of its value; NaN gives NaN. That range
+// lets it take half the instructions of Highway's.
+HWY_INLINE Vec BoundedExp(Vec x) {
+  // Adding this leaves round(x / ln 2), as an f32's exponent, in the low bits.
+  const Vec rounder = Splat(0x1.8p23F + 127);
+  const Vec rounded =
+      hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
+  const Vec power = hn::Sub(rounded, rounder);
+  // ln 2 in two parts, of which the first multiplies exactly.
+  Vec rest = hn::NegMulAdd(power, Splat(0.693359375F), x);
+  rest = hn::NegMulAdd(power, Splat(-2.12194440e-4F), rest);
+  Vec series = Splat(1.0F / 720);
+#pragma GCC unroll 6
+  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, rest, Splat(term));
+  }
+  const auto two_to_power = hn::ShiftLeft<23>(hn::BitCast(kWords, rounded));
+  return hn::Mul(series, hn::BitCast(kFloats, two_to_power));
+}
+
+// exp(x) for x <= 0. Results under 1e-26 become 0: they weigh nothing beside
+// exp(0), and subnormals are very slow on x86.
 HWY_INLINE Vec SoftmaxExp(Vec x) {
-  const auto negligible = hn::Lt(x, Splat(-60));
-  const Vec y = hn::Exp(kFloats, hn::IfThenZeroElse(negligible, x));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(negligible, y));
+  const Vec least = Splat(-60);
+  const auto negligible = hn::Lt(x, least);
+  return hn::IfThenZeroElse(negligible,
+                            BoundedExp(hn::IfThenElse(negligible, least, x)));
 }
 
 // A row's tail goes through these two, so it runs the same arithmetic as the
