@@ -1,0 +1,35 @@
+"""What the benchmark times, and the helpers that every contender shares."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+PREFILL_TOKENS = 512
+DECODE_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Tokens a second."""
+
+    prefill: float
+    decode: float
+
+
+def say(message: str) -> None:
+    print(f"bench: {message}", file=sys.stderr, flush=True)
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    """Runs a program quietly, and shows its output only if it fails."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode != 0:
+        raise SystemExit(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
+    return result
+
+
+def run_for_json(*command: object) -> Any:
+    return json.loads(run(*command).stdout)

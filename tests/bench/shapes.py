@@ -1,0 +1,110 @@
+"""The model shapes that the benchmark runs, and random checkpoints of them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from tests.support.checkpoints import RawTensor, write_tensors
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A decoder with tied embeddings."""
+
+    name: str
+    model_type: str
+    vocabulary: int
+    hidden: int
+    mlp: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    context: int
+
+    def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """Each tensor's name in transformers, and its shape."""
+        queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
+        layer: dict[str, tuple[int, ...]] = {
+            "input_layernorm": (self.hidden,),
+            "self_attn.q_proj": (queries, self.hidden),
+            "self_attn.k_proj": (keys, self.hidden),
+            "self_attn.v_proj": (keys, self.hidden),
+            "self_attn.o_proj": (self.hidden, queries),
+            "post_attention_layernorm": (self.hidden,),
+            "mlp.gate_proj": (self.mlp, self.hidden),
+            "mlp.up_proj": (self.mlp, self.hidden),
+            "mlp.down_proj": (self.hidden, self.mlp),
+        }
+        if self.model_type == "qwen3":
+            layer |= {"self_attn.q_norm": (self.head_dim,), "self_attn.k_norm": (self.head_dim,)}
+        yield "model.embed_tokens.weight", (self.vocabulary, self.hidden)
+        yield "model.norm.weight", (self.hidden,)
+        for index in range(self.layers):
+            for module, shape in layer.items():
+                yield f"model.layers.{index}.{module}.weight", shape
+
+    @property
+    def weight_bytes(self) -> int:
+        return 2 * sum(int(np.prod(shape)) for _, shape in self.tensors())
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return 2 * 2 * self.layers * self.kv_heads * self.head_dim
+
+    def decode_bytes(self, tokens: int) -> float:
+        """What a step reads, on average, while decoding `tokens` from an empty context."""
+        return self.weight_bytes + self.kv_bytes_per_token * tokens / 2
+
+    def prefill_operations(self, tokens: int) -> float:
+        """For each of `tokens`. The output head runs for only the last, and is left out."""
+        layer_weights = self.weight_bytes / 2 - self.vocabulary * self.hidden
+        return 2 * layer_weights + 4 * self.layers * self.heads * self.head_dim * tokens / 2
+
+    def random_tensors(self) -> Iterator[tuple[str, npt.NDArray[np.float32]]]:
+        """Values that bf16 holds exactly, and that keep activations near 1."""
+        random = np.random.default_rng(0)
+        for name, shape in self.tensors():
+            values = random.standard_normal(shape, dtype=np.float32)
+            values = values / np.float32(shape[-1] ** 0.5) if len(shape) == 2 else 1 + values / 10
+            yield name, (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+    def checkpoint(self, parent: Path) -> Path:
+        """The folder of a bf16 checkpoint, which is written on first use."""
+        folder = parent / self.name
+        if (folder / "config.json").exists():
+            return folder
+        folder.mkdir(parents=True, exist_ok=True)
+        tensors = {
+            name: RawTensor("BF16", list(values.shape), to_bf16(values).tobytes())
+            for name, values in self.random_tensors()
+        }
+        write_tensors(folder / "model.safetensors", tensors)
+        config = {
+            "model_type": self.model_type,
+            "vocab_size": self.vocabulary,
+            "hidden_size": self.hidden,
+            "intermediate_size": self.mlp,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "num_key_value_heads": self.kv_heads,
+            "head_dim": self.head_dim,
+            "max_position_embeddings": self.context,
+            "tie_word_embeddings": True,
+        }
+        (folder / "config.json").write_text(json.dumps(config))
+        return folder
+
+
+def to_bf16(values: npt.NDArray[np.float32]) -> npt.NDArray[np.uint16]:
+    return (values.view(np.uint32) >> 16).astype(np.uint16)
+
+
+SHAPES = [
+    Shape("Qwen3-0.6B", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, 40960),
+    Shape("SmolLM2-135M", "llama", 49152, 576, 1536, 30, 9, 3, 64, 8192),
+]
