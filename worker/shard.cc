@@ -10,46 +10,16 @@
 #include "models/model_folder.h"
 #include "worker/fingerprint.h"
 #include "worker/memory_plan.h"
+#include "worker/option_checks.h"
 #include "worker/step_runner.h"
 
 namespace lockstep {
 namespace {
 
-absl::Status CheckLimits(const EngineOptions& options) {
-  struct Limit {
-    const char* flag;
-    int value;
-    int least;
-    int most;
-  };
-  constexpr int kBatch = 1 << 16;
-  constexpr int kTokens = 1 << 30;
-  for (const auto& [flag, value, least, most] :
-       {Limit{"threads", options.threads, 0, 1024},
-        {"context", options.context, 0, kTokens},
-        {"kv-cache-tokens", options.kv_cache_tokens, 0, kTokens},
-        {"max-batch-tokens", options.max_batch_tokens, 1, kBatch},
-        {"max-interleaved-tokens", options.max_interleaved_tokens, 1, kBatch},
-        {"max-running", options.max_running, 1, kBatch},
-        {"max-waiting", options.max_waiting, 0, kTokens}}) {
-    if (value < least || value > most) {
-      return Invalid("--%s must be from %d to %d, not %d", flag, least, most,
-                     value);
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<ops::DType> CacheDType(const std::string& name,
-                                      const Model& model) {
-  if (name == "f16") return ops::DType::kF16;
-  if (name == "f32") return ops::DType::kF32;
-  if (name != "auto") {
-    return Invalid("--kv-cache-dtype must be auto, f16 or f32, not \"%s\"",
-                   name);
-  }
-  return model.parameters().has_16_bit_weights() ? ops::DType::kF16
-                                                 : ops::DType::kF32;
+ops::DType CacheDType(const std::string& name, const Model& model) {
+  const bool narrow =
+      name == "auto" ? model.parameters().has_16_bit_weights() : name == "f16";
+  return narrow ? ops::DType::kF16 : ops::DType::kF32;
 }
 
 // A shard that is checked against its checkpoint, and holds no memory yet.
@@ -113,7 +83,7 @@ Shard::~Shard() = default;
 absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
                                                    int rank, int size) {
   CHECK(0 <= rank && rank < size);
-  RETURN_IF_ERROR(CheckLimits(options));
+  RETURN_IF_ERROR(CheckEngineOptions(options));
   ASSIGN_OR_RETURN(ops::Device* const device, ops::FindDevice(options.device));
   ASSIGN_OR_RETURN(
       ModelFolder folder,
@@ -124,8 +94,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
   const Placement placement = {device, rank, size, options.max_batch_tokens,
                                max_running};
   ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
-  ASSIGN_OR_RETURN(const ops::DType cache_dtype,
-                   CacheDType(options.kv_cache_dtype, *model));
+  const ops::DType cache_dtype = CacheDType(options.kv_cache_dtype, *model);
   ASSIGN_OR_RETURN(const Footprint footprint,
                    Measure(folder, placement, cache_dtype));
   ASSIGN_OR_RETURN(const MemoryPlan plan,

@@ -1,17 +1,14 @@
 #include "services/cli/flags.h"
 
-#include <algorithm>
 #include <array>
 #include <chrono>
-#include <initializer_list>
-#include <limits>
 #include <utility>
 
 #include "absl/flags/flag.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "core/status_macros.h"
 #include "models/hub/hub.h"
+#include "worker/option_checks.h"
 
 ABSL_FLAG(std::string, model, "",
           "A model's folder, or its Hugging Face id, which is downloaded once");
@@ -57,9 +54,6 @@ namespace {
 
 constexpr int kMaxPort = 65535;
 constexpr int kMaxRanks = 256;
-constexpr int kMaxThreads = 1024;
-constexpr int kMaxBatch = 1 << 16;
-constexpr int kNoLimit = std::numeric_limits<int>::max();
 constexpr double kMinTimeoutSeconds = 0.001;
 constexpr double kMaxTimeoutSeconds = 1e6;
 
@@ -76,17 +70,6 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"max-waiting", "N"},
 });
 
-// The index of `value` among `choices`.
-absl::StatusOr<int> Choose(std::string_view flag, const std::string& value,
-                           std::initializer_list<std::string> choices) {
-  const auto* const found = std::ranges::find(choices, value);
-  if (found == choices.end()) {
-    return Invalid("--%s is \"%s\"; it must be one of %s", flag, value,
-                   absl::StrJoin(choices, ", "));
-  }
-  return static_cast<int>(found - choices.begin());
-}
-
 absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
                                                   double seconds) {
   const bool in_range =  // NaN is not.
@@ -100,16 +83,6 @@ absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
 }
 
 }  // namespace
-
-absl::Status CheckRange(std::string_view flag, int value, int least, int most) {
-  if (value < least) {
-    return Invalid("--%s is %d; it must be at least %d", flag, value, least);
-  }
-  if (value > most) {
-    return Invalid("--%s is %d; it must be at most %d", flag, value, most);
-  }
-  return absl::OkStatus();
-}
 
 // gRPC would take a missing port as 443, and wait for a peer there.
 absl::Status CheckPeerAddress(std::string_view flag, std::string_view address) {
@@ -138,23 +111,7 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags() {
       .max_interleaved_tokens = absl::GetFlag(FLAGS_max_interleaved_tokens),
       .max_running = absl::GetFlag(FLAGS_max_running),
       .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
-  for (const absl::Status& check : {
-           Choose("device", options.device, {"auto", "cpu", "cuda"}).status(),
-           Choose("kv-cache-dtype", options.kv_cache_dtype,
-                  {"auto", "f16", "f32"})
-               .status(),
-           CheckRange("threads", options.threads, 0, kMaxThreads),
-           CheckRange("context", options.context, 0, kNoLimit),
-           CheckRange("kv-cache-tokens", options.kv_cache_tokens, 0, kNoLimit),
-           CheckRange("max-batch-tokens", options.max_batch_tokens, 1,
-                      kMaxBatch),
-           CheckRange("max-interleaved-tokens", options.max_interleaved_tokens,
-                      1, kMaxBatch),
-           CheckRange("max-running", options.max_running, 1, kMaxBatch),
-           CheckRange("max-waiting", options.max_waiting, 1, kNoLimit),
-       }) {
-    RETURN_IF_ERROR(check);
-  }
+  RETURN_IF_ERROR(CheckEngineOptions(options));
   return options;
 }
 

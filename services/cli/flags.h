@@ -47,9 +47,6 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
 
 absl::StatusOr<LogLevel> LogLevelFromFlags();
 
-// An error that names `flag` unless `value` is from `least` to `most`.
-absl::Status CheckRange(std::string_view flag, int value, int least, int most);
-
 // An error that names `flag` unless `address` has a port or is a Unix socket.
 absl::Status CheckPeerAddress(std::string_view flag, std::string_view address);
 

@@ -18,6 +18,7 @@
 #include "services/cli/routing.h"
 #include "services/cli/stop_signals.h"
 #include "services/cli/supervisor.h"
+#include "worker/option_checks.h"
 
 ABSL_FLAG(int, replicas, 1, "Copies of the model, each with --tp processes");
 
