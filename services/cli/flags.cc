@@ -39,8 +39,8 @@ ABSL_FLAG(int, kv_cache_tokens, 0,
           "memory)");
 ABSL_FLAG(std::string, kv_cache_dtype, lockstep::EngineOptions().kv_cache_dtype,
           "The KV cache's format; auto is f32 for f32 weights, else f16");
-ABSL_FLAG(int, max_batch_tokens, lockstep::EngineOptions().max_batch_tokens,
-          "The most tokens in one step");
+ABSL_FLAG(int, max_prefill_tokens, lockstep::EngineOptions().max_prefill_tokens,
+          "The most prompt tokens in one step");
 ABSL_FLAG(int, max_interleaved_tokens,
           lockstep::EngineOptions().max_interleaved_tokens,
           "The most prompt tokens in a step that also decodes");
@@ -54,7 +54,8 @@ namespace {
 
 constexpr int kMaxPort = 65535;
 constexpr int kMaxRanks = 256;
-constexpr double kMinTimeoutSeconds = 0.001;
+// An idle rank 0 sends a step only five times a second.
+constexpr double kMinTimeoutSeconds = 0.5;
 constexpr double kMaxTimeoutSeconds = 1e6;
 
 constexpr auto kEngineFlags = std::to_array<FlagUse>({
@@ -64,7 +65,7 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"context", "N"},
     {"kv-cache-tokens", "N"},
     {"kv-cache-dtype", "auto|f16|f32"},
-    {"max-batch-tokens", "N"},
+    {"max-prefill-tokens", "N"},
     {"max-interleaved-tokens", "N"},
     {"max-running", "N"},
     {"max-waiting", "N"},
@@ -107,7 +108,7 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags() {
       .context = absl::GetFlag(FLAGS_context),
       .kv_cache_tokens = absl::GetFlag(FLAGS_kv_cache_tokens),
       .kv_cache_dtype = absl::GetFlag(FLAGS_kv_cache_dtype),
-      .max_batch_tokens = absl::GetFlag(FLAGS_max_batch_tokens),
+      .max_prefill_tokens = absl::GetFlag(FLAGS_max_prefill_tokens),
       .max_interleaved_tokens = absl::GetFlag(FLAGS_max_interleaved_tokens),
       .max_running = absl::GetFlag(FLAGS_max_running),
       .max_waiting = absl::GetFlag(FLAGS_max_waiting)};

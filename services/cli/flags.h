@@ -25,7 +25,7 @@ ABSL_DECLARE_FLAG(int, threads);
 ABSL_DECLARE_FLAG(int, context);
 ABSL_DECLARE_FLAG(int, kv_cache_tokens);
 ABSL_DECLARE_FLAG(std::string, kv_cache_dtype);
-ABSL_DECLARE_FLAG(int, max_batch_tokens);
+ABSL_DECLARE_FLAG(int, max_prefill_tokens);
 ABSL_DECLARE_FLAG(int, max_interleaved_tokens);
 ABSL_DECLARE_FLAG(int, max_running);
 ABSL_DECLARE_FLAG(int, max_waiting);

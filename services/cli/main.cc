@@ -81,6 +81,7 @@ std::vector<Command> Commands() {
                     kJoinTimeout,
                     kStepTimeout,
                     {"report-fd", "N"},
+                    {"started-together", "N"},
                     kLogLevel}},
                   engine},
        .run = [](auto) { return RunWorker(); }},

@@ -31,7 +31,8 @@ constexpr int kMaxReplicas = 64;
 constexpr std::chrono::seconds kConnectTimeout{10};
 
 // The workers get the model's folder, so that none asks the hub again.
-std::vector<std::string> WorkerFlags(const EngineOptions& options) {
+std::vector<std::string> WorkerFlags(const EngineOptions& options,
+                                     int replicas) {
   constexpr auto kPassedOn = std::to_array<FlagUse>(
       {{"join-timeout"}, {"step-timeout"}, {"log-level"}});
   std::vector<std::string> flags = ChangedFlags(EngineFlags());
@@ -40,6 +41,7 @@ std::vector<std::string> WorkerFlags(const EngineOptions& options) {
   }
   flags.push_back("--model=" + options.model_folder.native());
   flags.push_back("--model-name=" + options.model_name);
+  flags.push_back("--started-together=" + std::to_string(replicas));
   return flags;
 }
 
@@ -54,7 +56,7 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
   LogInfo("starting workers: --replicas %d --tp %d --threads %d", replicas,
           group.size, absl::GetFlag(FLAGS_threads));
   const auto deadline = std::chrono::steady_clock::now() + group.join_timeout;
-  const std::vector<std::string> flags = WorkerFlags(options);
+  const std::vector<std::string> flags = WorkerFlags(options, replicas);
   std::vector<std::string> addresses(replicas);
   for (std::string& address : addresses) {
     ASSIGN_OR_RETURN(address, supervisor.StartReplica(group.size, flags));

@@ -31,6 +31,9 @@ ABSL_FLAG(std::string, leader, "", "For other ranks: the address of rank 0");
 ABSL_FLAG(int, report_fd, 0,
           "Set by `serve`: a pipe that is told of readiness and, in place of "
           "the log, of the error that ends this worker");
+ABSL_FLAG(int, started_together, 0,
+          "Set by `serve`: how many replicas are starting on this machine at "
+          "once, and share its memory");
 
 namespace lockstep {
 namespace {
@@ -104,6 +107,7 @@ absl::Status RunRank() {
   const int rank = absl::GetFlag(FLAGS_rank);
   ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
   ASSIGN_OR_RETURN(EngineOptions options, EngineOptionsFromFlags());
+  options.started_together = absl::GetFlag(FLAGS_started_together);
   RETURN_IF_ERROR(CheckRole(rank, group.size));
   ASSIGN_OR_RETURN(const LogLevel level, LogLevelFromFlags());
   InitLogging(absl::StrCat("rank ", rank), level);
