@@ -15,15 +15,18 @@ struct EngineOptions {
 
   std::string device = "auto";  // auto, cpu or cuda.
   int threads = 0;              // Per rank. 0 shares out the usable cores.
+  // How many replicas, this one included, have all their ranks starting on this
+  // machine now. 0 if the ranks were started one by one.
+  int started_together = 0;
 
   int context = 0;          // 0 takes the model's own length.
   int kv_cache_tokens = 0;  // 0 sizes the pool from the machine's memory.
   // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.
   std::string kv_cache_dtype = "auto";
 
-  // The most tokens in one step. A CPU is fastest while a step's activations
-  // stay in its L2 caches.
-  int max_batch_tokens = 96;
+  // The most prompt tokens in one step. A CPU is fastest while a step's
+  // activations stay in its L2 caches.
+  int max_prefill_tokens = 96;
   // The most prompt tokens in a step that also decodes, which bounds how long
   // a new prompt stalls the running streams.
   int max_interleaved_tokens = 64;

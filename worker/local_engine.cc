@@ -85,9 +85,11 @@ class LocalEngine final : public Engine {
   absl::Status Step() {
     const int64_t preemptions_before = scheduler_.preemptions();
     const StepPlan& plan = scheduler_.Plan();
-    if (scheduler_.preemptions() > preemptions_before) {
-      LogDebug("preempted %d requests for want of KV pages",
-               scheduler_.preemptions() - preemptions_before);
+    if (!plan.empty()) {
+      const int64_t preempted = scheduler_.preemptions() - preemptions_before;
+      LogDebug("step of %d tokens for %d requests%s", plan.tokens.size(),
+               plan.chunks.size(),
+               preempted > 0 ? "; others were preempted" : "");
     }
     ASSIGN_OR_RETURN(const std::span<const TokenId> sampled,
                      shard_->Lead(plan, communicator_));

@@ -11,10 +11,14 @@ namespace lockstep {
 
 // What a model takes on this machine.
 struct Footprint {
-  int64_t own_weight_bytes = 0;
-  // These two are summed over all ranks.
-  int64_t weight_bytes = 0;
-  int64_t bytes_per_page = 0;
+  struct Sizes {
+    int64_t weight_bytes = 0;
+    int64_t bytes_per_page = 0;
+  };
+
+  Sizes own;
+  Sizes all_ranks;  // More than `unsharded` where KV heads are duplicated.
+  Sizes unsharded;
   int max_positions = 0;
 };
 
@@ -25,7 +29,7 @@ struct MemoryPlan {
 
 // Sizes the KV cache and the context, or says which flag to change. The result
 // depends on the machine's total memory and not on what is free, so all ranks
-// reach the same one.
+// reach the same one. The context does not depend on the number of ranks.
 absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
                                       const Footprint& footprint,
                                       const MemoryBudget& memory);

@@ -38,9 +38,11 @@ absl::Status CheckEngineOptions(const EngineOptions& options) {
                   {"auto", "f16", "f32"})
                .status(),
            CheckRange("threads", options.threads, 0, kMaxThreads),
+           CheckRange("started-together", options.started_together, 0,
+                      kMaxThreads),
            CheckRange("context", options.context, 0, kNoLimit),
            CheckRange("kv-cache-tokens", options.kv_cache_tokens, 0, kNoLimit),
-           CheckRange("max-batch-tokens", options.max_batch_tokens, 1,
+           CheckRange("max-prefill-tokens", options.max_prefill_tokens, 1,
                       kMaxBatch),
            CheckRange("max-interleaved-tokens", options.max_interleaved_tokens,
                       1, kMaxBatch),

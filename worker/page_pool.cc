@@ -9,27 +9,45 @@ namespace lockstep {
 using ops::DivideRoundingUp;
 using ops::kPageTokens;
 
-std::optional<int> PagePool::Lease::Start(std::span<const TokenId> tokens,
-                                          bool reuse) {
+bool PagePool::Lease::Start(std::span<const TokenId> tokens, bool reuse) {
   CHECK(pages_.empty() && !tokens.empty());
   int64_t needed = DivideRoundingUp(std::ssize(tokens), kPageTokens);
-  const size_t reusable = reuse ? (tokens.size() - 1) / kPageTokens : 0;
-  while (pages_.size() < reusable) {
-    const auto found =
-        pool_.published_.find(pool_.ContentsAfter(pages_, tokens));
-    if (found == pool_.published_.end()) break;
-    pages_.push_back(found->second);
+  for (; reuse; ++published_) {
+    const std::optional<PageId> found = FindNext(tokens);
+    if (!found) break;
+    pages_.push_back(*found);
     // Sharing a page that nobody leases also takes it from the available ones.
-    if (pool_.pages_[found->second].leases > 0) --needed;
+    if (pool_.pages_[*found].leases > 0) --needed;
   }
   if (needed > pool_.Available()) {
     pages_.clear();
-    return std::nullopt;
+    published_ = 0;
+    return false;
   }
   for (const PageId id : pages_) pool_.Share(id);
-  published_ = pages_.size();
   CHECK(GrowTo(std::ssize(tokens)));
+  return true;
+}
+
+int PagePool::Lease::Reuse(std::span<const TokenId> tokens) {
+  while (const std::optional<PageId> found = FindNext(tokens)) {
+    Replace(published_++, *found);
+  }
   return static_cast<int>(published_ * kPageTokens);
+}
+
+std::optional<PageId> PagePool::Lease::FindNext(
+    std::span<const TokenId> tokens) const {
+  if (published_ >= (tokens.size() - 1) / kPageTokens) return std::nullopt;
+  const auto found = pool_.published_.find(
+      pool_.ContentsAfter(pages().first(published_), tokens));
+  if (found == pool_.published_.end()) return std::nullopt;
+  return found->second;
+}
+
+void PagePool::Lease::Replace(size_t index, PageId shared) {
+  pool_.Share(shared);
+  pool_.Drop(std::exchange(pages_[index], shared));
 }
 
 bool PagePool::Lease::GrowTo(int64_t tokens) {
@@ -41,7 +59,7 @@ bool PagePool::Lease::GrowTo(int64_t tokens) {
 
 void PagePool::Lease::Publish(std::span<const TokenId> computed) {
   for (; published_ < computed.size() / kPageTokens; ++published_) {
-    PageId& id = pages_[published_];
+    const PageId id = pages_[published_];
     const auto [entry, is_new] = pool_.published_.emplace(
         pool_.ContentsAfter(pages().first(published_), computed), id);
     if (is_new) {
@@ -49,8 +67,7 @@ void PagePool::Lease::Publish(std::span<const TokenId> computed) {
       pool_.pages_[id].contents = entry->first;
     } else {
       // Another sequence computed the same tokens, and so the same bits.
-      pool_.Share(entry->second);
-      pool_.Drop(std::exchange(id, entry->second));
+      Replace(published_, entry->second);
     }
   }
 }

@@ -35,9 +35,13 @@ class PagePool {
     std::span<const PageId> pages() const { return pages_; }
 
     // For an empty lease: takes pages for all of `tokens`, or none if too few
-    // are available. With `reuse` it shares cached pages, short of the last
-    // token, whose logits are needed. Returns how many tokens those hold.
-    std::optional<int> Start(std::span<const TokenId> tokens, bool reuse);
+    // are available. With `reuse` it shares what pages it can.
+    bool Start(std::span<const TokenId> tokens, bool reuse);
+
+    // Swaps pages that are yet to be filled for published ones with the same
+    // `tokens`, short of the last token, whose logits are needed. Returns how
+    // many tokens the lease's published pages hold.
+    int Reuse(std::span<const TokenId> tokens);
 
     // Makes room for `tokens` tokens. False if too few pages are available.
     bool GrowTo(int64_t tokens);
@@ -48,6 +52,10 @@ class PagePool {
     void Release();
 
    private:
+    // The published page that could follow the published ones, if any.
+    std::optional<PageId> FindNext(std::span<const TokenId> tokens) const;
+    void Replace(size_t index, PageId shared);
+
     PagePool& pool_;
     std::vector<PageId> pages_;
     size_t published_ = 0;

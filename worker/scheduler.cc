@@ -15,8 +15,10 @@ Scheduler::Sequence::Sequence(RequestId id, ValidRequest request,
 
 absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
   CHECK(request.max_length <= limits_.pages * ops::kPageTokens);
+  const bool resumes = std::ssize(request.tokens) > request.prompt_length;
   if (std::ssize(index_) >=
-      int64_t{limits_.max_running} + limits_.max_waiting) {
+      (int64_t{limits_.max_running} + limits_.max_waiting) *
+          (resumes ? 2 : 1)) {
     return Error(absl::StatusCode::kResourceExhausted,
                  "the queue is full with %d requests (--max-waiting); try "
                  "again later",
@@ -61,51 +63,80 @@ void Scheduler::PlanDecodes() {
 }
 
 void Scheduler::PlanPrefills() {
-  int budget = limits_.max_batch_tokens - static_cast<int>(planned_.size());
-  if (!planned_.empty()) {
-    budget = std::min(budget, limits_.max_interleaved_tokens);
+  AdmitWhileThereIsRoom();
+  prefilling_.clear();
+  for (Sequence& sequence : running_) {
+    if (sequence.decoding) continue;
+    SkipCachedTokens(sequence);
+    sequence.granted = 0;
+    prefilling_.push_back(&sequence);
   }
-  const auto add_prefill = [&](Sequence& sequence) {
-    const int count = std::min(budget, sequence.length() - sequence.computed);
-    AddChunk(sequence, count);
+  if (prefilling_.empty()) return;
+
+  int budget = PrefillBudget();
+  const auto grant = [&budget](Sequence& sequence, int most) {
+    const int count = std::min(most, sequence.remaining() - sequence.granted);
+    sequence.granted += count;
     budget -= count;
   };
-  for (Sequence& sequence : running_) {
-    if (budget > 0 && !sequence.decoding) add_prefill(sequence);
+  Sequence& oldest = *prefilling_.front();
+  grant(oldest, (budget + 1) / 2);
+  // Prompts of a like length wait instead, since they may share its pages.
+  for (Sequence* sequence : prefilling_) {
+    if (sequence->remaining() <= oldest.remaining() / 2) {
+      grant(*sequence, budget);
+    }
   }
-  while (budget > 0 && Admit()) add_prefill(running_.back());
+  for (Sequence* sequence : prefilling_) {
+    grant(*sequence, budget);
+    if (sequence->granted > 0) AddChunk(*sequence, sequence->granted);
+  }
 }
 
-bool Scheduler::Admit() {
-  if (waiting_.empty() || std::ssize(running_) >= limits_.max_running) {
-    return false;
+int Scheduler::PrefillBudget() const {
+  if (planned_.empty()) return limits_.max_prefill_tokens;
+  // Deep in a prompt, fewer tokens make the same stall.
+  const int cost =
+      1 + prefilling_.front()->computed / limits_.double_cost_position;
+  return std::clamp(limits_.max_interleaved_tokens / cost, 1,
+                    limits_.max_prefill_tokens);
+}
+
+void Scheduler::SkipCachedTokens(Sequence& sequence) {
+  if (!sequence.request.use_prefix_cache) return;
+  const int cached = sequence.lease.Reuse(sequence.tokens());
+  if (cached <= sequence.computed) return;
+  if (!sequence.answered) {
+    const int prompt = sequence.request.prompt_length;
+    sequence.cached_prompt_tokens +=
+        std::min(cached, prompt) - std::min(sequence.computed, prompt);
   }
-  Sequence& sequence = waiting_.front();
-  const std::optional<int> cached = sequence.lease.Start(
-      sequence.tokens(), sequence.request.use_prefix_cache);
-  if (!cached) return false;
-  sequence.computed = *cached;
-  if (!sequence.cached_prompt_tokens) {
-    sequence.cached_prompt_tokens =
-        std::min(*cached, sequence.request.prompt_length);
+  sequence.computed = cached;
+}
+
+void Scheduler::AdmitWhileThereIsRoom() {
+  while (!waiting_.empty() && std::ssize(running_) < limits_.max_running) {
+    Sequence& next = waiting_.front();
+    if (!next.lease.Start(next.tokens(), next.request.use_prefix_cache)) return;
+    running_.splice(running_.end(), waiting_, waiting_.begin());
   }
-  running_.splice(running_.end(), waiting_, waiting_.begin());
-  return true;
 }
 
 void Scheduler::PreemptNewest() {
-  running_.back().lease.Release();
-  running_.back().decoding = false;
+  Sequence& sequence = running_.back();
+  sequence.lease.Release();
+  sequence.computed = 0;
+  sequence.decoding = false;
+  if (!sequence.answered) sequence.cached_prompt_tokens = 0;
   waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
   ++preemptions_;
 }
 
 void Scheduler::AddChunk(Sequence& sequence, int token_count) {
-  const StepPlan::Chunk chunk = {
-      .first_position = sequence.computed,
-      .token_count = token_count,
-      .samples = sequence.computed + token_count == sequence.length(),
-      .sampling = sequence.request.sampling};
+  const StepPlan::Chunk chunk = {.first_position = sequence.computed,
+                                 .token_count = token_count,
+                                 .samples = token_count == sequence.remaining(),
+                                 .sampling = sequence.request.sampling};
   plan_.chunks.push_back(chunk);
   std::ranges::copy(sequence.tokens().subspan(sequence.computed, token_count),
                     std::back_inserter(plan_.tokens));
@@ -134,10 +165,9 @@ std::vector<EngineOutput> Scheduler::Commit(std::span<const TokenId> sampled) {
 }
 
 EngineOutput Scheduler::Append(Sequence& sequence, TokenId token) {
-  EngineOutput output = {
-      .id = sequence.id,
-      .position = sequence.length(),
-      .cached_tokens = sequence.cached_prompt_tokens.value_or(0)};
+  EngineOutput output = {.id = sequence.id,
+                         .position = sequence.length(),
+                         .cached_tokens = sequence.cached_prompt_tokens};
   if (token < 0) {
     output.status = absl::InternalError(
         "the model computed NaN or infinite logits; its weights may be "
@@ -147,6 +177,7 @@ EngineOutput Scheduler::Append(Sequence& sequence, TokenId token) {
   output.token = token;
   sequence.request.tokens.push_back(token);
   sequence.decoding = true;
+  sequence.answered = true;
   if (std::ranges::binary_search(sequence.request.stop_tokens, token)) {
     output.finish_reason = FinishReason::kStop;
   } else if (sequence.length() == sequence.request.max_length) {

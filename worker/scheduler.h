@@ -2,8 +2,8 @@
 #define LOCKSTEP_WORKER_SCHEDULER_H_
 
 #include <cstdint>
+#include <limits>
 #include <list>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,24 +19,28 @@ namespace lockstep {
 // See EngineOptions.
 struct SchedulerLimits {
   int64_t pages = 0;  // At least enough for one whole context.
-  int max_batch_tokens = 0;
+  int max_prefill_tokens = 0;
   int max_interleaved_tokens = 0;
-  int max_running = 0;  // At most max_batch_tokens.
+  int max_running = 0;
   int max_waiting = 0;
+  // Where attention has made a token twice as costly as the first.
+  int double_cost_position = std::numeric_limits<int>::max();
 };
 
 // Picks what runs next. No threads, clock, tensors or I/O: the same calls yield
 // the same plans. Thread-compatible.
 //
 // Requests start in the order in which they came. Each step gives one token to
-// every request that is decoding, and what is left of its budget to prompts.
-// When pages run out the newest request loses its own, and is replayed later.
+// every request that is decoding, and a budget of tokens to prompts: the oldest
+// gets at least half, and much shorter ones may pass it with the rest. When
+// pages run out the newest request loses its own, and is replayed later.
 class Scheduler {
  public:
   explicit Scheduler(const SchedulerLimits& limits)
       : limits_(limits), pool_(limits.pages) {}
 
-  // `id` must be new. ResourceExhausted if too many are waiting.
+  // `id` must be new. ResourceExhausted if too many are waiting, though a
+  // request that resumes an answer may find the queue twice as long.
   absl::Status Submit(RequestId id, ValidRequest request);
   // Ignores an unknown `id`.
   void Cancel(RequestId id);
@@ -56,6 +60,7 @@ class Scheduler {
     Sequence(RequestId id, ValidRequest request, PagePool& pool);
 
     int length() const { return static_cast<int>(request.tokens.size()); }
+    int remaining() const { return length() - computed; }
     std::span<const TokenId> tokens() const { return request.tokens; }
 
     const RequestId id;
@@ -63,14 +68,17 @@ class Scheduler {
     PagePool::Lease lease;
     int computed = 0;  // Tokens whose keys and values are in the pages.
     bool decoding = false;
-    std::optional<int> cached_prompt_tokens;  // From its first start.
+    bool answered = false;  // Whether it has had an output.
+    int cached_prompt_tokens = 0;
+    int granted = 0;  // Its share of the step that is being planned.
   };
   using Queue = std::list<Sequence>;
 
   void PlanDecodes();
   void PlanPrefills();
-  // Starts the request that has waited longest, if there is room.
-  bool Admit();
+  int PrefillBudget() const;
+  static void SkipCachedTokens(Sequence& sequence);
+  void AdmitWhileThereIsRoom();
   void PreemptNewest();
   void AddChunk(Sequence& sequence, int token_count);
   static EngineOutput Append(Sequence& sequence, TokenId token);
@@ -84,7 +92,8 @@ class Scheduler {
   absl::flat_hash_map<RequestId, Queue::iterator> index_;
 
   StepPlan plan_;
-  std::vector<Sequence*> planned_;  // One for each chunk, until Commit().
+  std::vector<Sequence*> planned_;     // One for each chunk, until Commit().
+  std::vector<Sequence*> prefilling_;  // Kept for its memory.
   int64_t preemptions_ = 0;
 };
 

@@ -38,17 +38,41 @@ absl::StatusOr<std::unique_ptr<Model>> Outline(const ModelFolder& folder,
 absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
                                   const Placement& own,
                                   ops::DType cache_dtype) {
+  const auto sizes_of = [&](int rank,
+                            int ranks) -> absl::StatusOr<Footprint::Sizes> {
+    ASSIGN_OR_RETURN(const auto model,
+                     Outline(folder, {own.device, rank, ranks}));
+    return Footprint::Sizes{model->parameters().bytes(),
+                            model->CacheBytesPerPage(cache_dtype)};
+  };
   Footprint footprint = {.max_positions =
                              folder.architecture.config.max_positions};
-  Placement placement = own;
-  for (placement.rank = 0; placement.rank < own.ranks; ++placement.rank) {
-    ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
-    const int64_t bytes = model->parameters().bytes();
-    if (placement.rank == own.rank) footprint.own_weight_bytes = bytes;
-    footprint.weight_bytes += bytes;
-    footprint.bytes_per_page += model->CacheBytesPerPage(cache_dtype);
+  ASSIGN_OR_RETURN(footprint.unsharded, sizes_of(0, 1));
+  for (int rank = 0; rank < own.ranks; ++rank) {
+    ASSIGN_OR_RETURN(const Footprint::Sizes sizes, sizes_of(rank, own.ranks));
+    if (rank == own.rank) footprint.own = sizes;
+    footprint.all_ranks.weight_bytes += sizes.weight_bytes;
+    footprint.all_ranks.bytes_per_page += sizes.bytes_per_page;
   }
   return footprint;
+}
+
+// A layer multiplies by about 3 * hidden * (intermediate + heads' width)
+// weights, and attends with 2 * heads' width for each position.
+int DoubleCostPosition(const TextConfig& config) {
+  const double heads_width = 1.0 * config.num_heads * config.head_dim;
+  const double position =
+      1.5 * config.hidden_size * (config.intermediate_size / heads_width + 1);
+  return static_cast<int>(std::min(position, 1e9));
+}
+
+void WarnOfUnusedTensors(const WeightSource& weights) {
+  const std::vector<std::string> unused = weights.UnusedTensors();
+  if (unused.empty()) return;
+  LogWarning(
+      "the model does not use %d of the checkpoint's tensors, such as `%s`; "
+      "check that config.json belongs to these weights",
+      unused.size(), unused.front());
 }
 
 absl::Status LoadWeights(Model& model, const ops::Device& device, int threads) {
@@ -66,11 +90,11 @@ void LogMemoryPlan(const EngineOptions& options, const Footprint& footprint,
                    const MemoryPlan& plan, ops::DType cache_dtype) {
   LogInfo("context of %d tokens; %s KV cache of %d tokens, up to %d MB",
           plan.context_length, Name(cache_dtype), plan.pages * ops::kPageTokens,
-          plan.pages * footprint.bytes_per_page / 1'000'000);
+          plan.pages * footprint.all_ranks.bytes_per_page / 1'000'000);
   if (options.context == 0 && plan.context_length < footprint.max_positions) {
     LogWarning(
         "the KV cache limits the context to %d of the model's %d tokens; set "
-        "--kv-cache-tokens for more",
+        "--context or --kv-cache-tokens for more",
         plan.context_length, footprint.max_positions);
   }
 }
@@ -88,18 +112,22 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
   ASSIGN_OR_RETURN(
       ModelFolder folder,
       ModelFolder::Open(options.model_folder, options.random_weights));
-  // Each running request needs a token in every step.
-  const int max_running =
-      std::min(options.max_running, options.max_batch_tokens);
-  const Placement placement = {device, rank, size, options.max_batch_tokens,
-                               max_running};
+  const Placement placement = {
+      .device = device,
+      .rank = rank,
+      .ranks = size,
+      .max_tokens = options.max_prefill_tokens + options.max_running,
+      .max_logit_rows = options.max_running};
   ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
   const ops::DType cache_dtype = CacheDType(options.kv_cache_dtype, *model);
   ASSIGN_OR_RETURN(const Footprint footprint,
                    Measure(folder, placement, cache_dtype));
   ASSIGN_OR_RETURN(const MemoryPlan plan,
                    PlanMemory(options, footprint, UsableMemory()));
-  if (rank == 0) LogMemoryPlan(options, footprint, plan, cache_dtype);
+  if (rank == 0) {
+    WarnOfUnusedTensors(*folder.weights);
+    LogMemoryPlan(options, footprint, plan, cache_dtype);
+  }
 
   std::unique_ptr<Shard> shard(new Shard);
   const TextConfig& config = folder.architecture.config;
@@ -116,10 +144,11 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
       shard->info_.fingerprint,
       Fingerprint(folder, *device, cache_dtype, plan.context_length));
   shard->limits_ = {.pages = plan.pages,
-                    .max_batch_tokens = options.max_batch_tokens,
+                    .max_prefill_tokens = options.max_prefill_tokens,
                     .max_interleaved_tokens = options.max_interleaved_tokens,
-                    .max_running = max_running,
-                    .max_waiting = options.max_waiting};
+                    .max_running = options.max_running,
+                    .max_waiting = options.max_waiting,
+                    .double_cost_position = DoubleCostPosition(config)};
   if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
 
   const int threads =
@@ -134,10 +163,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
 
 std::string Shard::group_signature() const {
   return absl::StrFormat(
-      "fingerprint %s, --tp %d, --kv-cache-tokens %d, --max-batch-tokens %d, "
+      "fingerprint %s, --tp %d, --kv-cache-tokens %d, --max-prefill-tokens %d, "
       "--max-running %d",
       info_.fingerprint, info_.tensor_parallel_size,
-      limits_.pages * ops::kPageTokens, limits_.max_batch_tokens,
+      limits_.pages * ops::kPageTokens, limits_.max_prefill_tokens,
       limits_.max_running);
 }
 

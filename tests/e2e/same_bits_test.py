@@ -1,13 +1,14 @@
 """A sequence's logits depend on its tokens alone. Every rank here is a real process."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.cluster import Logits, finish_logits, start_logits, worker_group
+from tests.support.cluster import Logits, finish_logits, start_logits, wait_until, worker_group
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import worker_pb2
 from tests.support.text_models import default_model
@@ -72,21 +73,28 @@ def case(request, tmp_path_factory):
     random = np.random.default_rng(0)
     prompts = [random.integers(331, size=length).tolist() for length in lengths]
     case = Case(folder, flags, prompts, max_tokens, solo=[])
-    with case.group("--threads", 1, "--max-batch-tokens", 512) as group:
+    with case.group("--threads", 1, "--max-prefill-tokens", 512) as group:
         for index in range(len(prompts)):
             case.solo.append(finish_logits(case.start(group, index, skip_prefix_cache=True)))
     return case
 
 
 def test_in_a_batch_on_two_threads_and_then_from_the_prefix_cache(case):
-    with case.group("--threads", 2) as group:
+    with case.group("--threads", 2, "--log-level", "debug") as group:
         assert case.check_together(group)[-1].cached_tokens == 0
         assert case.check_together(group)[-1].cached_tokens == len(case.prompts[-1]) // 32 * 32
+        wait_until(
+            lambda: (
+                case.check_together(group)
+                and re.search(r"step of \d+ tokens for [3-9] requests", group.ranks[0].log)
+            ),
+            "requests share a step",
+        )
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 45])
 def test_at_any_chunk_size(case, chunk):
-    with case.group("--max-batch-tokens", chunk) as group:
+    with case.group("--max-prefill-tokens", chunk) as group:
         case.check_together(group)
 
 
@@ -107,5 +115,11 @@ def test_by_prefill_as_by_decode(case):
 def test_after_preemption(case, skip_prefix_cache):
     pool = len(case.prompts[-1]) + case.max_tokens + 32
     with case.group("--kv-cache-tokens", pool, "--log-level", "debug", tp=2) as group:
-        case.check_together(group, skip_prefix_cache=skip_prefix_cache)
-        group.ranks[0].wait_for("preempted")
+        # Whether the requests overlap enough is up to the machine's timing.
+        wait_until(
+            lambda: (
+                case.check_together(group, skip_prefix_cache=skip_prefix_cache)
+                and "preempted" in group.ranks[0].log
+            ),
+            "a request is preempted",
+        )

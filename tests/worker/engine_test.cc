@@ -40,7 +40,7 @@ EngineOptions TinyModel() {
           .threads = 2};
 }
 
-TEST(ShardTest, ASteadyDecodeStepAllocatesNothing) {
+TEST(ShardTest, RunningASteadyDecodeStepCallsNoAllocator) {
   ASSERT_OK_AND_ASSIGN(const auto shard, Shard::Load(TinyModel(), 0, 1));
   const auto solo = ops::NewSoloCommunicator();
   StepPlan plan = {
@@ -114,11 +114,12 @@ TEST(LocalEngineTest, AFailedStepEndsOpenAndLaterRequests) {
 // 1,000 pages fit beside the weights.
 absl::StatusOr<MemoryPlan> Plan(const EngineOptions& options,
                                 int max_positions = 4096,
-                                int64_t available = 2'000'000) {
+                                int64_t available = 2'000'000,
+                                int64_t sharded_page_bytes = 1000) {
   return PlanMemory(options,
-                    {.own_weight_bytes = 500'000,
-                     .weight_bytes = 1'000'000,
-                     .bytes_per_page = 1000,
+                    {.own = {500'000, 500},
+                     .all_ranks = {1'000'000, sharded_page_bytes},
+                     .unsharded = {1'000'000, 1000},
                      .max_positions = max_positions},
                     {.total_bytes = 2'000'000, .available_bytes = available});
 }
@@ -133,7 +134,9 @@ TEST(MemoryPlanTest, SizesTheCacheAndTheContext) {
   expect(Plan({}), 4096, 250);
   expect(Plan({.context = 100, .max_running = 2}), 100, 8);
   expect(Plan({.kv_cache_tokens = 250}), 256, 8);
-  expect(Plan({}, 100'000), 8000, 250);
+  expect(Plan({}, 100'000), 4096, 250);
+  // Duplicated KV heads shrink the pool, and never the context.
+  expect(Plan({}, 100'000, 2'000'000, 3000), 4096, 128);
   expect(Plan({.context = 16'000}, 100'000), 16'000, 500);
 }
 
@@ -141,6 +144,10 @@ TEST(MemoryPlanTest, SaysWhichFlagToChange) {
   constexpr auto kFull = absl::StatusCode::kResourceExhausted;
   constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
   EXPECT_THAT(Plan({}, 4096, 400'000), FailsWith(kFull, "smaller --model"));
+  EXPECT_OK(Plan({}, 4096, 600'000));
+  EXPECT_THAT(Plan({.started_together = 1}, 4096, 600'000),
+              FailsWith(kFull, "is free"));
+  EXPECT_THAT(Plan({.started_together = 3}), FailsWith(kFull, "--replicas"));
   EXPECT_THAT(Plan({.kv_cache_tokens = 40'000}),
               FailsWith(kFull, "lower --kv-cache-tokens"));
   EXPECT_THAT(Plan({.context = 40'000}, 100'000),

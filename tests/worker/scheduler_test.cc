@@ -103,7 +103,8 @@ class Simulation {
     StepPlan plan;
     plan.Decode(words);
     EXPECT_EQ(plan.empty(), open_.empty());
-    EXPECT_LE(plan.tokens.size(), limits_.max_batch_tokens);
+    EXPECT_LE(plan.tokens.size(),
+              limits_.max_prefill_tokens + limits_.max_running);
     EXPECT_LE(plan.chunks.size(), limits_.max_running);
     outputs_ = scheduler_.Commit(model_.Run(plan));
     for (const EngineOutput& output : outputs_) Check(output);
@@ -150,7 +151,7 @@ class Simulation {
 };
 
 constexpr SchedulerLimits kRoomy = {.pages = 64,
-                                    .max_batch_tokens = 100,
+                                    .max_prefill_tokens = 100,
                                     .max_interleaved_tokens = 16,
                                     .max_running = 8,
                                     .max_waiting = 10000};
@@ -162,12 +163,12 @@ TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto below = [&](int n) { return static_cast<int>(random() % n); };
-    const int batch = 1 + below(120);
     Simulation simulation({.pages = 8 + below(20),
-                           .max_batch_tokens = batch,
+                           .max_prefill_tokens = 1 + below(120),
                            .max_interleaved_tokens = 1 + below(40),
-                           .max_running = 1 + below(std::min(batch, 12)),
-                           .max_waiting = 10000});
+                           .max_running = 1 + below(12),
+                           .max_waiting = 10000,
+                           .double_cost_position = 1 + below(200)});
     for (int i = 0; i < 100; ++i) {
       // Few beginnings, so that many requests share pages.
       std::vector<TokenId> prompt(below(130), below(3));
@@ -214,6 +215,37 @@ TEST(SchedulerTest, APromptTakesSmallChunksOnlyWhileAStreamDecodes) {
   EXPECT_THAT(simulation.Step(), ElementsAre(100));
 }
 
+TEST(SchedulerTest, InterleavedChunksShrinkAsAttentionGrows) {
+  SchedulerLimits limits = kRoomy;
+  limits.double_cost_position = 32;
+  Simulation simulation(limits);
+  simulation.Submit(Request(1, 50));
+  simulation.Step();
+  simulation.Submit(Request(200, 1, 2));
+  for (const int size : {16, 16, 8, 8, 8, 8, 5}) {
+    EXPECT_THAT(simulation.Step(), ElementsAre(1, size));
+  }
+}
+
+TEST(SchedulerTest, AShortPromptPassesALongOneWithoutStarvingIt) {
+  Simulation simulation(kRoomy);
+  simulation.Submit(Request(250, 1));
+  simulation.Submit(Request(240, 1, 2));
+  simulation.Submit(Request(3, 1, 3));
+  EXPECT_THAT(simulation.Step(), ElementsAre(97, 3));
+  simulation.Submit(Request(70, 1, 4));
+  EXPECT_THAT(simulation.Step(), ElementsAre(50, 50));
+}
+
+TEST(SchedulerTest, PromptsThatArriveTogetherComputeTheirPrefixOnce) {
+  Simulation simulation(kRoomy);
+  for (int i = 0; i < 4; ++i) simulation.Submit(Request(200 + i, 1));
+  EXPECT_THAT(simulation.Step(), ElementsAre(100));
+  EXPECT_THAT(simulation.Step(), ElementsAre(100));
+  EXPECT_THAT(simulation.Step(), ElementsAre(9, 10, 11));
+  EXPECT_EQ(simulation.outputs().back().cached_tokens, 192);
+}
+
 TEST(SchedulerTest, ReusesWholePagesShortOfTheLastToken) {
   Simulation simulation(kRoomy);
   const auto cached_tokens = [&](ValidRequest request, bool reuse = true) {
@@ -244,6 +276,9 @@ TEST(SchedulerTest, RefusesRequestsPastTheQueueLimit) {
   ASSERT_OK(scheduler.Submit(2, Request(1, 1)));
   EXPECT_THAT(scheduler.Submit(3, Request(1, 1)),
               FailsWith(absl::StatusCode::kResourceExhausted, "--max-waiting"));
+  // An answer that has begun is not lost to a full queue.
+  EXPECT_OK(scheduler.Submit(9, Request({.prompt = {1}, .generated = {2}})));
+  scheduler.Cancel(9);
   scheduler.Cancel(2);
   EXPECT_OK(scheduler.Submit(4, Request(1, 1)));
 }
