@@ -23,7 +23,8 @@ struct EngineInfo {
   std::string model_name;  // The hub id, or the folder's name.
   std::string model_type;  // From config.json, such as "llama".
   std::string device;      // Such as "cpu".
-  // Engines with equal fingerprints give the same bits for the same tokens.
+  // Engines with equal fingerprints give the same bits for the same tokens. It
+  // samples the weights, so it is no checksum.
   std::string fingerprint;
   int vocab_size = 0;
   int num_layers = 0;

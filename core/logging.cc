@@ -41,11 +41,17 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
 
 std::string EscapeControls(std::string_view text) {
   std::string escaped;
-  for (const char c : text) {
-    if (absl::ascii_iscntrl(c)) {
-      absl::StrAppendFormat(&escaped, "\\x%02x", c);
+  // In UTF-8 the controls U+0080 to U+009F are C2 80 to C2 9F.
+  const auto starts_c1 = [text](size_t i) {
+    return text[i] == '\xC2' && i + 1 < text.size() &&
+           (text[i + 1] & 0xE0) == 0x80;
+  };
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (absl::ascii_iscntrl(text[i]) || starts_c1(i) ||
+        (i > 0 && starts_c1(i - 1))) {
+      absl::StrAppendFormat(&escaped, "\\x%02x", text[i]);
     } else {
-      escaped += c;
+      escaped += text[i];
     }
   }
   return escaped;

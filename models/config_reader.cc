@@ -33,10 +33,9 @@ absl::StatusOr<ConfigReader> ConfigReader::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(json parsed, ReadJsonObject(file));
   ConfigReader reader;
-  reader.root_ = std::make_shared<const json>(std::move(parsed));
-  reader.scopes_ = {reader.root_.get()};
-  if (const json* text = reader.Find("text_config")) {
-    reader.scopes_.insert(reader.scopes_.begin(), text);
+  reader.scopes_ = {std::make_shared<const json>(std::move(parsed))};
+  if (auto text = reader.Find("text_config")) {
+    reader.scopes_.insert(reader.scopes_.begin(), std::move(text));
   }
   return reader;
 }
@@ -47,10 +46,18 @@ ConfigReader ConfigReader::Outermost() const {
   return reversed;
 }
 
-const json* ConfigReader::Find(const std::string& key) const {
-  for (const json* scope : scopes_) {
+ConfigReader ConfigReader::With(const std::string& key, bool value) const {
+  ConfigReader changed = *this;
+  changed.scopes_.insert(changed.scopes_.begin(),
+                         std::make_shared<const json>(json{{key, value}}));
+  return changed;
+}
+
+std::shared_ptr<const json> ConfigReader::Find(const std::string& key) const {
+  for (const auto& scope : scopes_) {
     const auto found = scope->find(key);
-    if (found != scope->end() && !found->is_null()) return &*found;
+    if (found == scope->end() || found->is_null()) continue;
+    if (!found->is_object() || !found->empty()) return {scope, &*found};
   }
   return nullptr;
 }
@@ -60,7 +67,7 @@ absl::StatusOr<T> ConfigReader::Scalar(const std::string& key,
                                        std::optional<T> fallback,
                                        const char* expected,
                                        Accepts accepts) const {
-  const json* value = Find(key);
+  const auto value = Find(key);
   if (value == nullptr) {
     if (fallback.has_value()) return *std::move(fallback);
     return Invalid("`%s` is missing; it must be %s", Path(key), expected);
@@ -74,7 +81,7 @@ absl::StatusOr<std::vector<T>> ConfigReader::List(const std::string& key,
                                                   const char* expected,
                                                   Accepts accepts) const {
   std::vector<T> items;
-  const json* value = Find(key);
+  const auto value = Find(key);
   if (value == nullptr) return items;
   // Iterating over a scalar visits that scalar.
   for (const json& item : *value) {
@@ -125,15 +132,14 @@ absl::StatusOr<std::vector<std::string>> ConfigReader::Strings(
 absl::StatusOr<ConfigReader> ConfigReader::Object(
     const std::string& key) const {
   ConfigReader inner;
-  inner.root_ = root_;
   inner.prefix_ = Path(key) + ".";
-  if (const json* value = Find(key)) {
+  if (const auto value = Find(key)) {
     if (!value->is_object()) return WrongType(Path(key), "an object", *value);
     inner.scopes_ = {value};
   }
   return inner;
 }
 
-std::string ConfigReader::Canonical() const { return root_->dump(); }
+std::string ConfigReader::Canonical() const { return scopes_.back()->dump(); }
 
 }  // namespace lockstep

@@ -12,9 +12,9 @@
 
 namespace lockstep {
 
-// Reads typed fields of a config.json, or of an object inside it. A null field
-// counts as absent. An absent field gives the fallback, and is an error if
-// there is none. Errors name the field.
+// Reads typed fields of a config.json, or of an object inside it. A field that
+// is null or an empty object counts as absent. An absent field gives the
+// fallback, and is an error if there is none. Errors name the field.
 class ConfigReader {
  public:
   // No size in a model may be larger, so products of two cannot overflow.
@@ -25,6 +25,9 @@ class ConfigReader {
 
   // A reader that looks at the top first.
   ConfigReader Outermost() const;
+
+  // A reader in which `key` has `value`, whatever the file says.
+  ConfigReader With(const std::string& key, bool value) const;
 
   bool Has(const std::string& key) const { return Find(key) != nullptr; }
 
@@ -46,11 +49,11 @@ class ConfigReader {
   // The field's name as errors give it, such as "rope_scaling.factor".
   std::string Path(const std::string& key) const { return prefix_ + key; }
 
-  // The whole file, in a spelling that ignores key order and white space.
+  // The outermost object, in a spelling that ignores key order and white space.
   std::string Canonical() const;
 
  private:
-  const nlohmann::json* Find(const std::string& key) const;
+  std::shared_ptr<const nlohmann::json> Find(const std::string& key) const;
 
   template <typename T, typename Accepts>
   absl::StatusOr<T> Scalar(const std::string& key, std::optional<T> fallback,
@@ -60,8 +63,8 @@ class ConfigReader {
                                       const char* expected,
                                       Accepts accepts) const;
 
-  std::shared_ptr<const nlohmann::json> root_;
-  std::vector<const nlohmann::json*> scopes_;  // Objects inside `root_`.
+  // The objects to look in, in order. Each keeps its whole document alive.
+  std::vector<std::shared_ptr<const nlohmann::json>> scopes_;
   std::string prefix_;
 };
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/file.h"
+#include "core/logging.h"
 #include "core/status_macros.h"
 #include "models/checkpoint/random_weights.h"
 #include "models/checkpoint/safetensors.h"
@@ -53,6 +54,29 @@ absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
   return absl::OkStatus();
 }
 
+absl::Status OpenCheckpoint(const std::filesystem::path& folder,
+                            const ConfigReader& json, ModelFolder& model) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint,
+                   OpenSafetensors(folder));
+  const TextConfig& config = model.architecture.config;
+  if (config.tie_word_embeddings) {
+    ASSIGN_OR_RETURN(const bool tied,
+                     checkpoint->Tie(config.names.embedding + ".weight",
+                                     config.names.head + ".weight"));
+    if (!tied) {
+      LogWarning(
+          "config.json sets `tie_word_embeddings`, but the checkpoint has an "
+          "output head of its own, which is used");
+      ASSIGN_OR_RETURN(
+          model.architecture,
+          ParseArchitecture(model.model_type,
+                            json.With("tie_word_embeddings", false)));
+    }
+  }
+  model.weights = std::move(checkpoint);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder) {
   TextAssets assets;
   for (const auto& [name, text] :
@@ -88,9 +112,7 @@ absl::StatusOr<ModelFolder> ModelFolder::Open(
   ModelFolder model;
   RETURN_IF_ERROR(WithContext(ReadConfig(*json, random_weights, model),
                               config_file.native()));
-  if (!random_weights) {
-    ASSIGN_OR_RETURN(model.weights, OpenSafetensors(folder));
-  }
+  if (!random_weights) RETURN_IF_ERROR(OpenCheckpoint(folder, *json, model));
   ASSIGN_OR_RETURN(model.text_assets, ReadTextAssets(folder));
   return model;
 }

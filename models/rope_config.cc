@@ -18,9 +18,15 @@ float Interpolate(float frequency, double factor, double share) {
   return static_cast<float>(frequency * (share / factor + (1 - share)));
 }
 
+void ExtendPositions(double positions, RopeConfig& rope) {
+  rope.max_positions = static_cast<int>(std::clamp<double>(
+      positions, rope.max_positions, ConfigReader::kMaxSize));
+}
+
 absl::Status ScaleLinear(const ConfigReader& params, RopeConfig& rope) {
   ASSIGN_OR_RETURN(const double factor, params.Positive("factor"));
   for (float& f : rope.frequencies) f = Interpolate(f, factor, 1);
+  ExtendPositions(factor * rope.max_positions, rope);
   return absl::OkStatus();
 }
 
@@ -79,8 +85,7 @@ absl::Status ScaleYarn(const ConfigReader& params, int original, double theta,
     f = Interpolate(f, factor, (pair++ - first) / width);
   }
   rope.amplitude = static_cast<float>(amplitude);
-  rope.max_positions = static_cast<int>(std::clamp<double>(
-      factor * original, rope.max_positions, ConfigReader::kMaxSize));
+  ExtendPositions(factor * original, rope);
   return absl::OkStatus();
 }
 

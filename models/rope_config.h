@@ -12,7 +12,7 @@ namespace lockstep {
 struct RopeConfig {
   std::vector<float> frequencies;  // Radians a position, for each pair.
   float amplitude = 1;             // Multiplies the sines and cosines.
-  int max_positions = 0;           // YaRN may reach past the model's own.
+  int max_positions = 0;           // Scaling may reach past the model's own.
 };
 
 // Reads `rope_parameters`, or the older `rope_theta` and `rope_scaling`. Knows

@@ -16,6 +16,7 @@ struct StackNames {
   std::string embedding = "model.embed_tokens";
   std::string layers = "model.layers";
   std::string final_norm = "model.norm";
+  std::string head = "lm_head";
   // These two are inside a layer.
   std::string attention_norm = "input_layernorm";
   std::string mlp_norm = "post_attention_layernorm";

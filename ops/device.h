@@ -45,7 +45,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual DeviceType type() const = 0;
-  // Devices of one kind compute the same bits. For example "x86-64 avx512".
+  // Devices of one kind compute the same bits. For example "cpu/avx512".
   virtual std::string kind() const = 0;
 
   // Uninitialized memory, aligned for any vector. ResourceExhausted if there

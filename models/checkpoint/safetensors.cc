@@ -1,12 +1,13 @@
 #include "models/checkpoint/safetensors.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/json.h"
 #include "core/status_macros.h"
@@ -46,9 +47,10 @@ class FileTensor final : public StoredTensor {
   const ops::DType dtype_;
 };
 
-class Checkpoint final : public WeightSource {
+class SafetensorsCheckpoint final : public Checkpoint {
  public:
-  explicit Checkpoint(fs::path folder) : folder_(std::move(folder)) {}
+  explicit SafetensorsCheckpoint(fs::path folder)
+      : folder_(std::move(folder)) {}
 
   absl::Status AddSingleFile() {
     ASSIGN_OR_RETURN(const SafetensorsFile* file, OpenFile(kSingleFile));
@@ -87,17 +89,14 @@ class Checkpoint final : public WeightSource {
   absl::StatusOr<std::unique_ptr<StoredTensor>> Open(
       const std::string& name,
       const std::vector<int64_t>& shape) const override {
-    auto found = tensors_.find(name);
-    // A checkpoint saved without its head drops the first part of each name.
-    if (found == tensors_.end() && std::ranges::count(name, '.') > 1) {
-      found = tensors_.find(name.substr(name.find('.') + 1));
-    }
+    const auto found = Find(name);
     if (found == tensors_.end()) {
       return Error(absl::StatusCode::kNotFound,
                    "%s: the checkpoint has no tensor `%s`; check that "
                    "config.json belongs to these weights",
                    folder_.native(), name);
     }
+    opened_.insert(found->first);
     const auto& [file, entry] = found->second;
     const std::optional<ops::DType> dtype = ParseDType(entry->dtype);
     if (!dtype) {
@@ -124,19 +123,39 @@ class Checkpoint final : public WeightSource {
     return std::make_unique<FileTensor>(*file, entry->offset, *dtype);
   }
 
-  // Hashing all the data would take as long as loading it. Training changes
-  // nearly every value, so a sample of each tensor tells two models apart.
+  absl::StatusOr<bool> Tie(const std::string& embedding,
+                           const std::string& head) override {
+    const auto stored_head = Find(head);
+    if (stored_head == tensors_.end()) return true;
+    const auto stored_embedding = Find(embedding);
+    if (stored_embedding == tensors_.end()) {
+      tensors_[embedding] = stored_head->second;
+    } else {
+      ASSIGN_OR_RETURN(const auto first, Sample(stored_embedding->second));
+      ASSIGN_OR_RETURN(const auto second, Sample(stored_head->second));
+      if (first != second) return false;
+    }
+    tensors_.erase(stored_head);
+    return true;
+  }
+
+  std::vector<std::string> UnusedTensors() const override {
+    std::vector<std::string> unused;
+    for (const auto& [name, location] : tensors_) {
+      // Older versions of transformers saved these, which are not trained.
+      const bool is_buffer = name.ends_with(".inv_freq") ||
+                             name.ends_with(".attn.bias") ||
+                             name.ends_with(".attn.masked_bias");
+      if (!is_buffer && !opened_.contains(name)) unused.push_back(name);
+    }
+    return unused;
+  }
+
   absl::StatusOr<std::string> Identity() const override {
-    constexpr int64_t kSampleBytes = 256;
     std::string identity;
     for (const auto& [name, location] : tensors_) {
-      const auto& [file, entry] = location;
-      std::string sample(std::min(kSampleBytes, entry->bytes), '\0');
-      const int64_t middle = (entry->bytes - std::ssize(sample)) / 2;
-      RETURN_IF_ERROR(file->Read(entry->offset + middle,
-                                 std::as_writable_bytes(std::span(sample))));
-      absl::StrAppendFormat(&identity, "%s %s %d %s", name, entry->dtype,
-                            entry->bytes, sample);
+      ASSIGN_OR_RETURN(const std::string sample, Sample(location));
+      absl::StrAppend(&identity, name, " ", sample);
     }
     return identity;
   }
@@ -146,6 +165,32 @@ class Checkpoint final : public WeightSource {
     const SafetensorsFile* file;
     const SafetensorsFile::Entry* entry;
   };
+  using Tensors = std::map<std::string, Location>;
+
+  Tensors::const_iterator Find(const std::string& name) const {
+    const auto found = tensors_.find(name);
+    if (found != tensors_.end() || std::ranges::count(name, '.') < 2) {
+      return found;
+    }
+    // A checkpoint saved without its head drops the first part of each name.
+    return tensors_.find(name.substr(name.find('.') + 1));
+  }
+
+  // Reading all the data would take as long as loading it. Training changes
+  // nearly every value, or else the last rows, which belong to added tokens.
+  static absl::StatusOr<std::string> Sample(const Location& location) {
+    constexpr int64_t kGaps = 4;
+    const auto& [file, entry] = location;
+    std::string sample = absl::StrCat(entry->dtype, " ", entry->bytes, " ");
+    std::string piece(std::min<int64_t>(128, entry->bytes), '\0');
+    for (int64_t i = 0; i <= kGaps; ++i) {
+      const int64_t offset = (entry->bytes - std::ssize(piece)) * i / kGaps;
+      RETURN_IF_ERROR(file->Read(entry->offset + offset,
+                                 std::as_writable_bytes(std::span(piece))));
+      sample += piece;
+    }
+    return sample;
+  }
 
   absl::StatusOr<const SafetensorsFile*> OpenFile(const std::string& name) {
     if (!files_.contains(name)) {
@@ -164,14 +209,15 @@ class Checkpoint final : public WeightSource {
 
   const fs::path folder_;
   std::map<std::string, SafetensorsFile> files_;
-  std::map<std::string, Location> tensors_;
+  Tensors tensors_;
+  mutable std::set<std::string> opened_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WeightSource>> OpenSafetensors(
+absl::StatusOr<std::unique_ptr<Checkpoint>> OpenSafetensors(
     const fs::path& folder) {
-  auto checkpoint = std::make_unique<Checkpoint>(folder);
+  auto checkpoint = std::make_unique<SafetensorsCheckpoint>(folder);
   std::error_code ignored;
   if (fs::exists(folder / kSingleFile, ignored)) {
     RETURN_IF_ERROR(checkpoint->AddSingleFile());

@@ -24,7 +24,7 @@ class StoredTensor {
                             std::span<std::byte> out) const = 0;
 };
 
-// Where a model's weights come from.
+// Where a model's weights come from. Thread-compatible.
 class WeightSource {
  public:
   virtual ~WeightSource() = default;
@@ -33,6 +33,9 @@ class WeightSource {
   // hold floats.
   virtual absl::StatusOr<std::unique_ptr<StoredTensor>> Open(
       const std::string& name, const std::vector<int64_t>& shape) const = 0;
+
+  // The stored weights that Open() was never asked for.
+  virtual std::vector<std::string> UnusedTensors() const { return {}; }
 
   // Bytes that tell these weights from others, and that are cheap to collect.
   virtual absl::StatusOr<std::string> Identity() const = 0;

@@ -9,7 +9,7 @@ LmHead::LmHead(const TextConfig& config, const Embedding& embedding,
                BuildContext& context)
     : linear_(config.tie_word_embeddings
                   ? embedding.AsLinear()
-                  : GatheredLinear({.module = "lm_head",
+                  : GatheredLinear({.module = config.names.head,
                                     .inputs = config.hidden_size,
                                     .outputs = config.vocab_size},
                                    context)),

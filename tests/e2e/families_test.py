@@ -36,6 +36,7 @@ def test_logits_match_transformers(name, kv_dtype):
 
 def logits_of(folder, *flags, tp=1):
     with worker_group(folder, tp, *flags) as group:
+        assert "does not use" not in group.ranks[0].log
         return collect_logits(group.stub, PROMPT, max_tokens=2).logits
 
 
@@ -64,6 +65,9 @@ YARN = {"factor": 4, "original_max_position_embeddings": 128}
             "llama",
             {"hidden_size": 7, "head_dim": ..., "text_config": {"hidden_size": 42, "head_dim": 10}},
         ),
+        ("llama", {"rope_scaling": {}, "quantization_config": {}}),
+        # The checkpoint has a head that differs from its embedding.
+        ("llama", {"tie_word_embeddings": True}),
         ("llama_biased", {"num_key_value_heads": ...}),
     ],
 )
@@ -78,6 +82,22 @@ def test_a_checkpoint_without_the_base_models_prefix_loads(tmp_path):
     tensors["h.0.attn.bias"] = RawTensor("BOOL", [2], b"\1\0")  # Old files keep the causal mask.
     write_tensors(folder / "model.safetensors", tensors)
     assert_same_model(folder)
+
+
+@pytest.mark.parametrize("keep_embedding", [False, True])
+def test_a_tied_model_may_store_its_head(tmp_path, keep_embedding):
+    folder = copy_tiny_model("qwen3", tmp_path)
+    tensors = read_tensors(folder / "model.safetensors")
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
+    if not keep_embedding:
+        del tensors["model.embed_tokens.weight"]
+    write_tensors(folder / "model.safetensors", tensors)
+    assert_same_model(folder)
+
+
+def test_tensors_that_the_config_leaves_unused_are_reported(tmp_path):
+    with worker_group(copy_tiny_model("llama", tmp_path, num_hidden_layers=1), 1) as group:
+        assert "does not use 9 of the checkpoint's tensors" in group.ranks[0].log
 
 
 def test_tensors_of_mixed_types_load(tmp_path):
@@ -106,13 +126,14 @@ def test_the_fingerprint_follows_what_changes_the_bits(tmp_path):
 
     original = fingerprint(TINY_MODELS / "llama")
     folder = copy_tiny_model("llama", tmp_path)
-    assert fingerprint(folder, "--threads", 1, "--max-batch-tokens", 9, tp=2) == original
+    assert fingerprint(folder, "--threads", 1, "--max-prefill-tokens", 9, tp=2) == original
 
     others = {fingerprint(folder, "--kv-cache-dtype", "f32"), fingerprint(folder, "--context", 99)}
     (folder / "generation_config.json").write_text(json.dumps({"temperature": 0.5}))
     others.add(fingerprint(folder))
     tensors = read_tensors(folder / "model.safetensors")
-    tensors["lm_head.weight"].data = tensors["model.embed_tokens.weight"].data
+    embedding = tensors["model.embed_tokens.weight"]
+    embedding.data = embedding.data[:-84] + bytes(84)  # The last token alone was trained.
     write_tensors(folder / "model.safetensors", tensors)
     others.add(fingerprint(folder))
     assert len(others - {original}) == 4
