@@ -1,5 +1,9 @@
 #include "protos/rpc/endpoint.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -73,6 +77,34 @@ absl::Status CheckListenAddress(const std::string& address) {
   return absl::OkStatus();
 }
 
+// gRPC unlinks a socket's file before it binds, even if a process listens
+// there.
+absl::Status CheckSocketFileIsFree(std::string_view address) {
+  constexpr std::string_view kScheme = "unix:";
+  if (!address.starts_with(kScheme)) return absl::OkStatus();
+  const std::string_view path = address.substr(kScheme.size());
+  sockaddr_un name{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof(name.sun_path)) {
+    return Invalid(
+        "cannot listen on %s: the path is over the limit of %d bytes", address,
+        sizeof(name.sun_path) - 1);
+  }
+  path.copy(name.sun_path, path.size());
+  const int probe =
+      socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (probe < 0) return absl::ErrnoToStatus(errno, "cannot open a socket");
+  // Those errors come from a full backlog, and from a socket of another type.
+  const bool in_use =
+      connect(probe, reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0 ||
+      errno == EAGAIN || errno == EPROTOTYPE;
+  close(probe);
+  if (!in_use) return absl::OkStatus();
+  return Error(absl::StatusCode::kUnavailable,
+               "cannot listen on %s: the socket is already in use; stop the "
+               "program that holds it or choose another path",
+               address);
+}
+
 absl::Status ListenError(const std::string& address) {
   const auto logged = [](int error) {
     return last_grpc_log.find(std::strerror(error)) != std::string::npos;
@@ -97,10 +129,13 @@ void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(options.max_request_bytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
   // By default a client that pings more often than every 5 minutes is dropped.
-  builder.AddChannelArgument(
-      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-      kPingIntervalMs / 2);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  const auto keepalive_ms = static_cast<int>(options.keepalive.count());
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  // A paused stream sends no data, and its peer must still be pinged.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   for (grpc::Service* service : options.services) {
     builder.RegisterService(service);
   }
@@ -111,6 +146,7 @@ void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     const ServerOptions& options) {
   RETURN_IF_ERROR(CheckListenAddress(options.address));
+  RETURN_IF_ERROR(CheckSocketFileIsFree(options.address));
   InitGrpcOnce();
   grpc::ServerBuilder builder;
   Configure(options, builder);
@@ -120,6 +156,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   last_grpc_log.clear();
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) return ListenError(options.address);
+  // gRPC makes this service, as SERVING, in the call that opens the port.
   server->GetHealthCheckService()->SetServingStatus(false);
 
   const bool has_port = !IsUnixSocket(options.address);
@@ -134,7 +171,7 @@ Server::Server(std::unique_ptr<grpc::Server> server, std::string address,
                int port)
     : server_(std::move(server)), address_(std::move(address)), port_(port) {}
 
-Server::~Server() { Shutdown(std::chrono::milliseconds(0)); }
+Server::~Server() { Shutdown(); }
 
 void Server::SetServing(bool serving,
                         const std::vector<std::string>& service_names) {
@@ -145,9 +182,9 @@ void Server::SetServing(bool serving,
   health.SetServingStatus("", serving);
 }
 
-void Server::Shutdown(std::chrono::milliseconds grace) {
+void Server::Shutdown() {
   server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(std::chrono::system_clock::now() + grace);
+  server_->Shutdown(std::chrono::system_clock::now());
 }
 
 std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {

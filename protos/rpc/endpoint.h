@@ -26,10 +26,14 @@ struct ServerOptions {
   std::string address;                   // Port 0 picks a free port.
   std::vector<grpc::Service*> services;  // They must outlive the server.
   int max_request_bytes = kMaxMessageBytes;
+  // A peer that is silent for this long is pinged, and dropped with its calls
+  // after as long again. It is long, since a busy client may answer late.
+  std::chrono::milliseconds keepalive = std::chrono::minutes(1);
 };
 
 // A listening server with reflection and the standard health service, which
-// starts as NOT_SERVING. Thread-safe. Destroying it shuts it down at once.
+// is NOT_SERVING once Start() returns. Thread-safe. Destroying it shuts it down
+// at once.
 class Server {
  public:
   // The error names the address and the reason, such as a port in use.
@@ -47,9 +51,9 @@ class Server {
   void SetServing(bool serving,
                   const std::vector<std::string>& service_names = {});
 
-  // Refuses new calls, cancels those still open after `grace`, and waits for
-  // their handlers to finish. Idempotent.
-  void Shutdown(std::chrono::milliseconds grace);
+  // Refuses new calls, cancels the open ones, and waits for their handlers to
+  // finish. Idempotent.
+  void Shutdown();
 
  private:
   Server(std::unique_ptr<grpc::Server> server, std::string address, int port);

@@ -1,6 +1,7 @@
 lockstep_library(cli
   PRIVATE lockstep_backends lockstep_hub lockstep_router lockstep_text
-          lockstep_worker_rpc absl::cleanup absl::flags absl::synchronization)
+          lockstep_tokenizer lockstep_worker_rpc absl::cleanup absl::flags
+          absl::synchronization)
 target_compile_definitions(lockstep_cli PRIVATE
   LOCKSTEP_VERSION="${PROJECT_VERSION}")
 

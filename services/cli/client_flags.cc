@@ -29,12 +29,14 @@ namespace lockstep {
 namespace {
 
 absl::StatusOr<std::unique_ptr<TextModel>> ConnectToServer() {
-  const std::vector<std::string> engine_flags = ChangedFlags(EngineFlags());
+  const std::vector<std::string> engine_flags = GivenFlags(EngineFlags());
   if (!engine_flags.empty()) {
     return Invalid("%s needs --model; a server has its own settings",
                    engine_flags.front());
   }
-  auto model = ConnectToModel(absl::GetFlag(FLAGS_grpc), /*name=*/"");
+  const std::string address = absl::GetFlag(FLAGS_grpc);
+  RETURN_IF_ERROR(CheckPeerAddress("grpc", address));
+  auto model = ConnectToModel(address, /*name=*/"");
   if (!absl::IsUnavailable(model.status())) return model;
   return Error(absl::StatusCode::kUnavailable,
                "%s, or pass --model to run without a server",
@@ -46,7 +48,7 @@ absl::StatusOr<std::unique_ptr<TextModel>> ConnectToServer() {
 absl::StatusOr<std::unique_ptr<TextModel>> OpenModelFromFlags() {
   const std::string model = absl::GetFlag(FLAGS_model);
   if (model.empty()) return ConnectToServer();
-  if (!ChangedFlags(std::array{FlagUse{"grpc"}}).empty()) {
+  if (!GivenFlags(std::array{FlagUse{"grpc"}}).empty()) {
     return Invalid(
         "--grpc names a server, but --model runs without one; give only one");
   }

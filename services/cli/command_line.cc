@@ -1,6 +1,7 @@
 #include "services/cli/command_line.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/flags/commandlineflag.h"
@@ -23,6 +24,12 @@ absl::CommandLineFlag& Definition(const FlagUse& use) {
       absl::StrReplaceAll(std::string(use.name), {{"-", "_"}}));
   CHECK(flag != nullptr);
   return *flag;
+}
+
+// Abseil does not tell a flag that was set to its default from one left alone.
+std::set<const absl::CommandLineFlag*>& ParsedFlags() {
+  static std::set<const absl::CommandLineFlag*> flags;
+  return flags;
 }
 
 std::vector<FlagUse> AllFlags(const Command& command) {
@@ -72,6 +79,7 @@ absl::Status TakeFlag(const Command& command,
     return Invalid("--%s takes %s, not \"%s\"", use.name,
                    use.value.empty() ? "true or false" : use.value, value);
   }
+  ParsedFlags().insert(&Definition(use));
   return absl::OkStatus();
 }
 
@@ -143,11 +151,12 @@ absl::StatusOr<Invocation> ParseCommandLine(
   return invocation;
 }
 
-std::vector<std::string> ChangedFlags(std::span<const FlagUse> flags) {
+std::vector<std::string> GivenFlags(std::span<const FlagUse> flags) {
   std::vector<std::string> words;
   for (const FlagUse& use : flags) {
     const absl::CommandLineFlag& flag = Definition(use);
-    if (flag.CurrentValue() != flag.DefaultValue()) {
+    if (ParsedFlags().contains(&flag) ||
+        flag.CurrentValue() != flag.DefaultValue()) {
       words.push_back(
           absl::StrFormat("--%s=%s", use.name, flag.CurrentValue()));
     }

@@ -43,8 +43,9 @@ struct Invocation {
 absl::StatusOr<Invocation> ParseCommandLine(const Command& command,
                                             std::span<const std::string> words);
 
-// "--name=VALUE" for each of `flags` that differs from its default.
-std::vector<std::string> ChangedFlags(std::span<const FlagUse> flags);
+// "--name=VALUE" for each of `flags` that was on the command line, even at its
+// default, or that the program has changed.
+std::vector<std::string> GivenFlags(std::span<const FlagUse> flags);
 
 std::string ProgramHelp(std::span<const Command> commands);
 std::string CommandHelp(const Command& command);

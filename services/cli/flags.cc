@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "absl/flags/flag.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "core/status_macros.h"
 #include "models/hub/hub.h"
+#include "models/tokenizer/unicode.h"
 #include "worker/option_checks.h"
 
 ABSL_FLAG(std::string, model, "",
@@ -127,6 +129,14 @@ absl::Status LocateModelFromFlags(EngineOptions& options) {
   options.model_folder = std::move(location.folder);
   options.model_name = absl::GetFlag(FLAGS_model_name);
   if (options.model_name.empty()) options.model_name = location.name;
+  // The API sends the name as a protobuf string.
+  if (tokenization::ValidUtf8Length(options.model_name) !=
+      options.model_name.size()) {
+    return Invalid(
+        "the model's name, \"%s\", is not UTF-8; give one that is with "
+        "--model-name",
+        absl::CHexEscape(options.model_name));
+  }
   return absl::OkStatus();
 }
 

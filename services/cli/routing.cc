@@ -8,7 +8,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/flags/flag.h"
 #include "absl/flags/reflection.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
@@ -50,9 +49,7 @@ std::string ClientAddress(const RouterServer& router) {
 
 // Suggests only what this model can do: a base model has no chat template, and
 // one with random weights may have no tokenizer.
-void LogCommandsToTry(const RouterServer& router, const Engine& engine) {
-  const absl::StatusOr<TextAssets> assets = engine.ReadTextAssets();
-  if (!assets.ok()) return;  // The worker is lost, which is logged elsewhere.
+void LogCommandsToTry(const RouterServer& router, TextSupport support) {
   const std::string address = ClientAddress(router);
   const std::string program = ShellQuote(program_invocation_name);
   const std::string grpc_flag =
@@ -65,11 +62,9 @@ void LogCommandsToTry(const RouterServer& router, const Engine& engine) {
         "lockstep.v1.TextModel/%s",
         input, ShellQuote(address), method);
   };
-  if (assets->tokenizer_json.empty()) {
+  if (support == TextSupport::kTokenIds) {
     log_grpcurl("Generate", R"("prompt_ids":[1,2,3])");
-  } else if (assets->chat_template_jinja.empty() &&
-             !absl::StrContains(assets->tokenizer_config_json,
-                                R"("chat_template")")) {
+  } else if (support == TextSupport::kText) {
     log_grpcurl("Generate", R"("prompt":"Once upon a time")");
     LogInfo("try: %s generate%s --max-tokens 32 'Once upon a time'", program,
             grpc_flag);
@@ -88,18 +83,18 @@ absl::Status Route(RouterServer& router, std::span<const std::string> workers,
   ASSIGN_OR_RETURN(const std::shared_ptr<ReplicaPool> pool,
                    ConnectPool(router, workers, deadline));
   const auto shut_down = [&] {
-    router.Shutdown(std::chrono::milliseconds(0));
+    router.Shutdown();
     pool->Disconnect();
   };
   const absl::Cleanup on_return = shut_down;
   const StopAction on_signal(shut_down);
   LogInfo("connected to the workers in %.2f s", stopwatch.Lap());
 
-  RETURN_IF_ERROR(router.Serve(pool));
+  ASSIGN_OR_RETURN(const TextSupport support, router.Serve(pool));
   LogInfo("loaded the tokenizer and template in %.2f s", stopwatch.Lap());
   LogInfo("serving %s on %s after %.2f s", pool->info().model_name,
           router.address(), stopwatch.Total());
-  LogCommandsToTry(router, *pool);
+  LogCommandsToTry(router, support);
   return await_end();
 }
 

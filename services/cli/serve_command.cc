@@ -35,8 +35,8 @@ std::vector<std::string> WorkerFlags(const EngineOptions& options,
                                      int replicas) {
   constexpr auto kPassedOn = std::to_array<FlagUse>(
       {{"join-timeout"}, {"step-timeout"}, {"log-level"}});
-  std::vector<std::string> flags = ChangedFlags(EngineFlags());
-  for (std::string& flag : ChangedFlags(kPassedOn)) {
+  std::vector<std::string> flags = GivenFlags(EngineFlags());
+  for (std::string& flag : GivenFlags(kPassedOn)) {
     flags.push_back(std::move(flag));
   }
   flags.push_back("--model=" + options.model_folder.native());

@@ -1,5 +1,6 @@
 #include "services/router/public_services.h"
 
+#include <atomic>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,6 +14,24 @@
 namespace lockstep {
 namespace {
 
+// An empty message or image is 2 bytes on the wire, and dozens once copied.
+constexpr int kMaxMessages = 65'536;
+constexpr int kMaxImages = 1024;
+
+absl::Status CheckCounts(const v1::ChatRequest& request) {
+  if (request.messages_size() > kMaxMessages) {
+    return Invalid("there are %d messages, over the limit of %d",
+                   request.messages_size(), kMaxMessages);
+  }
+  int images = 0;
+  for (const v1::Message& message : request.messages()) {
+    images += message.images_size();
+  }
+  if (images <= kMaxImages) return absl::OkStatus();
+  return Invalid("there are %d images, over the limit of %d", images,
+                 kMaxImages);
+}
+
 grpc::ServerUnaryReactor* Reply(grpc::CallbackServerContext* context,
                                 const absl::Status& status) {
   grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
@@ -22,12 +41,14 @@ grpc::ServerUnaryReactor* Reply(grpc::CallbackServerContext* context,
 
 // Writes a stream to a client with no thread of its own. It waits either for
 // the stream or for one write, never both, so it needs no lock. Tokens that
-// arrive during a write leave together in the next one.
+// arrive during a write leave together in the next one. When done, it takes
+// itself off `open_streams`.
 template <typename Response>
 class StreamWriter final : public grpc::ServerWriteReactor<Response> {
  public:
-  explicit StreamWriter(absl::StatusOr<TokenStream> stream)
-      : stream_(std::move(stream)) {
+  StreamWriter(absl::StatusOr<TokenStream> stream,
+               std::atomic<int>& open_streams)
+      : stream_(std::move(stream)), open_streams_(open_streams) {
     if (stream_.ok()) {
       WriteWhenReady();
     } else {
@@ -48,7 +69,10 @@ class StreamWriter final : public grpc::ServerWriteReactor<Response> {
     if (stream_.ok()) stream_->Cancel();
   }
 
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    --open_streams_;
+    delete this;
+  }
 
  private:
   void WriteWhenReady() {
@@ -70,23 +94,25 @@ class StreamWriter final : public grpc::ServerWriteReactor<Response> {
   }
 
   absl::StatusOr<TokenStream> stream_;
+  std::atomic<int>& open_streams_;
   Response response_;
 };
 
 class TextModelService final : public v1::TextModel::CallbackService {
  public:
-  explicit TextModelService(const ServedModels& models) : models_(models) {}
+  TextModelService(const ServedModels& models, int max_open_streams)
+      : models_(models), max_open_streams_(max_open_streams) {}
 
   grpc::ServerWriteReactor<v1::GenerateResponse>* Generate(
       grpc::CallbackServerContext* /*context*/,
       const v1::GenerateRequest* request) override {
-    return new StreamWriter<v1::GenerateResponse>(Start(*request));
+    return Open<v1::GenerateResponse>(*request);
   }
 
   grpc::ServerWriteReactor<v1::ChatResponse>* Chat(
       grpc::CallbackServerContext* /*context*/,
       const v1::ChatRequest* request) override {
-    return new StreamWriter<v1::ChatResponse>(Start(*request));
+    return Open<v1::ChatResponse>(*request);
   }
 
   grpc::ServerUnaryReactor* Info(grpc::CallbackServerContext* context,
@@ -98,6 +124,18 @@ class TextModelService final : public v1::TextModel::CallbackService {
   }
 
  private:
+  template <typename Response, typename Request>
+  StreamWriter<Response>* Open(const Request& request) {
+    if (++open_streams_ > max_open_streams_) {
+      return new StreamWriter<Response>(
+          Error(absl::StatusCode::kResourceExhausted,
+                "the server is at its limit of %d open streams; try again",
+                max_open_streams_),
+          open_streams_);
+    }
+    return new StreamWriter<Response>(Start(request), open_streams_);
+  }
+
   absl::StatusOr<TokenStream> Start(const v1::GenerateRequest& request) const {
     ASSIGN_OR_RETURN(const auto model, models_.Find(request.model()));
     ASSIGN_OR_RETURN(Prompt prompt, codec::DecodePrompt(request));
@@ -106,6 +144,7 @@ class TextModelService final : public v1::TextModel::CallbackService {
 
   absl::StatusOr<TokenStream> Start(const v1::ChatRequest& request) const {
     ASSIGN_OR_RETURN(const auto model, models_.Find(request.model()));
+    RETURN_IF_ERROR(CheckCounts(request));
     std::vector<Message> messages;
     messages.reserve(request.messages_size());
     for (const v1::Message& message : request.messages()) {
@@ -115,6 +154,8 @@ class TextModelService final : public v1::TextModel::CallbackService {
   }
 
   const ServedModels& models_;
+  const int max_open_streams_;
+  std::atomic<int> open_streams_ = 0;
 };
 
 class BackendService final : public v1::Backend::CallbackService {
@@ -164,9 +205,9 @@ class BackendService final : public v1::Backend::CallbackService {
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> MakeTextModelService(
-    const ServedModels& models) {
-  return std::make_shared<TextModelService>(models);
+std::shared_ptr<grpc::Service> MakeTextModelService(const ServedModels& models,
+                                                    int max_open_streams) {
+  return std::make_shared<TextModelService>(models, max_open_streams);
 }
 
 std::shared_ptr<grpc::Service> MakeBackendService(

@@ -14,7 +14,9 @@ class Service;
 // outlive them.
 namespace lockstep {
 
-std::shared_ptr<grpc::Service> MakeTextModelService(const ServedModels& models);
+// A stream counts as open until its client has taken its end, or has left.
+std::shared_ptr<grpc::Service> MakeTextModelService(const ServedModels& models,
+                                                    int max_open_streams);
 
 std::shared_ptr<grpc::Service> MakeBackendService(
     const BackendRegistry& registry, const ServedModels& models);

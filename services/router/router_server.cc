@@ -26,18 +26,20 @@ struct RouterServer::Parts {
   enum class Phase { kLoading, kServing, kShutDown };
 
   ServedModels models;
-  std::shared_ptr<grpc::Service> text_model = MakeTextModelService(models);
+  std::shared_ptr<grpc::Service> text_model;
   std::shared_ptr<grpc::Service> backend =
       MakeBackendService(BackendRegistry::Global(), models);
   std::unique_ptr<rpc::Server> server;
 
   std::mutex mutex;
   Phase phase = Phase::kLoading;
+  bool engine_healthy = true;
 };
 
 absl::StatusOr<std::unique_ptr<RouterServer>> RouterServer::Listen(
-    const std::string& address) {
+    const std::string& address, int max_open_streams) {
   auto parts = std::make_unique<Parts>();
+  parts->text_model = MakeTextModelService(parts->models, max_open_streams);
   const rpc::ServerOptions options = {
       .address = address,
       .services = {parts->text_model.get(), parts->backend.get()},
@@ -50,11 +52,13 @@ absl::StatusOr<std::unique_ptr<RouterServer>> RouterServer::Listen(
 RouterServer::RouterServer(std::unique_ptr<Parts> parts)
     : parts_(std::move(parts)) {}
 
-RouterServer::~RouterServer() { Shutdown(std::chrono::milliseconds(0)); }
+RouterServer::~RouterServer() { Shutdown(); }
 
-absl::Status RouterServer::Serve(std::shared_ptr<Engine> engine) {
-  ASSIGN_OR_RETURN(std::unique_ptr<TextModel> model,
+absl::StatusOr<TextSupport> RouterServer::Serve(
+    std::shared_ptr<Engine> engine) {
+  ASSIGN_OR_RETURN(std::unique_ptr<EngineTextModel> model,
                    MakeTextModel(std::move(engine)));
+  const TextSupport support = model->Support();
   const std::lock_guard lock(parts_->mutex);
   if (parts_->phase != Parts::Phase::kLoading) {
     return absl::FailedPreconditionError(
@@ -62,12 +66,13 @@ absl::Status RouterServer::Serve(std::shared_ptr<Engine> engine) {
   }
   parts_->phase = Parts::Phase::kServing;
   parts_->models.Set(std::move(model));
-  SetHealth(*parts_->server, true);
-  return absl::OkStatus();
+  SetHealth(*parts_->server, parts_->engine_healthy);
+  return support;
 }
 
 void RouterServer::SetServing(bool serving) {
   const std::lock_guard lock(parts_->mutex);
+  parts_->engine_healthy = serving;
   if (parts_->phase == Parts::Phase::kServing) {
     SetHealth(*parts_->server, serving);
   }
@@ -79,12 +84,12 @@ const std::string& RouterServer::address() const {
   return parts_->server->address();
 }
 
-void RouterServer::Shutdown(std::chrono::milliseconds grace) {
+void RouterServer::Shutdown() {
   {
     const std::lock_guard lock(parts_->mutex);
     parts_->phase = Parts::Phase::kShutDown;
   }
-  parts_->server->Shutdown(grace);
+  parts_->server->Shutdown();
   parts_->models.Set(nullptr);
 }
 

@@ -31,15 +31,15 @@ ModelInfo Describe(const EngineInfo& engine) {
           .fingerprint = engine.fingerprint};
 }
 
-class EngineTextModel final : public TextModel {
+class EngineTextModelImpl final : public EngineTextModel {
  public:
-  EngineTextModel(std::shared_ptr<Engine> engine, RequestBuilder builder)
+  EngineTextModelImpl(std::shared_ptr<Engine> engine, RequestBuilder builder)
       : engine_(std::move(engine)),
         info_(Describe(engine_->info())),
         builder_(std::move(builder)),
         dispatcher_(std::make_shared<Dispatcher>(*engine_)) {}
 
-  ~EngineTextModel() override {
+  ~EngineTextModelImpl() override {
     closed_ = true;
     dispatcher_->Close();
   }
@@ -54,6 +54,7 @@ class EngineTextModel final : public TextModel {
   }
 
   const ModelInfo& Info() const override { return info_; }
+  TextSupport Support() const override { return builder_.Support(); }
 
  private:
   template <typename Input>
@@ -102,13 +103,13 @@ class EngineTextModel final : public TextModel {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<TextModel>> MakeTextModel(
+absl::StatusOr<std::unique_ptr<EngineTextModel>> MakeTextModel(
     std::shared_ptr<Engine> engine) {
   ASSIGN_OR_RETURN(const TextAssets assets, engine->ReadTextAssets());
   ASSIGN_OR_RETURN(RequestBuilder builder,
                    RequestBuilder::Load(engine->info(), assets));
-  return std::make_unique<EngineTextModel>(std::move(engine),
-                                           std::move(builder));
+  return std::make_unique<EngineTextModelImpl>(std::move(engine),
+                                               std::move(builder));
 }
 
 }  // namespace lockstep

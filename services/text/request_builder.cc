@@ -152,6 +152,13 @@ absl::StatusOr<EngineRequest> RequestBuilder::Build(
   return request;
 }
 
+TextSupport RequestBuilder::Support() const {
+  if (tokenizer_ == nullptr) return TextSupport::kTokenIds;
+  const bool renders =
+      Render({{"user", "Hello"}}, /*add_generation_prompt=*/true).ok();
+  return renders ? TextSupport::kChat : TextSupport::kText;
+}
+
 absl::StatusOr<EngineRequest> RequestBuilder::ApplyOptions(
     const GenerateOptions& options) const {
   EngineRequest request;
@@ -169,9 +176,8 @@ absl::StatusOr<EngineRequest> RequestBuilder::ApplyOptions(
   }
 
   if (options.stop_tokens.size() > kMaxStopTokens) {
-    return Error(absl::StatusCode::kResourceExhausted,
-                 "stop_tokens has %d ids, over the limit of %d",
-                 options.stop_tokens.size(), kMaxStopTokens);
+    return Invalid("stop_tokens has %d ids, over the limit of %d",
+                   options.stop_tokens.size(), kMaxStopTokens);
   }
   RETURN_IF_ERROR(CheckInVocabulary("stop_tokens", options.stop_tokens));
   request.stop_tokens = defaults_.eos_tokens;
@@ -231,10 +237,10 @@ absl::Status RequestBuilder::CheckTextSize(size_t bytes) const {
   const size_t limit = std::max(
       kBytesAlwaysAllowed, kMaxBytesPerContextToken * info_.context_length);
   if (bytes <= limit) return absl::OkStatus();
-  return Error(absl::StatusCode::kResourceExhausted,
-               "the prompt has %d bytes, over the limit of %d for a context of "
-               "%d tokens; shorten it",
-               bytes, limit, info_.context_length);
+  return Invalid(
+      "the prompt has %d bytes, over the limit of %d for a context of "
+      "%d tokens; shorten it",
+      bytes, limit, info_.context_length);
 }
 
 absl::Status RequestBuilder::CheckPrompt(

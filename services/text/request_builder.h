@@ -13,6 +13,7 @@
 #include "models/tokenizer/tokenizer.h"
 #include "services/text/chat_template.h"
 #include "services/text/generation_config.h"
+#include "services/text/text_support.h"
 
 namespace lockstep {
 
@@ -38,6 +39,8 @@ class RequestBuilder {
                                       const GenerateOptions& options) const;
   absl::StatusOr<EngineRequest> Build(const std::vector<Message>& messages,
                                       const GenerateOptions& options) const;
+
+  TextSupport Support() const;
 
   // Null if the model has none.
   const Tokenizer* tokenizer() const { return tokenizer_.get(); }

@@ -130,9 +130,11 @@ BAD_REQUESTS = {
     "id": ({"prompt_ids": [331]}, Code.INVALID_ARGUMENT, "0 to 330"),
     "nan": ({"prompt": "a", "options": {"top_p": float("nan")}}, Code.INVALID_ARGUMENT, "top_p"),
     "context": ({"prompt": "a" * 600}, Code.INVALID_ARGUMENT, "601 tokens, but the context holds"),
-    "5 MiB": ({"prompt": " " * (5 << 20)}, Code.RESOURCE_EXHAUSTED, "context of 512"),
+    "5 MiB": ({"prompt": " " * (5 << 20)}, Code.INVALID_ARGUMENT, "context of 512"),
     "9 MiB": ({"prompt": " " * (9 << 20)}, Code.RESOURCE_EXHAUSTED, str(8 << 20)),
     "no messages": ({"messages": []}, Code.INVALID_ARGUMENT, "messages"),
+    "many messages": ({"messages": [{}] * 65_537}, Code.INVALID_ARGUMENT, "limit of 65536"),
+    "many images": ({"messages": [{"images": [b""] * 1025}]}, Code.INVALID_ARGUMENT, "1025 images"),
     "role": ({"messages": [{"role": "é" * 99}]}, Code.INVALID_ARGUMENT, "messages[0].role"),
     "image": ({"messages": [{"role": "user", "images": [b""]}]}, Code.INVALID_ARGUMENT, "images"),
 }

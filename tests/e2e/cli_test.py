@@ -101,6 +101,9 @@ def test_mistakes_get_one_clear_line(server, folder):
             (["generate", *at_server, "--temperature=-1", "a"], "temperature"),
             (["generate", *at_server, "--threads", 2, "a"], "--threads=2 needs --model"),
             (["generate", *at_server, "--model", folder, "a"], "only one"),
+            (["generate", "--grpc", "127.0.0.1:50051", "--model", folder, "a"], "only one"),
+            (["generate", *at_server, "--max-running", 64, "a"], "needs --model"),
+            (["generate", "--grpc", "50051", "a"], "not HOST:PORT"),
             (["generate", *at_server, b"\xff"], "UTF-8"),
             (["generate", *at_server, "a" * 600], "601 tokens"),
         ]:

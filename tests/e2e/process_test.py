@@ -21,6 +21,7 @@ from tests.support import cluster
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
 from tests.support.paths import LOCKSTEP, TINY_MODELS
 from tests.support.protos import text_model_pb2, worker_pb2
+from tests.support.text_models import CHAT_TEMPLATE, tiny_text_model
 
 TINY = TINY_MODELS / "llama"
 RANDOM = ("--random-weights", "--threads", 1)
@@ -203,6 +204,39 @@ def test_serve_runs_a_process_for_each_rank_and_suggests_a_call_that_works():
         assert (address, method) == (server.address, "lockstep.v1.TextModel/Generate")
         request = text_model_pb2.GenerateRequest(**json.loads(body))
         assert list(server.text_model.Generate(request))[-1].finish_reason
+
+
+@pytest.mark.parametrize(
+    ("template", "method"),
+    [(CHAT_TEMPLATE, "Chat"), (None, "Generate"), ("{% if", "Generate"), ("{{ f() }}", "Generate")],
+)
+def test_serve_suggests_chat_only_with_a_template_that_works(tmp_path, template, method):
+    model = tiny_text_model(tmp_path)
+    (model / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+    with cluster.serve(model) as server:
+        assert server.process.wait_for(r"try: grpcurl .*/(\w+)")[1] == method
+
+
+def test_a_folder_whose_name_is_not_utf8_needs_a_model_name(tmp_path):
+    model = shutil.copytree(TINY, tmp_path / os.fsdecode(b"mod\xe8le"))
+    with Process("serve", "--model", model, "--grpc", ANY_PORT) as process:
+        assert "--model-name" in failure(process)
+    with cluster.serve(model, "--model-name", "modèle") as server:
+        assert server.text_model.Info(text_model_pb2.InfoRequest()).model == "modèle"
+
+
+def test_a_socket_file_is_replaced_only_if_it_is_stale(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unix") / "socket"
+    address = f"unix:{path}"
+    with cluster.serve(TINY, "--grpc", address) as first:
+        with Process("serve", "--model", TINY, "--grpc", address) as second:
+            assert "already in use" in failure(second)
+        expected = answer(first)
+        first.process.popen.kill()
+        first.process.wait()
+    assert path.is_socket()
+    with cluster.serve(TINY, "--grpc", address) as third:
+        assert answer(third) == expected
 
 
 @pytest.mark.parametrize("words", ["serve --grpc", "worker --listen"])
@@ -408,7 +442,7 @@ def test_router_refuses_workers_that_it_cannot_use(tmp_path):
         for workers, timeout, message in [
             (f"{llama.address}, {qwen.address}", HANG_GUARD, "different fingerprints"),
             (server.address, HANG_GUARD, "is not a worker"),
-            (free_address(tmp_path), 0.1, "--join-timeout"),
+            (free_address(tmp_path), 0.5, "raise --join-timeout"),
         ]:
             flags = ("--workers", workers, "--grpc", ANY_PORT, "--join-timeout", timeout)
             with Process("router", *flags) as process:
@@ -437,7 +471,7 @@ def test_ranks_that_do_not_fit_are_refused_and_the_group_still_forms():
 
 @pytest.mark.parametrize(("rank", "message"), [(0, "rank 1 did not join"), (1, "no group formed")])
 def test_a_rank_does_not_wait_forever(tmp_path, rank, message):
-    with cluster.worker(TINY, rank, 2, free_address(tmp_path), "--join-timeout", 0.1) as process:
+    with cluster.worker(TINY, rank, 2, free_address(tmp_path), "--join-timeout", 0.5) as process:
         assert message in failure(process)
 
 

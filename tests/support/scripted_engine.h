@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -93,9 +94,17 @@ class ScriptedEngine final : public Engine {
       on_outputs_(
           {{.id = id,
             .token = token,
+            .position = Advance(id, 1),
             .finish_reason = &token == &tokens.back() ? finish : std::nullopt,
             .cached_tokens = 1}});
     }
+  }
+
+  // Moves the position of the request's next token, and returns the old one.
+  int Advance(RequestId id, int tokens) {
+    const std::lock_guard lock(mutex_);
+    int& position = positions_[id];
+    return std::exchange(position, position + tokens);
   }
 
   void Fail(RequestId id, absl::Status error) {
@@ -111,6 +120,8 @@ class ScriptedEngine final : public Engine {
 
     void Submit(RequestId id, EngineRequest request) override {
       const std::lock_guard lock(engine_.mutex_);
+      engine_.positions_[id] =
+          static_cast<int>(request.prompt.size() + request.generated.size());
       engine_.submitted_.push_back({id, std::move(request)});
       engine_.changed_.notify_all();
     }
@@ -129,6 +140,7 @@ class ScriptedEngine final : public Engine {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Submission> submitted_;
+  std::map<RequestId, int> positions_;
   std::set<RequestId> cancelled_;
 };
 

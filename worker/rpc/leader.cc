@@ -59,7 +59,7 @@ void Leader::Stop() {
     engine_.reset();
     // A rank whose lifeline broke first would take this for a failure.
     group_->AwaitDeparture(kDepartureTimeout);
-    server_->Shutdown(std::chrono::milliseconds(0));
+    server_->Shutdown();
   });
 }
 

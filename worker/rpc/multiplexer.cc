@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/logging.h"
+#include "core/status_macros.h"
 
 namespace lockstep {
 
@@ -74,6 +75,7 @@ void Multiplexer::Deliver(std::vector<EngineOutput> outputs) {
     for (EngineOutput& output : outputs) {
       const auto entry = routes_.find(output.id);
       if (entry == routes_.end()) continue;  // Cancelled meanwhile.
+      CheckPositionLocked(entry->second, output);
       const Route route = entry->second;
       if (output.ends_request()) {
         route.sink->link_ids.erase(route.id);
@@ -104,7 +106,10 @@ void Multiplexer::Submit(const std::shared_ptr<Sink>& sink, RequestId id,
   const std::lock_guard lock(mutex_);
   const RequestId link_id = next_link_id_++;
   CHECK(sink->link_ids.emplace(id, link_id).second);
-  routes_.emplace(link_id, Route{sink, id});
+  const auto length =
+      static_cast<int>(request.prompt.size() + request.generated.size());
+  routes_.emplace(link_id,
+                  Route{.sink = sink, .id = id, .next_position = length});
   if (outbox_ == nullptr) {
     refusals_.Push({.id = link_id, .status = down_reason_});
   } else {
@@ -122,6 +127,18 @@ void Multiplexer::CancelAll(Sink& sink) {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, link_id] : sink.link_ids) DropLocked(link_id);
   sink.link_ids.clear();
+}
+
+// Turns a misplaced token into an error, and stops the work behind it.
+void Multiplexer::CheckPositionLocked(Route& route, EngineOutput& output) {
+  if (!output.status.ok()) return;
+  const int expected = route.next_position++;
+  if (output.position == expected) return;
+  if (outbox_ != nullptr) outbox_->Push({.id = output.id});
+  output = {.id = output.id,
+            .status = Error(absl::StatusCode::kInternal,
+                            "the worker sent position %d where %d was due",
+                            output.position, expected)};
 }
 
 void Multiplexer::DropLocked(RequestId link_id) {

@@ -36,7 +36,8 @@ class Multiplexer {
   // ones until the next Attach().
   void Detach(const absl::Status& reason);
 
-  // Calls the sessions back with outputs that bear the link's ids.
+  // Calls the sessions back with outputs that bear the link's ids. A token that
+  // is out of position ends its request with Internal.
   void Deliver(std::vector<EngineOutput> outputs);
 
   bool attached() const;
@@ -48,12 +49,14 @@ class Multiplexer {
   struct Route {
     std::shared_ptr<Sink> sink;
     RequestId id = 0;  // The session's own.
+    int next_position = 0;
   };
 
   void Submit(const std::shared_ptr<Sink>& sink, RequestId id,
               EngineRequest request);
   void Cancel(Sink& sink, RequestId id);
   void CancelAll(Sink& sink);
+  void CheckPositionLocked(Route& route, EngineOutput& output);
   void DropLocked(RequestId link_id);
 
   mutable std::mutex mutex_;

@@ -1,1 +1,1 @@
-lockstep_test(backends LIBRARIES lockstep_backends lockstep_router)
+lockstep_test(backends LIBRARIES lockstep_backends lockstep_router lockstep_rpc)

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <future>
 #include <memory>
 #include <string>
 #include <thread>
@@ -6,6 +7,9 @@
 #include <vector>
 
 #include "core/registry.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/generic/generic_stub.h"
+#include "protos/rpc/endpoint.h"
 #include "services/router/router_server.h"
 #include "tests/support/scripted_engine.h"
 #include "tests/support/status_matchers.h"
@@ -87,7 +91,7 @@ class RemoteBackendTest : public ::testing::Test {
   void SetUp() override {
     ASSERT_OK_AND_ASSIGN(router_, RouterServer::Listen("127.0.0.1:0"));
     EXPECT_THAT(Connect(""), FailsWith(Code::kUnavailable, "still loading"));
-    ASSERT_OK(router_->Serve(engine_));
+    ASSERT_OK(router_->Serve(engine_).status());
     ASSERT_OK_AND_ASSIGN(model_, Connect("scripted"));
   }
 
@@ -188,7 +192,7 @@ TEST_F(RemoteBackendTest, ClosingEitherEndEndsOpenStreams) {
 
   TokenStream stream = model_->Generate("a", {});
   engine_->WaitForRequest();
-  router_->Shutdown(std::chrono::milliseconds(50));
+  router_->Shutdown();
   EXPECT_EQ(engine_.use_count(), 1);
   ReadIds(stream);
   EXPECT_THAT(stream.Err(), FailsWith(Code::kUnavailable, ""));
@@ -201,6 +205,63 @@ TEST_F(RemoteBackendTest, ASecondRouterIsToldWhyItCannotListen) {
     EXPECT_THAT(RouterServer::Listen(address),
                 FailsWith(Code::kInvalidArgument, "HOST:PORT"));
   }
+}
+
+TEST(RouterServerTest, RefusesStreamsPastItsLimitUntilOneEnds) {
+  const auto engine = std::make_shared<S>();
+  ASSERT_OK_AND_ASSIGN(
+      const auto router,
+      RouterServer::Listen("127.0.0.1:0", /*max_open_streams=*/1));
+  ASSERT_OK(router->Serve(engine).status());
+  ASSERT_OK_AND_ASSIGN(
+      const auto model,
+      LoadModel("", {.backend = "remote", .address = router->address()}));
+  const auto error_of_empty_prompt = [&] {
+    TokenStream stream = model->Generate(Ids{}, {});
+    ReadIds(stream);
+    return stream.Err();
+  };
+  TokenStream open = model->Generate("a", {});
+  engine->WaitForRequest();
+  EXPECT_THAT(error_of_empty_prompt(),
+              FailsWith(Code::kResourceExhausted, "1 open streams"));
+
+  open.Cancel();
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (absl::IsResourceExhausted(error_of_empty_prompt())) {
+    ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+// The bytes of a grpc.health.v1.HealthCheckResponse for the whole server.
+std::string CheckHealth(const std::string& address) {
+  grpc::GenericStub stub(rpc::MakeChannel(address));
+  grpc::ClientContext context;
+  grpc::Slice bytes;
+  const grpc::ByteBuffer request(&bytes, 1);
+  grpc::ByteBuffer response;
+  std::promise<grpc::Status> done;
+  stub.UnaryCall(
+      &context, "/grpc.health.v1.Health/Check", {}, &request, &response,
+      [&](grpc::Status status) { done.set_value(std::move(status)); });
+  EXPECT_TRUE(done.get_future().get().ok());
+  EXPECT_TRUE(response.DumpToSingleSlice(&bytes).ok());
+  return {bytes.begin(), bytes.end()};
+}
+
+TEST(RouterServerTest, RemembersAReplicaLostWhileTheTokenizerLoads) {
+  constexpr const char* kServing = "\x08\x01";
+  constexpr const char* kNotServing = "\x08\x02";
+  ASSERT_OK_AND_ASSIGN(const auto router, RouterServer::Listen("127.0.0.1:0"));
+  router->SetServing(true);
+  EXPECT_EQ(CheckHealth(router->address()), kNotServing);
+  router->SetServing(false);
+  ASSERT_OK(router->Serve(std::make_shared<S>()).status());
+  EXPECT_EQ(CheckHealth(router->address()), kNotServing);
+  router->SetServing(true);
+  EXPECT_EQ(CheckHealth(router->address()), kServing);
 }
 
 }  // namespace

@@ -152,7 +152,7 @@ TEST_F(TextModelTest, RefusesBadOptionsByName) {
                 FailsWith(Code::kInvalidArgument, name));
   }
   EXPECT_THAT(ErrorOf(model().Generate("a", {.stop_tokens = Ids(1025)})),
-              FailsWith(Code::kResourceExhausted, "stop_tokens"));
+              FailsWith(Code::kInvalidArgument, "stop_tokens"));
 }
 
 TEST_F(TextModelTest, RefusesBadPrompts) {
@@ -167,7 +167,7 @@ TEST_F(TextModelTest, RefusesBadPrompts) {
                 FailsWith(Code::kInvalidArgument, fragment));
   }
   EXPECT_THAT(ErrorOf(model().Generate(std::string(65'537, 'a'), {})),
-              FailsWith(Code::kResourceExhausted, "65537 bytes"));
+              FailsWith(Code::kInvalidArgument, "65537 bytes"));
 
   const TokenStream longest = model().Generate(Ids(15, 11), {});
   EXPECT_EQ(engine_->WaitForRequest().request.prompt, Ids(15, 11));

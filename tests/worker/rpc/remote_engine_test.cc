@@ -115,7 +115,7 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequestAndItsOutputs) {
 
   engine_.Emit(id, {9, 6}, FinishReason::kStop);
   EXPECT_THAT(client_.outputs.Next(),
-              FieldsAre(7, absl::OkStatus(), 9, 0, std::nullopt, 1, IsEmpty()));
+              FieldsAre(7, absl::OkStatus(), 9, 3, std::nullopt, 1, IsEmpty()));
   EXPECT_EQ(client_.outputs.Next().finish_reason, FinishReason::kStop);
   EXPECT_EQ(remote_->open_requests(), 0);
 }
@@ -130,6 +130,22 @@ TEST_F(RemoteEngineTest, ARequestFailsAlone) {
   engine_.Fail(engine_.WaitForRequest().id, error);
   EXPECT_EQ(client_.outputs.Next().status, error);
   EXPECT_TRUE(remote_->live());
+}
+
+TEST_F(RemoteEngineTest, AGapOrARepeatEndsTheRequestAndItsWork) {
+  RequestId next_id = 0;
+  for (const int slip : {1, -1}) {
+    client_.session->Submit(next_id++, {.prompt = {1, 2}});
+    const RequestId id = engine_.WaitForRequest().id;
+    engine_.Emit(id, {4});
+    engine_.Advance(id, slip);
+    engine_.Emit(id, {5, 6});
+    EXPECT_EQ(client_.outputs.Next().token, 4);
+    ASSERT_THAT(client_.outputs.Next().status,
+                FailsWith(StatusCode::kInternal, "where 3 was due"));
+    EXPECT_TRUE(engine_.WaitForCancel(id));
+    EXPECT_EQ(remote_->open_requests(), 0);
+  }
 }
 
 TEST_F(RemoteEngineTest, SessionsWithEqualIdsStayApartAndCancel) {
@@ -208,8 +224,11 @@ class FloodingEngine final : public Engine {
 
     void Submit(RequestId id, EngineRequest /*request*/) override {
       flood = std::jthread([this, id](const std::stop_token& stop) {
+        int position = 0;
         while (!stop.stop_requested()) {
-          callback(std::vector<EngineOutput>(1000, {.id = id}));
+          std::vector<EngineOutput> step(1000, {.id = id});
+          for (EngineOutput& output : step) output.position = position++;
+          callback(std::move(step));
         }
         ended.Push(true);
       });
