@@ -4,8 +4,10 @@ project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
 option(LOCKSTEP_BUILD_TESTS "Build the tests and benchmarks" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 option(LOCKSTEP_SANITIZE "Build with ASan and UBSan" OFF)
+set(LOCKSTEP_CUDA AUTO CACHE STRING "Build for CUDA: ON, OFF or AUTO")
 
 include(cmake/compiler.cmake)
+include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 

@@ -12,18 +12,23 @@ endif()
 # The kernels unroll by hand, so -O3 would only lengthen the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Adds options for C++, which nvcc would misread.
+function(lockstep_cxx_options)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ARGN}>")
+endfunction()
+
 # A multiply and an add fuse only where the source says so. Otherwise two
 # instantiations of one kernel could round differently.
-add_compile_options(-ffp-contract=off)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+lockstep_cxx_options(-ffp-contract=off)
+lockstep_cxx_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 if(LOCKSTEP_WERROR)
-  add_compile_options(-Werror)
+  lockstep_cxx_options(-Werror)
 endif()
 
 if(LOCKSTEP_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+  lockstep_cxx_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

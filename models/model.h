@@ -20,6 +20,8 @@ struct Placement {
   int ranks = 1;
   int max_tokens = 0;
   int max_logit_rows = 0;
+  // Whether a result's bits may depend on the batch and the number of ranks.
+  bool fast_numerics = false;
 };
 
 // What the layers of a model are constructed with. They declare their memory

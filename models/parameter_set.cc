@@ -45,7 +45,9 @@ std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
 class ParameterSet::Loader {
  public:
   Loader(ops::Device& device, std::byte* memory)
-      : stream_(device.NewStream(1)), upload_(device), memory_(memory) {}
+      : stream_(device.NewStream(1).value()),
+        upload_(device),
+        memory_(memory) {}
 
   absl::Status Load(const Parameter& parameter, ops::Range outputs) {
     const ops::View target(memory_ + parameter.offset, parameter.geometry);

@@ -1,19 +1,36 @@
 #include "ops/device.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/status_macros.h"
 #include "ops/native/cpu/cpu_device.h"
 
 namespace lockstep::ops {
 
-absl::StatusOr<Device*> FindDevice(std::string_view name) {
-  if (name == "auto" || name == "cpu") return CpuDevice();
-  if (name == "cuda") {
-    return absl::FailedPreconditionError(
-        "this build has no CUDA support; use --device cpu");
+namespace {
+
+absl::StatusOr<Device*> (*find_gpu)(int) = [](int) -> absl::StatusOr<Device*> {
+  return absl::FailedPreconditionError("this build has no CUDA support");
+};
+
+}  // namespace
+
+bool RegisterGpus(absl::StatusOr<Device*> (*find)(int gpu)) {
+  find_gpu = find;
+  return true;
+}
+
+absl::StatusOr<Device*> FindDevice(std::string_view name, int gpu) {
+  if (name == "cpu") return CpuDevice();
+  if (name == "cuda") return find_gpu(gpu);
+  if (name != "auto") {
+    return Invalid("unknown device \"%s\"; use auto, cpu or cuda", name);
   }
-  return Invalid("unknown device \"%s\"; use auto, cpu or cuda", name);
+  // Asking for the first GPU makes all ranks of a machine choose alike. A
+  // driver that is there but fails is an error, not a reason to run slowly.
+  return absl::IsFailedPrecondition(find_gpu(0).status()) ? CpuDevice()
+                                                          : find_gpu(gpu);
 }
 
 absl::StatusOr<Tensor> Tensor::Allocate(Device& device,
@@ -29,7 +46,10 @@ absl::StatusOr<Tensor> Tensor::Allocate(Device& device,
 absl::StatusOr<std::byte*> Workspace::Reserve(int64_t bytes) {
   if (bytes > capacity_) {
     const int64_t capacity = std::max(bytes, 2 * capacity_);
-    ASSIGN_OR_RETURN(buffer_, device_.Allocate(capacity, MemoryUse::kSparse));
+    ASSIGN_OR_RETURN(Buffer larger,
+                     device_.Allocate(capacity, MemoryUse::kSparse));
+    if (device_.asynchronous()) outgrown_.push_back(std::move(buffer_));
+    buffer_ = std::move(larger);
     capacity_ = capacity;
   }
   return buffer_.get();

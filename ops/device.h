@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/machine.h"
+#include "ops/stream.h"
 #include "ops/tensor_view.h"
 
 namespace lockstep::ops {
@@ -22,23 +24,6 @@ enum class MemoryUse {
   kSparse,  // Where the device can, it is committed only as it is touched.
 };
 
-// A queue of work on a device. Operators and copies run in the order in which
-// they were issued, perhaps after their call has returned. Thread-compatible.
-class Stream {
- public:
-  virtual ~Stream() = default;
-
-  // The view is dense and as long as the span. The host memory must be left
-  // alone until Synchronize() returns.
-  virtual absl::Status CopyToDevice(std::span<const std::byte> from,
-                                    const View& to) = 0;
-  virtual absl::Status CopyToHost(const ConstView& from,
-                                  std::span<std::byte> to) = 0;
-
-  // Waits for all the work that was issued.
-  virtual absl::Status Synchronize() = 0;
-};
-
 // A processor with memory. Devices live as long as the process. Thread-safe.
 class Device {
  public:
@@ -48,15 +33,28 @@ class Device {
   // Devices of one kind compute the same bits. For example "cpu/avx512".
   virtual std::string kind() const = 0;
 
+  // Whether a stream's work goes on after the call that issued it has returned.
+  virtual bool asynchronous() const = 0;
+
+  virtual absl::StatusOr<MemoryBudget> Memory() const = 0;
+
   // Uninitialized memory, aligned for any vector. ResourceExhausted if there
   // is not enough.
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes, MemoryUse use) = 0;
+  // Uninitialized host memory that streams copy from and to without waiting.
+  virtual absl::StatusOr<Buffer> AllocateHost(int64_t bytes) = 0;
+
   // `threads` is how many host threads the stream may compute on.
-  virtual std::unique_ptr<Stream> NewStream(int threads) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream(int threads) = 0;
 };
 
-// The device called `name`: "cpu", "cuda", or "auto" for the best available.
-absl::StatusOr<Device*> FindDevice(std::string_view name);
+// The device called `name`: "cpu", "cuda", or "auto" for CUDA on a machine that
+// has a usable GPU. `gpu` picks among the visible GPUs, and one that is not
+// there is OutOfRange.
+absl::StatusOr<Device*> FindDevice(std::string_view name, int gpu = 0);
+
+// The CUDA library calls this as the program starts, if it is linked in.
+bool RegisterGpus(absl::StatusOr<Device*> (*find)(int gpu));
 
 // A tensor that owns its memory.
 class Tensor {
@@ -85,6 +83,9 @@ class Workspace {
   Device& device_;
   Buffer buffer_;
   int64_t capacity_ = 0;
+  // Queued work and graphs may still point here. Together they are smaller
+  // than `buffer_`.
+  std::vector<Buffer> outgrown_;
 };
 
 }  // namespace lockstep::ops

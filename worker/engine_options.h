@@ -19,6 +19,13 @@ struct EngineOptions {
   // machine now. 0 if the ranks were started one by one.
   int started_together = 0;
 
+  int gpu = 0;  // This rank's entry of --gpus.
+  // The share of a GPU's memory that a rank may fill, the KV cache included.
+  double gpu_memory_utilization = 0.9;
+  // exact keeps the same bits whatever the batch or the number of ranks. fast
+  // gives that up for speed.
+  std::string numerics = "exact";
+
   int context = 0;          // 0 takes the model's own length.
   int kv_cache_tokens = 0;  // 0 sizes the pool from the machine's memory.
   // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.

@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
 StepRunner::StepRunner(std::unique_ptr<Model> model, const Placement& placement,
                        int threads, StepInputs inputs, ops::Tensor sampled)
     : model_(std::move(model)),
-      stream_(placement.device->NewStream(threads)),
+      stream_(placement.device->NewStream(threads).value()),
       workspace_(*placement.device),
       inputs_(std::move(inputs)),
       sampled_(std::move(sampled)),

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "ops/handle.h"
 #include "ops/partition.h"
+#include "ops/stream.h"
 #include "ops/tensor_view.h"
 
 namespace lockstep::ops {
@@ -40,6 +41,14 @@ class Communicator {
 
   // Replaces `words`, in host memory, with those of rank 0.
   virtual absl::Status Broadcast(std::vector<int32_t>& words) = 0;
+
+  // Waits until `event`, which may follow collectives, is reached. It fails
+  // instead when the group does, or when the wait passes the group's timeout.
+  virtual absl::Status Await(Event& event) { return event.Wait(); }
+
+  // Ends the collectives that the device still holds, so that its memory can be
+  // freed. Call it last, once the graphs that captured them are destroyed.
+  virtual void Close() {}
 
   // Fails the current and all later calls, on every rank, with Unavailable and
   // the first `reason` given. Thread-safe.

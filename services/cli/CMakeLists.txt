@@ -8,3 +8,8 @@ target_compile_definitions(lockstep_cli PRIVATE
 # main() lives in the library, which gives it the layered include path.
 add_executable(lockstep $<TARGET_OBJECTS:lockstep_cli>)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
+if(LOCKSTEP_HAS_CUDA)
+  # The static runtime opens the driver at its first call, which a router never
+  # makes, and lets the program start on a machine that has none.
+  target_link_libraries(lockstep PRIVATE lockstep_cuda CUDA::cudart_static)
+endif()

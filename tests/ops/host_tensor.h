@@ -93,7 +93,7 @@ inline ::testing::AssertionResult SameBits(const ConstView& actual,
 class Threads {
  public:
   explicit Threads(int count)
-      : stream_(FindDevice("cpu").value()->NewStream(count)) {}
+      : stream_(FindDevice("cpu").value()->NewStream(count).value()) {}
 
   Handle handle() const { return {.stream = stream_.get()}; }
 

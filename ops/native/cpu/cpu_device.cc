@@ -20,6 +20,12 @@ class HostDevice final : public Device {
     return absl::StrFormat("cpu/%s", cpu::Kernels().isa);
   }
 
+  bool asynchronous() const override { return false; }
+
+  absl::StatusOr<MemoryBudget> Memory() const override {
+    return UsableMemory();
+  }
+
   absl::StatusOr<Buffer> Allocate(int64_t bytes, MemoryUse use) override {
     if (bytes == 0) return Buffer();
     void* const memory =
@@ -36,7 +42,11 @@ class HostDevice final : public Device {
                   [bytes](std::byte* data) { munmap(data, bytes); });
   }
 
-  std::unique_ptr<Stream> NewStream(int threads) override {
+  absl::StatusOr<Buffer> AllocateHost(int64_t bytes) override {
+    return Allocate(bytes, MemoryUse::kSparse);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream(int threads) override {
     return std::make_unique<cpu::CpuStream>(threads);
   }
 };

@@ -16,6 +16,14 @@ void CheckCopy(const ConstView& view, size_t host_bytes) {
         view.geometry().bytes() == static_cast<int64_t>(host_bytes));
 }
 
+// Work on the CPU is done by the time that its call returns.
+class ReachedEvent final : public Event {
+ public:
+  absl::Status Record() override { return absl::OkStatus(); }
+  absl::StatusOr<bool> Reached() override { return true; }
+  absl::Status Wait() override { return absl::OkStatus(); }
+};
+
 }  // namespace
 
 absl::Status CpuStream::CopyToDevice(std::span<const std::byte> from,
@@ -30,6 +38,15 @@ absl::Status CpuStream::CopyToHost(const ConstView& from,
   CheckCopy(from, to.size());
   std::copy_n(from.bytes(), to.size(), to.data());
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Event>> CpuStream::NewEvent() {
+  return std::make_unique<ReachedEvent>();
+}
+
+absl::StatusOr<std::unique_ptr<Graph>> CpuStream::Capture(
+    absl::FunctionRef<absl::Status()> /*issue*/) {
+  return absl::FailedPreconditionError("the CPU has no graphs");
 }
 
 ThreadPool& PoolOf(const Handle& handle) {

@@ -21,6 +21,9 @@ class CpuStream final : public Stream {
   absl::Status CopyToHost(const ConstView& from,
                           std::span<std::byte> to) override;
   absl::Status Synchronize() override { return absl::OkStatus(); }
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override;
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(
+      absl::FunctionRef<absl::Status()> issue) override;
 
   ThreadPool& pool() { return pool_; }
 
