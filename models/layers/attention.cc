@@ -5,8 +5,7 @@
 
 #include "core/status_macros.h"
 #include "ops/base/paged_attention.h"
-#include "ops/base/rope.h"
-#include "ops/base/write_kv.h"
+#include "ops/base/prepare_attention.h"
 
 namespace lockstep::layers {
 namespace {
@@ -20,6 +19,10 @@ std::optional<Norm> HeadNorm(const TextConfig& config,
                              const std::string& module, BuildContext& context) {
   if (module.empty()) return std::nullopt;
   return Norm(config, module, config.head_dim, context);
+}
+
+ops::NormParams ParamsOf(const std::optional<Norm>& norm) {
+  return norm ? norm->Params() : ops::NormParams();
 }
 
 }  // namespace
@@ -82,17 +85,11 @@ absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,
 
 absl::Status Attention::Attend(const Step& step, const ops::View& heads,
                                const ops::View& out) const {
+  RETURN_IF_ERROR(ops::PrepareAttention::Call(
+      step.handle, {}, heads,
+      {ParamsOf(query_norm_), ParamsOf(key_norm_), step.rope_angles},
+      step.kv_slots, cache_->view()));
   const ops::View queries = heads.Slice(1, queries_);
-  const ops::View keys = heads.Slice(1, keys_);
-  if (query_norm_) RETURN_IF_ERROR(query_norm_->InPlace(step, queries));
-  if (key_norm_) RETURN_IF_ERROR(key_norm_->InPlace(step, keys));
-  if (step.rope_angles.present()) {
-    RETURN_IF_ERROR(ops::Rope::Call(step.handle, {}, step.rope_angles,
-                                    heads.Slice(1, {0, keys_.end})));
-  }
-  RETURN_IF_ERROR(ops::WriteKv::Call(step.handle, {}, keys,
-                                     heads.Slice(1, values_), step.kv_slots,
-                                     cache_->view()));
   return ops::PagedAttention::Call(step.handle, {}, queries, cache_->view(),
                                    step.batch, *kv_head_of_, scale_, out);
 }

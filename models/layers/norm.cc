@@ -15,10 +15,6 @@ Norm::Norm(const TextConfig& config, const std::string& module, int64_t width,
   }
 }
 
-absl::Status Norm::InPlace(const Step& step, const ops::View& x) const {
-  return ops::Norm::Call(step.handle, {}, x, Params(), x);
-}
-
 absl::Status Norm::Forward(const Step& step, const Hidden& hidden) const {
   if (!hidden.has_block_output) {
     return ops::Norm::Call(step.handle, {}, hidden.residual, Params(),

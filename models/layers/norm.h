@@ -26,14 +26,12 @@ class Norm {
   Norm(const TextConfig& config, const std::string& module, int64_t width,
        BuildContext& context);
 
-  absl::Status InPlace(const Step& step, const ops::View& x) const;
+  ops::NormParams Params() const;
 
   // Brings the residual up to date, and fills `hidden.normed`.
   absl::Status Forward(const Step& step, const Hidden& hidden) const;
 
  private:
-  ops::NormParams Params() const;
-
   ops::NormKind kind_;
   float epsilon_;
   const ops::ConstView* weight_;

@@ -8,7 +8,8 @@
 namespace lockstep::ops {
 
 // The sequences of a step, all as i32. A sequence's queries are its last
-// tokens, and its keys and values are already in the cache.
+// tokens, and its keys and values are already in the cache. One that only pads
+// a batch has no queries and length 0. Pages past a length are never read.
 struct PagedBatch {
   ConstView query_starts;  // [sequences + 1]: its first row of the queries.
   ConstView lengths;       // [sequences]: its tokens, the queries included.
@@ -22,7 +23,9 @@ struct PagedBatch {
 // multiplied by `scale`.
 //
 // A row's bits depend on its query and on the keys and values up to its own
-// position alone. Later slots may hold anything, NaN included.
+// position alone. Later slots may hold anything, NaN included. Rows from
+// `query_starts[sequences]` on are padding: their queries may hold anything,
+// and their results are unspecified.
 class PagedAttention : public OperatorBase<PagedAttention, ConstView, ConstView,
                                            PagedBatch, ConstView, float, View> {
  public:

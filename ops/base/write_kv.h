@@ -25,6 +25,8 @@ class WriteKv
     : public OperatorBase<WriteKv, ConstView, ConstView, ConstView, View> {
  public:
   static constexpr std::string_view kName = "WriteKv";
+  // The slot of a row that only pads a batch. It is stored nowhere.
+  static constexpr int32_t kNoSlot = -1;
 
   static absl::Status Check(const ConstView& keys, const ConstView& values,
                             const ConstView& slots, const View& cache) {

@@ -26,6 +26,7 @@ void WriteHead(const ConstView& keys, const ConstView& values,
                const ConstView& slots, int64_t head, const View& cache) {
   const int64_t head_dim = keys.size(2);
   for (int64_t row = 0; row < keys.size(0); ++row) {
+    if (*slots.data<int32_t>(row) == WriteKv::kNoSlot) continue;
     const int64_t page = *slots.data<int32_t>(row) / kPageTokens;
     const int64_t token = *slots.data<int32_t>(row) % kPageTokens;
     T* const page_keys = cache.data<T>(page, head, cpu::kKeys);
@@ -53,6 +54,7 @@ class Operator<WriteKv, DeviceType::kCpu, kReferenceSlot> final
                    const View& cache) override {
     VisitFloatType(cache.dtype(), [&]<typename T>(T) {
       for (int64_t row = 0; row < keys.size(0); ++row) {
+        if (*slots.data<int32_t>(row) == kNoSlot) continue;
         const int64_t page = *slots.data<int32_t>(row) / kPageTokens;
         const int64_t token = *slots.data<int32_t>(row) % kPageTokens;
         for (int64_t head = 0; head < keys.size(1); ++head) {
