@@ -23,6 +23,11 @@ class SoloCommunicator final : public Communicator {
     return Health();
   }
 
+  absl::Status AllReduce(const Handle& /*handle*/,
+                         const View& /*matrix*/) override {
+    return Health();
+  }
+
   absl::Status Broadcast(std::vector<int32_t>& /*words*/) override {
     return Health();
   }
@@ -33,9 +38,11 @@ class SoloCommunicator final : public Communicator {
     aborted_ = true;
   }
 
- private:
-  absl::Status Health() const { return aborted_ ? failure_ : absl::OkStatus(); }
+  absl::Status Health() const override {
+    return aborted_ ? failure_ : absl::OkStatus();
+  }
 
+ private:
   std::atomic<bool> claimed_ = false;
   std::atomic<bool> aborted_ = false;  // Publishes `failure_`.
   absl::Status failure_;

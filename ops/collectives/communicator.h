@@ -14,8 +14,8 @@
 
 namespace lockstep::ops {
 
-// One rank's end of a tensor-parallel group. Collectives move bytes and never
-// add, so the group's size cannot change a result.
+// One rank's end of a tensor-parallel group. Gathers move bytes and never add,
+// so the group's size cannot change their results.
 //
 // All ranks make the same calls in the same order, each from one thread. No
 // wait is unbounded, and once a call has failed on any rank, calls fail on all.
@@ -39,6 +39,11 @@ class Communicator {
                                   const ConstView& keys,
                                   const View& matrix) = 0;
 
+  // Replaces the dense f32 `matrix` with its sum over the ranks. All ranks get
+  // equal bits, but which bits may depend on the group and on the matrix's
+  // size, so this is only for `--numerics fast`.
+  virtual absl::Status AllReduce(const Handle& handle, const View& matrix) = 0;
+
   // Replaces `words`, in host memory, with those of rank 0.
   virtual absl::Status Broadcast(std::vector<int32_t>& words) = 0;
 
@@ -53,6 +58,9 @@ class Communicator {
   // Fails the current and all later calls, on every rank, with Unavailable and
   // the first `reason` given. Thread-safe.
   virtual void Abort(const absl::Status& reason) = 0;
+
+  // OK until the group has failed, and then why. Cheap, and thread-safe.
+  virtual absl::Status Health() const = 0;
 };
 
 // The communicator of a group of one, whose collectives have nothing to move.

@@ -25,6 +25,11 @@ namespace {
 constexpr int kMaxRanks = 256;
 // Larger collectives take several rounds. This much stays in the caches.
 constexpr int64_t kRoundBytes = int64_t{1} << 20;
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
+// Sharing out the additions of a reduction takes a second round, which costs
+// about as much as reading this many floats from another core.
+constexpr int64_t kFloatsWorthARound = 8192;
 
 // In a round each rank writes its part of a buffer, announces that, waits for
 // the others, and reads their parts. Rounds alternate between two buffers: no
@@ -61,6 +66,15 @@ absl::StatusOr<Mapping> Map(const FileDescriptor& file) {
   return Mapping(static_cast<SharedState*>(memory));
 }
 
+// The fixed inner length lets the compiler use vectors at -O2.
+void Add(const float* __restrict terms, int64_t count, float* __restrict sums) {
+  int64_t i = 0;
+  for (; i + kLineFloats <= count; i += kLineFloats) {
+    for (int64_t j = 0; j < kLineFloats; ++j) sums[i + j] += terms[i + j];
+  }
+  for (; i < count; ++i) sums[i] += terms[i];
+}
+
 class SharedMemoryCommunicator final : public Communicator {
  public:
   SharedMemoryCommunicator(FileDescriptor file, Mapping state, int rank)
@@ -83,6 +97,20 @@ class SharedMemoryCommunicator final : public Communicator {
     });
   }
 
+  absl::Status AllReduce(const Handle& /*handle*/,
+                         const View& matrix) override {
+    CHECK(matrix.dtype() == DType::kF32 && matrix.geometry().IsDenseFrom(0));
+    const int64_t total = matrix.size(0) * matrix.size(1);
+    // Gathers have purposes that are not negative.
+    const int64_t purpose = -total;
+    for (int64_t start = 0; start < total; start += SlotFloats()) {
+      RETURN_IF_ERROR(ReducePiece(matrix.data<float>() + start,
+                                  std::min(SlotFloats(), total - start),
+                                  purpose));
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Broadcast(std::vector<int32_t>& words) override {
     auto count = static_cast<int32_t>(words.size());
     RETURN_IF_ERROR(BroadcastWords(&count, 1));
@@ -95,6 +123,10 @@ class SharedMemoryCommunicator final : public Communicator {
     reason.message().copy(state_->failure.data(), state_->failure.size() - 1);
     state_->failed = true;
     state_->doorbell.Ring();
+  }
+
+  absl::Status Health() const override {
+    return state_->failed ? Failure() : absl::OkStatus();
   }
 
  private:
@@ -136,6 +168,42 @@ class SharedMemoryCommunicator final : public Communicator {
       }
     }
     return absl::OkStatus();
+  }
+
+  // In a reduction every rank has one slot of the buffer.
+  int64_t SlotFloats() const {
+    return kRoundBytes / kLineBytes / size() * kLineFloats;
+  }
+
+  float* RoundFloats() const {
+    return reinterpret_cast<float*>(state_->buffers[round_ % 2].data());
+  }
+
+  absl::Status ReducePiece(float* values, int64_t count, int64_t purpose) {
+    float* const slots = RoundFloats();
+    std::copy_n(values, count, slots + rank_ * SlotFloats());
+    RETURN_IF_ERROR(FinishRound(purpose));
+    if (count * (size() - 2) <= kFloatsWorthARound) {
+      SumSlots(slots, {0, count}, values);
+      return absl::OkStatus();
+    }
+    const Range lines =
+        EvenPart(DivideRoundingUp(count, kLineFloats), size(), rank_);
+    const Range own = Intersect(lines.Scaled(kLineFloats), {0, count});
+    float* const sums = RoundFloats();
+    SumSlots(slots, own, sums);
+    RETURN_IF_ERROR(FinishRound(purpose));
+    std::copy_n(sums, count, values);
+    return absl::OkStatus();
+  }
+
+  // In the order of the ranks, so that it does not matter who adds.
+  void SumSlots(const float* slots, Range part, float* sums) const {
+    std::copy_n(slots + part.begin, part.size(), sums + part.begin);
+    for (int peer = 1; peer < size(); ++peer) {
+      Add(slots + peer * SlotFloats() + part.begin, part.size(),
+          sums + part.begin);
+    }
   }
 
   // Returns once every rank has written its part.

@@ -68,6 +68,27 @@ TEST(CollectivesTest, GathersRowsAndBroadcastsRoundAfterRound) {
   });
 }
 
+TEST(CollectivesTest, AllReduceAddsInTheOrderOfTheRanks) {
+  // Nothing, one round, additions that are shared out, and several pieces.
+  for (const int ranks : {2, 5}) {
+    for (const auto& [rows, width] :
+         {std::pair{0, 9}, {1, 67}, {3, 1001}, {2, 70'001}}) {
+      std::vector<HostTensor> terms;
+      std::vector<float> expected(static_cast<size_t>(rows) * width);
+      for (int rank = 0; rank < ranks; ++rank) {
+        terms.push_back(HostTensor::Random({rows, width}, rank));
+        std::ranges::transform(expected, Values(terms.back().view()),
+                               expected.begin(), std::plus());
+      }
+      RunGroup(ranks, kPatient, [&](Communicator& group) {
+        const View matrix = terms[group.rank()].view();
+        ASSERT_OK(group.AllReduce({}, matrix));
+        EXPECT_TRUE(Values(matrix) == expected);
+      });
+    }
+  }
+}
+
 TEST(CollectivesTest, ASilentRankIsNamedAtTheDeadline) {
   RunGroup(2, milliseconds(50), [](Communicator& group) {
     if (group.rank() == 1) return;
