@@ -14,13 +14,21 @@ namespace lockstep::ops {
 // Weight matrices are stored, and sharded, in panels of this many outputs.
 inline constexpr int64_t kPanelWidth = 32;
 
+// On a GPU, each row of weights is padded to a multiple of this many inputs.
+inline constexpr int64_t kCudaInputMultiple = 64;
+
 // What PackWeights makes of a matrix of [outputs, inputs]. The first dimension
-// counts panels, so a slice of it holds a range of outputs.
+// counts panels, so a slice of it holds a range of outputs. On a GPU it is the
+// row-major matrix itself, padded with zeros.
 inline Geometry PackedGeometry(DType dtype, int64_t outputs, int64_t inputs,
                                DeviceType device) {
-  return {dtype,
-          {DivideRoundingUp(outputs, kPanelWidth), inputs, kPanelWidth},
-          device};
+  const int64_t panels = DivideRoundingUp(outputs, kPanelWidth);
+  if (device == DeviceType::kCuda) {
+    return {dtype,
+            {panels, kPanelWidth, RoundUp(inputs, kCudaInputMultiple)},
+            device};
+  }
+  return {dtype, {panels, inputs, kPanelWidth}, device};
 }
 
 // The KV cache is allocated, shared and evicted in pages of this many tokens.
