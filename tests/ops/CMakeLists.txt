@@ -1,4 +1,18 @@
-lockstep_test(ops LIBRARIES lockstep_ops)
+# Compiled once, for the simulated GPU here and for the real one in tests/gpu.
+lockstep_glob(sources *.cc)
+add_library(ops_test_objects OBJECT ${sources})
+target_link_libraries(ops_test_objects PRIVATE lockstep_ops lockstep_test_support)
+target_compile_options(ops_test_objects PRIVATE -O0)
+
+add_executable(ops_test)
+target_link_libraries(ops_test PRIVATE
+  ops_test_objects lockstep_ops GTest::gtest_main)
+if(LOCKSTEP_HAS_CUDA AND EXISTS ${PROJECT_SOURCE_DIR}/tests/simulator/CMakeLists.txt)
+  target_link_libraries(ops_test PRIVATE lockstep_cuda lockstep_simulator)
+endif()
+set_target_properties(ops_test PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # The suite above runs the best kernels. These runs cover the others.
 set(other_kernels portable)
@@ -6,7 +20,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(APPEND other_kernels avx2)
 endif()
 foreach(isa IN LISTS other_kernels)
-  add_test(NAME ops_${isa} COMMAND ops_test --gtest_filter=-Collectives*)
+  add_test(NAME ops_${isa}
+    COMMAND ops_test --gtest_filter=-Collectives*:*/cuda)
   set_tests_properties(ops_${isa} PROPERTIES
     ENVIRONMENT LOCKSTEP_CPU_ISA=${isa}
     SKIP_REGULAR_EXPRESSION "this processor runs only")

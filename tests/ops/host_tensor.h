@@ -50,6 +50,7 @@ class HostTensor {
   }
 
   View view() { return {bytes_.data(), geometry_}; }
+  const Geometry& geometry() const { return geometry_; }
   const std::vector<std::byte>& bytes() const { return bytes_; }
 
  private:
