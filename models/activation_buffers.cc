@@ -29,6 +29,12 @@ const ActivationBuffer& ActivationBuffers::Declare(const std::string& name,
   return buffer;
 }
 
+int64_t ActivationBuffers::bytes() const {
+  int64_t elements = 0;
+  for (const auto& [name, buffer] : buffers_) elements += buffer.elements_;
+  return elements * SizeOf(ops::DType::kF32);
+}
+
 absl::Status ActivationBuffers::Allocate(ops::Device& device) {
   for (auto& [name, buffer] : buffers_) {
     ASSIGN_OR_RETURN(

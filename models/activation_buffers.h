@@ -31,6 +31,7 @@ class ActivationBuffers {
   const ActivationBuffer& Declare(const std::string& name, int64_t max_rows,
                                   int64_t max_columns);
 
+  int64_t bytes() const;
   absl::Status Allocate(ops::Device& device);
 
  private:

@@ -61,6 +61,7 @@ class Model {
   // Checks that `source`, which must outlive LoadWeights(), fits the model.
   absl::Status BindWeights(const WeightSource& source);
   const ParameterSet& parameters() const { return context_.parameters; }
+  int64_t activation_bytes() const { return context_.activations.bytes(); }
   absl::Status LoadWeights(int threads);
 
   // A family whose state is not paged keys and values overrides these two.

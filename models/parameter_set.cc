@@ -7,6 +7,7 @@
 
 #include "core/status_macros.h"
 #include "models/checkpoint/slice_reader.h"
+#include "models/staging_buffers.h"
 #include "ops/base/pack_weights.h"
 #include "ops/layouts.h"
 
@@ -16,6 +17,10 @@ namespace {
 constexpr int64_t kAlignment = 256;
 // A matrix is read in pieces that stay in the L2 cache until they are packed.
 constexpr int64_t kPieceBytes = int64_t{512} << 10;
+// Or in pieces large enough to keep the bus to a device busy.
+constexpr int64_t kCopiedPieceBytes = int64_t{4} << 20;
+// More would pin memory, and fill that bus no further.
+constexpr int kMaxCopyingThreads = 8;
 // Threads take this much at a time, so they seldom fault on one huge page.
 constexpr int64_t kJobBytes = int64_t{16} << 20;
 
@@ -44,34 +49,46 @@ std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
 // One thread's means of moving parameters from their source to the device.
 class ParameterSet::Loader {
  public:
-  Loader(ops::Device& device, std::byte* memory)
-      : stream_(device.NewStream(1).value()),
-        upload_(device),
+  Loader(ops::Device& device, ops::Stream& stream, std::byte* memory)
+      : stream_(stream),
+        piece_bytes_(device.asynchronous() ? kCopiedPieceBytes : kPieceBytes),
+        staging_(device, stream),
+        unpacked_(device),
         memory_(memory) {}
 
   absl::Status Load(const Parameter& parameter, ops::Range outputs) {
     const ops::View target(memory_ + parameter.offset, parameter.geometry);
-    if (parameter.slices.empty()) return Upload(parameter.constant, target);
+    if (parameter.slices.empty()) {
+      ASSIGN_OR_RETURN(const std::span<std::byte> host,
+                       staging_.Next(std::ssize(parameter.constant)));
+      std::ranges::copy(parameter.constant, host.begin());
+      return stream_.CopyToDevice(host, target);
+    }
     if (parameter.inputs == 0) {
-      RETURN_IF_ERROR(ReadOutputs(parameter, outputs));
-      return Upload(host_, target);
+      ASSIGN_OR_RETURN(const ops::View host, ReadOutputs(parameter, outputs));
+      return Upload(host, target);
     }
     for (const ops::Range piece :
-         CutIntoPanels(outputs, parameter.geometry, kPieceBytes)) {
-      RETURN_IF_ERROR(ReadOutputs(parameter, piece));
-      RETURN_IF_ERROR(Pack(piece, target));
+         CutIntoPanels(outputs, parameter.geometry, piece_bytes_)) {
+      ASSIGN_OR_RETURN(const ops::View host, ReadOutputs(parameter, piece));
+      RETURN_IF_ERROR(Pack(
+          host,
+          target.Rows({piece.begin / ops::kPanelWidth,
+                       ops::DivideRoundingUp(piece.end, ops::kPanelWidth)})));
     }
     return absl::OkStatus();
   }
 
  private:
-  // Fills `host_` with rows that may come from several slices.
-  absl::Status ReadOutputs(const Parameter& parameter, ops::Range wanted) {
+  // Stages rows that may come from several slices.
+  absl::StatusOr<ops::View> ReadOutputs(const Parameter& parameter,
+                                        ops::Range wanted) {
     const ops::Geometry geometry(
         parameter.geometry.dtype,
         {wanted.size(), std::max<int64_t>(parameter.inputs, 1)});
-    host_.resize(geometry.bytes());
-    const ops::View rows(host_.data(), geometry);
+    ASSIGN_OR_RETURN(const std::span<std::byte> host,
+                     staging_.Next(geometry.bytes()));
+    const ops::View rows(host.data(), geometry);
     ops::Range place;
     for (size_t i = 0; i < parameter.slices.size(); ++i) {
       const WeightSlice& slice = parameter.slices[i];
@@ -86,36 +103,33 @@ class ParameterSet::Loader {
               ? reader_.ReadTransposed(tensor, slice.stored_outputs, first, out)
               : reader_.Read(tensor, first, out));
     }
-    return absl::OkStatus();
+    return rows;
   }
 
-  absl::Status Pack(ops::Range outputs, const ops::View& matrix) {
-    const ops::Geometry geometry(
-        matrix.dtype(), {outputs.size(), matrix.size(1)}, matrix.device());
-    ops::View rows(host_.data(), geometry);
-    if (matrix.device() != ops::DeviceType::kCpu) {
-      ASSIGN_OR_RETURN(std::byte* const staged,
-                       upload_.Reserve(geometry.bytes()));
-      rows = ops::View(staged, geometry);
-      RETURN_IF_ERROR(stream_->CopyToDevice(host_, rows));
+  absl::Status Pack(const ops::View& host, const ops::View& panels) {
+    ops::View rows = host;
+    if (panels.device() != host.device()) {
+      ops::Geometry geometry = host.geometry();
+      geometry.device = panels.device();
+      ASSIGN_OR_RETURN(std::byte* const memory,
+                       unpacked_.Reserve(geometry.bytes()));
+      rows = ops::View(memory, geometry);
+      RETURN_IF_ERROR(Upload(host, rows));
     }
-    RETURN_IF_ERROR(ops::PackWeights::Call(
-        {.stream = stream_.get()}, {}, rows,
-        matrix.Rows({outputs.begin / ops::kPanelWidth,
-                     ops::DivideRoundingUp(outputs.end, ops::kPanelWidth)})));
-    return stream_->Synchronize();
+    return ops::PackWeights::Call({.stream = &stream_}, {}, rows, panels);
   }
 
-  absl::Status Upload(std::span<const std::byte> bytes, const ops::View& to) {
-    RETURN_IF_ERROR(stream_->CopyToDevice(bytes, to));
-    return stream_->Synchronize();
+  absl::Status Upload(const ops::View& host, const ops::View& to) {
+    return stream_.CopyToDevice(
+        std::span(host.bytes(), host.geometry().bytes()), to);
   }
 
-  const std::unique_ptr<ops::Stream> stream_;
-  ops::Workspace upload_;
+  ops::Stream& stream_;
+  const int64_t piece_bytes_;
+  StagingBuffers staging_;
+  ops::Workspace unpacked_;
   std::byte* const memory_;
   SliceReader reader_;
-  std::vector<std::byte> host_;
 };
 
 const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
@@ -140,6 +154,7 @@ const ops::ConstView& ParameterSet::AddConstant(
 }
 
 absl::Status ParameterSet::BindOne(const WeightSource& source,
+                                   ops::DeviceType device,
                                    Parameter& parameter) {
   for (const WeightSlice& slice : parameter.slices) {
     std::vector<int64_t> shape = {slice.stored_outputs};
@@ -160,15 +175,17 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
   for (const auto& tensor : parameter.stored) {
     if (tensor->dtype() != dtype) dtype = ops::DType::kF32;
   }
-  parameter.geometry = ops::PackedGeometry(dtype, outputs, parameter.inputs,
-                                           ops::DeviceType::kCpu);
+  parameter.geometry =
+      ops::PackedGeometry(dtype, outputs, parameter.inputs, device);
   return absl::OkStatus();
 }
 
 absl::Status ParameterSet::Bind(const WeightSource& source,
                                 ops::DeviceType device) {
   for (Parameter& parameter : parameters_) {
-    if (!parameter.slices.empty()) RETURN_IF_ERROR(BindOne(source, parameter));
+    if (!parameter.slices.empty()) {
+      RETURN_IF_ERROR(BindOne(source, device, parameter));
+    }
     parameter.geometry.device = device;
     parameter.offset = bytes_;
     bytes_ += ops::RoundUp(parameter.geometry.bytes(), kAlignment);
@@ -197,17 +214,24 @@ absl::Status ParameterSet::Load(ops::Device& device, int threads) {
   }
 
   std::atomic<size_t> next_job = 0;
-  std::vector<absl::Status> results(threads);
+  const auto take_jobs = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const auto stream, device.NewStream(1));
+    Loader loader(device, *stream, memory_.get());
+    absl::Status status;
+    for (size_t job = next_job++; job < jobs.size() && status.ok();
+         job = next_job++) {
+      status = loader.Load(*jobs[job].first, jobs[job].second);
+    }
+    // Even after an error, since the loader's memory is about to go.
+    status.Update(stream->Synchronize());
+    return status;
+  };
+  std::vector<absl::Status> results(
+      device.asynchronous() ? std::min(threads, kMaxCopyingThreads) : threads);
   std::vector<std::jthread> workers;
-  workers.reserve(threads);
+  workers.reserve(results.size());
   for (absl::Status& result : results) {
-    workers.emplace_back([&] {
-      Loader loader(device, memory_.get());
-      for (size_t job = next_job++; job < jobs.size() && result.ok();
-           job = next_job++) {
-        result = loader.Load(*jobs[job].first, jobs[job].second);
-      }
-    });
+    workers.emplace_back([&] { result = take_jobs(); });
   }
   workers.clear();
 

@@ -67,7 +67,8 @@ class ParameterSet {
 
   const ops::ConstView& AddConstant(ops::DType dtype,
                                     std::span<const std::byte> bytes);
-  static absl::Status BindOne(const WeightSource& source, Parameter& parameter);
+  static absl::Status BindOne(const WeightSource& source,
+                              ops::DeviceType device, Parameter& parameter);
 
   std::deque<Parameter> parameters_;
   int64_t bytes_ = 0;
