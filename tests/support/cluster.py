@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -52,9 +53,11 @@ def is_serving(channel: grpc.Channel) -> bool:
 class Process:
     """A running `lockstep` and its log. Leaving its `with` block ends it."""
 
-    def __init__(self, *words: object, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, *words: object, env: Mapping[str, str] | None = None, program: Path = LOCKSTEP
+    ) -> None:
         self.popen = subprocess.Popen(
-            [LOCKSTEP, *map(str, words)],
+            [program, *map(str, words)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -157,10 +160,13 @@ def connect(process: Process) -> Iterator[Server]:
 
 
 @contextmanager
-def serve(model: object, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[Server]:
+def serve(
+    model: object, *flags: object, env: Mapping[str, str] | None = None, program: Path = LOCKSTEP
+) -> Iterator[Server]:
     """`lockstep serve` on a free port."""
+    words = ["serve", "--model", model, "--grpc", ANY_PORT, *flags]
     with (
-        Process("serve", "--model", model, "--grpc", ANY_PORT, *flags, env=env) as process,
+        Process(*words, env=env, program=program) as process,
         connect(process) as server,
     ):
         yield server
@@ -176,10 +182,15 @@ def router(workers: Sequence[str], *flags: object) -> Iterator[Server]:
         yield server
 
 
-def worker(model: object, rank: int, tp: int, address: str, *flags: object) -> Process:
-    """`lockstep worker`. Rank 0 listens on `address`, and the others call it there."""
+def worker(model: object, rank: int, tp: int, address: str, *flags: object, **how: Any) -> Process:
+    """`lockstep worker`. Rank 0 listens on `address`, and the others call it there.
+
+    `how` is Process's `env` and `program`.
+    """
     role = "--leader" if rank else "--listen"
-    return Process("worker", "--model", model, "--rank", rank, "--tp", tp, role, address, *flags)
+    return Process(
+        "worker", "--model", model, "--rank", rank, "--tp", tp, role, address, *flags, **how
+    )
 
 
 @dataclass
@@ -194,14 +205,14 @@ class WorkerGroup:
 
 @contextmanager
 def worker_group(
-    model: object, tp: int, *flags: object, listen: str = ANY_PORT
+    model: object, tp: int, *flags: object, listen: str = ANY_PORT, **how: Any
 ) -> Iterator[WorkerGroup]:
-    """`tp` workers, each with `flags`."""
-    with ExitStack() as followers, worker(model, 0, tp, listen, *flags) as leader:
+    """`tp` workers, each with `flags` and `how`."""
+    with ExitStack() as followers, worker(model, 0, tp, listen, *flags, **how) as leader:
         address = leader.address()
         ranks = [leader]
         for rank in range(1, tp):
-            ranks.append(followers.enter_context(worker(model, rank, tp, address, *flags)))
+            ranks.append(followers.enter_context(worker(model, rank, tp, address, *flags, **how)))
         for follower in ranks[1:]:
             follower.wait_for("joined the group")
         leader.wait_for(r"\] ready after ")

@@ -7,6 +7,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD_DIR", ROOT / "build")).resolve()
 LOCKSTEP = BUILD / "bin" / "lockstep"
 TEST_TOOLS = BUILD / "tests" / "bin"
+# The same program on a simulated GPU. A build without CUDA has none.
+SIMULATED = TEST_TOOLS / "lockstep_simulated"
 TINY_MODELS = ROOT / "tests" / "data" / "tiny_models"
 # Publishers' files, which the project may not copy. Tests skip without them.
 PUBLISHER_DATA = Path(os.environ.get("LOCKSTEP_PUBLISHER_DATA", ROOT.parent / "shared" / "data"))
