@@ -1,5 +1,6 @@
 lockstep_library(ops REGISTERS
-  SOURCES *.cc collectives/*.cc native/cpu/*.cc native/cpu/simd/*.cc
+  SOURCES *.cc check/*.cc collectives/*.cc
+          native/cpu/*.cc native/cpu/simd/*.cc
   PUBLIC lockstep_core absl::function_ref
   PRIVATE hwy::hwy)
 

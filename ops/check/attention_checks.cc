@@ -1,0 +1,135 @@
+// Checks of the kernels that rotate, store and attend to heads.
+
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "ops/base/paged_attention.h"
+#include "ops/base/prepare_attention.h"
+#include "ops/base/rope_angles.h"
+#include "ops/check/kernel_check.h"
+
+namespace lockstep::ops {
+namespace {
+
+// One sequence, whose last `queries` tokens attend.
+struct Sequence {
+  DType cache;
+  int64_t head_dim;
+  int32_t length;
+  int32_t queries;
+  bool quick;
+};
+
+constexpr auto kSequences = std::to_array<Sequence>({
+    {DType::kF16, 64, 37, 2, true},
+    {DType::kF32, 10, 37, 2, true},
+    {DType::kF16, 10, 70, 70, false},
+    {DType::kF16, 64, 600, 1, false},
+    {DType::kF16, 128, 600, 1, false},
+    {DType::kF16, 128, 530, 35, false},
+    {DType::kF32, 64, 530, 19, false},
+});
+
+constexpr int64_t kHeads = 3;
+constexpr int64_t kKvHeads = 2;
+
+void TryRopeAngles(Trial& trial) {
+  const View positions = trial.Of<int32_t>({0, 1, 77, 131'071});
+  const View frequencies = trial.Of<float>({1, 0.31F, 0.0125F, 1e-4F, 3e-6F});
+  const View out = trial.Blank({positions.size(0), 2 * frequencies.size(0)});
+  trial.Run<RopeAngles>(positions, frequencies, 1.25F, out);
+  trial.Keep(out);
+}
+
+// A cache that holds one sequence, on pages in falling order.
+class CachedSequence {
+ public:
+  CachedSequence(Trial& trial, const Sequence& sequence)
+      : trial_(trial), length_(sequence.length) {
+    std::vector<int32_t> pages(DivideRoundingUp(length_, kPageTokens));
+    std::iota(pages.rbegin(), pages.rend(), 0);
+    std::vector<int32_t> slots(length_);
+    for (int32_t token = 0; token < length_; ++token) {
+      slots[token] = static_cast<int32_t>(
+          pages[token / kPageTokens] * kPageTokens + token % kPageTokens);
+    }
+    page_table_ = trial.Of(pages, std::ssize(pages));
+    slots_ = trial.Of(slots);
+    cache_ =
+        trial.Blank(KvCacheGeometry(sequence.cache, std::ssize(pages), kKvHeads,
+                                    sequence.head_dim, trial.device()));
+  }
+
+  const View& slots() const { return slots_; }
+  const View& cache() const { return cache_; }
+
+  // `queries` are those of the last tokens.
+  View Attend(const ConstView& queries) const {
+    const auto count = static_cast<int32_t>(queries.size(0));
+    const PagedBatch batch = {trial_.Of<int32_t>({0, count}),
+                              trial_.Of<int32_t>({length_}), page_table_};
+    const View out = trial_.Blank({count, kHeads, queries.size(2)});
+    const float scale = 1 / std::sqrt(static_cast<float>(queries.size(2)));
+    trial_.Run<PagedAttention>(queries, cache_, batch,
+                               trial_.Of<int32_t>({0, 1, 1}), scale, out);
+    return out;
+  }
+
+ private:
+  Trial& trial_;
+  int32_t length_;
+  View page_table_;
+  View slots_;
+  View cache_;
+};
+
+// All but two of a head's dimensions are rotated.
+HeadTransforms RandomTransforms(Trial& trial, int64_t tokens,
+                                int64_t head_dim) {
+  const auto norm = [&] {
+    return NormParams{NormKind::kRms, 1e-6F,
+                      trial.Random({head_dim}, DType::kF32, 8)};
+  };
+  return {norm(), norm(), trial.Random({tokens, head_dim - 2}, DType::kF32, 2)};
+}
+
+// The cache's layout is the device's own, so it shows only through attention.
+void TryAttention(Trial& trial, const Sequence& sequence) {
+  const auto [dtype, head_dim, length, count, quick] = sequence;
+  const CachedSequence cached(trial, sequence);
+  const View heads = trial.Random({length, kHeads + 2 * kKvHeads, head_dim});
+  trial.Run<PrepareAttention>(heads, RandomTransforms(trial, length, head_dim),
+                              cached.slots(), cached.cache());
+  const View queries =
+      heads.Rows({length - count, length}).Slice(1, {0, kHeads});
+  const View out = cached.Attend(queries);
+  trial.Keep(out);
+  if (count == 1) return;
+  const Range last = {count - 1, count};
+  trial.RequireSameBits(cached.Attend(queries.Rows(last)), out.Rows(last),
+                        "a token has other bits in decode than in prefill");
+}
+
+// Tensor cores take the queries and the softmax's weights as f16.
+float ToleranceFor(DType cache) { return cache == DType::kF16 ? 5e-3F : 1e-4F; }
+
+}  // namespace
+
+std::vector<KernelCheck> AttentionChecks() {
+  std::vector<KernelCheck> checks = {{.kernel = RopeAngles::kName,
+                                      .variant = "to position 131071",
+                                      .quick = true,
+                                      .run = TryRopeAngles}};
+  for (const Sequence& sequence : kSequences) {
+    checks.push_back({"PrepareAttention, PagedAttention",
+                      absl::StrFormat("%s, heads of %d, %d of %d tokens",
+                                      Name(sequence.cache), sequence.head_dim,
+                                      sequence.queries, sequence.length),
+                      sequence.quick, ToleranceFor(sequence.cache),
+                      [=](Trial& t) { TryAttention(t, sequence); }});
+  }
+  return checks;
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,88 @@
+// Checks of the kernels that use packed weights.
+
+#include <array>
+
+#include "ops/base/embedding.h"
+#include "ops/base/gemm.h"
+#include "ops/base/pack_weights.h"
+#include "ops/check/kernel_check.h"
+
+namespace lockstep::ops {
+namespace {
+
+struct Product {
+  int64_t rows;
+  int64_t outputs;
+  int64_t inputs;
+  bool quick;
+};
+
+// Ragged in every dimension. A GPU picks its kernel by the number of rows.
+constexpr auto kProducts = std::to_array<Product>({
+    {3, 40, 72, true},
+    {1, 150, 1100, false},
+    {13, 70, 1100, false},
+    {29, 70, 330, false},
+    {50, 70, 330, false},
+    {133, 150, 330, false},
+});
+
+View RandomPackedWeights(Trial& trial, DType dtype, int64_t outputs,
+                         int64_t inputs) {
+  const View weights = trial.Random({outputs, inputs}, dtype);
+  const View packed =
+      trial.Blank(PackedGeometry(dtype, outputs, inputs, trial.device()));
+  trial.Run<PackWeights>(weights, packed);
+  return packed;
+}
+
+// The packed layout is the device's own, so it shows only through a reader.
+void TryEmbedding(Trial& trial, DType dtype) {
+  constexpr HeldIds kHeld = {{10, 47}};
+  constexpr int64_t kWidth = 38;
+  const View table =
+      RandomPackedWeights(trial, dtype, kHeld.range.size(), kWidth);
+  const View ids = trial.Of<int32_t>({10, 46, 9, 47, 25});
+  const View out = trial.Blank({ids.size(0), kWidth});
+  trial.Run<Embedding>(ids, table, kHeld, out);
+  trial.Keep(out);
+}
+
+void TryGemm(Trial& trial, DType dtype, const Product& size) {
+  const View b = RandomPackedWeights(trial, dtype, size.outputs, size.inputs);
+  const View a = trial.Random({size.rows, size.inputs});
+  const View out = trial.Blank({size.rows, size.outputs});
+  trial.Run<Gemm>(a, b, out);
+  trial.Keep(out);
+
+  // What a rank that holds only the last panel gets for the last row alone.
+  const Range row = {size.rows - 1, size.rows};
+  const Range panel = {b.size(0) - 1, b.size(0)};
+  const Range outputs = {panel.begin * kPanelWidth, size.outputs};
+  const View alone = trial.Blank({1, outputs.size()});
+  trial.Run<Gemm>(a.Rows(row), b.Rows(panel), alone);
+  trial.RequireSameBits(
+      alone, out.Rows(row).Columns(outputs),
+      "an output has other bits alone than in a batch and a whole matrix");
+}
+
+}  // namespace
+
+std::vector<KernelCheck> MatrixChecks() {
+  std::vector<KernelCheck> checks;
+  for (const DType dtype : {DType::kBf16, DType::kF16, DType::kF32}) {
+    checks.push_back({"PackWeights, Embedding", std::string(Name(dtype)), true,
+                      0, [=](Trial& t) { TryEmbedding(t, dtype); }});
+    for (const Product& size : kProducts) {
+      checks.push_back(
+          {.kernel = Gemm::kName,
+           .variant = absl::StrFormat("%s, %d x %d x %d", Name(dtype),
+                                      size.rows, size.outputs, size.inputs),
+           .quick = size.quick,
+           .run = [=](Trial& t) { TryGemm(t, dtype, size); }});
+    }
+  }
+  return checks;
+}
+
+}  // namespace lockstep::ops

@@ -1,0 +1,133 @@
+// Checks of the kernels that treat each row by itself.
+
+#include <utility>
+
+#include "ops/base/activation.h"
+#include "ops/base/add_bias.h"
+#include "ops/base/add_norm.h"
+#include "ops/base/feed_tokens.h"
+#include "ops/base/norm.h"
+#include "ops/base/sample.h"
+#include "ops/base/select_rows.h"
+#include "ops/check/kernel_check.h"
+
+namespace lockstep::ops {
+namespace {
+
+constexpr int64_t kRows = 3;
+constexpr Range kLastRow = {kRows - 1, kRows};
+constexpr std::string_view kDependsOnBatch =
+    "a row has other bits alone than in a batch";
+
+NormParams RandomNorm(Trial& trial, NormKind kind, int64_t width) {
+  NormParams params = {kind, 1e-5F, trial.Random({width})};
+  if (kind == NormKind::kLayer) params.bias = trial.Random({width});
+  return params;
+}
+
+void TryNorm(Trial& trial, NormKind kind, int64_t width) {
+  const NormParams params = RandomNorm(trial, kind, width);
+  const View x = trial.Random({kRows, width});
+  const View out = trial.Blank({kRows, width});
+  const View alone = trial.Blank({1, width});
+  trial.Run<Norm>(x, params, out);
+  trial.Run<Norm>(x.Rows(kLastRow), params, alone);
+  trial.Keep(out);
+  trial.RequireSameBits(alone, out.Rows(kLastRow), kDependsOnBatch);
+}
+
+void TryAddNorm(Trial& trial, NormKind kind, int64_t width) {
+  const NormParams params = RandomNorm(trial, kind, width);
+  const View delta = trial.Random({kRows, width});
+  const View residual = trial.Random({kRows, width});
+  const View out = trial.Blank({kRows, width});
+  trial.Run<AddNorm>(delta, params, residual, out);
+  trial.Keep(residual);
+  trial.Keep(out);
+}
+
+void TryActivation(Trial& trial, ActivationKind kind, bool gated,
+                   int64_t width) {
+  const View x = trial.Random({kRows, width}, DType::kF32, 8);
+  const View multiplier = gated ? trial.Random({kRows, width}) : View();
+  const View out = trial.Blank({kRows, width});
+  trial.Run<Activation>(x, multiplier, kind, out);
+  trial.Keep(out);
+}
+
+void TryAddBias(Trial& trial, int64_t width) {
+  const View x = trial.Random({kRows, width});
+  trial.Run<AddBias>(trial.Random({width}), x);
+  trial.Keep(x);
+}
+
+void TrySelectRows(Trial& trial, int64_t width) {
+  const View x = trial.Random({kRows, width});
+  const View out = trial.Blank({4, width});
+  trial.Run<SelectRows>(x, trial.Of<int32_t>({2, 0, 2, 1}), out);
+  trial.Keep(out);
+}
+
+void TryFeedTokens(Trial& trial) {
+  const View tokens = trial.Of<int32_t>({7, -3, 0, -1, -2});
+  trial.Run<FeedTokens>(trial.Of<int32_t>({11, Sample::kNoToken, 13}), tokens);
+  trial.Keep(tokens);
+}
+
+// The rows are greedy, cut by both rules, by top-k, by top-p, and not cut.
+void TrySample(Trial& trial, int64_t rows, int64_t vocabulary) {
+  const Range used = {0, rows};
+  const View logits = trial.Random({rows, vocabulary}, DType::kF32, 8);
+  const SamplingRows params = {
+      trial.Of<float>({0, 0.8F, 2, 1.5F, 1}).Rows(used),
+      trial.Of<int32_t>({0, 40, 9, 0, 0}).Rows(used),
+      trial.Of<float>({1, 0.9F, 1, 0.7F, 1}).Rows(used),
+      trial.Of<int32_t>({1, 0, 2, -3, 4, 5, -6, 7, 8, 9}, 2).Rows(used),
+      trial.Of<int32_t>({3, 17, 0, 4000, 1}).Rows(used)};
+  const View out = trial.Blank({DType::kI32, {rows}});
+  trial.Run<Sample>(logits, params, out);
+  trial.Keep(out);
+}
+
+void AddChecksOfWidth(int64_t width, bool quick,
+                      std::vector<KernelCheck>& checks) {
+  const auto add = [&](std::string_view kernel, std::string_view what,
+                       std::function<void(Trial&)> run) {
+    checks.push_back({.kernel = kernel,
+                      .variant = absl::StrFormat("%swidth %d", what, width),
+                      .quick = quick,
+                      .run = std::move(run)});
+  };
+  for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
+    const char* const what = kind == NormKind::kRms ? "RMS, " : "layer, ";
+    add(Norm::kName, what, [=](Trial& t) { TryNorm(t, kind, width); });
+    add(AddNorm::kName, what, [=](Trial& t) { TryAddNorm(t, kind, width); });
+  }
+  const auto add_activation = [&](const char* what, ActivationKind kind,
+                                  bool gated) {
+    add(Activation::kName, what,
+        [=](Trial& t) { TryActivation(t, kind, gated, width); });
+  };
+  add_activation("gated SiLU, ", ActivationKind::kSilu, true);
+  add_activation("GELU, ", ActivationKind::kGelu, false);
+  add_activation("gated tanh GELU, ", ActivationKind::kGeluTanh, true);
+  add_activation("ReLU, ", ActivationKind::kRelu, false);
+  add(AddBias::kName, "", [=](Trial& t) { TryAddBias(t, width); });
+  add(SelectRows::kName, "", [=](Trial& t) { TrySelectRows(t, width); });
+}
+
+}  // namespace
+
+std::vector<KernelCheck> RowChecks() {
+  std::vector<KernelCheck> checks;
+  AddChecksOfWidth(132, /*quick=*/true, checks);
+  AddChecksOfWidth(4099, /*quick=*/false, checks);
+  checks.push_back({Sample::kName, "301 tokens", true, 0,
+                    [](Trial& t) { TrySample(t, 2, 301); }});
+  checks.push_back({Sample::kName, "9001 tokens", false, 0,
+                    [](Trial& t) { TrySample(t, 5, 9001); }});
+  checks.push_back({FeedTokens::kName, "5 tokens", true, 0, TryFeedTokens});
+  return checks;
+}
+
+}  // namespace lockstep::ops
