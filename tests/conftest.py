@@ -5,3 +5,5 @@ import os
 # Tests start processes while channels are open. The children only exec, so gRPC's fork handlers
 # would add nothing but stalls and log lines. It must be set before grpc is imported.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+# The suite tests the CPU and the simulated GPUs, also on a machine that has real ones.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -31,13 +31,12 @@ struct EngineOptions {
   // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.
   std::string kv_cache_dtype = "auto";
 
-  // The most prompt tokens in one step. A CPU is fastest while a step's
-  // activations stay in its L2 caches.
-  int max_prefill_tokens = 96;
+  // For these three, 0 takes what suits the device.
+  int max_prefill_tokens = 0;  // The most prompt tokens in one step.
   // The most prompt tokens in a step that also decodes, which bounds how long
   // a new prompt stalls the running streams.
-  int max_interleaved_tokens = 64;
-  int max_running = 64;    // The most requests that hold KV pages.
+  int max_interleaved_tokens = 0;
+  int max_running = 0;     // The most requests that hold KV pages.
   int max_waiting = 4096;  // More are refused.
 };
 

@@ -4,16 +4,17 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "models/model.h"
 #include "models/model_folder.h"
-#include "ops/device.h"
 
 namespace lockstep {
 
 // A short hash of all that decides which tokens a request gets: the build, the
-// kind of processor, the config, the weights, the text files, the cache's type
-// and the context. Batch limits, threads and ranks are not among them.
+// kind of processor, the numerics, the config, the weights, the text files, the
+// cache's type and the context. Batch limits, threads and ranks are not among
+// them.
 absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
-                                        const ops::Device& device,
+                                        const Placement& placement,
                                         ops::DType cache_dtype,
                                         int context_length);
 

@@ -49,12 +49,14 @@ class LocalEngine final : public Engine {
     if (status.ok()) {
       // A rank that cannot hear this has ended already.
       shard_->Dismiss(communicator_).IgnoreError();
+      shard_->Leave(communicator_);
       return;
     }
     communicator_.Abort(status);
     const absl::Status lost = absl::UnavailableError(status.message());
     switchboard_.FailAll(lost);
     on_failure_(status);
+    shard_->Leave(communicator_);
     while (!stop.stop_requested()) {
       switchboard_.Receive(kHeartbeat);
       switchboard_.FailAll(lost);
@@ -91,14 +93,13 @@ class LocalEngine final : public Engine {
                plan.chunks.size(),
                preempted > 0 ? "; others were preempted" : "");
     }
-    ASSIGN_OR_RETURN(const std::span<const TokenId> sampled,
-                     shard_->Lead(plan, communicator_));
-    std::vector<EngineOutput> outputs = scheduler_.Commit(sampled);
-    for (int64_t row = 0; row < std::ssize(outputs); ++row) {
-      if (!switchboard_.WantsLogits(outputs[row].id)) continue;
-      ASSIGN_OR_RETURN(outputs[row].logits, shard_->ReadLogits(row));
+    RETURN_IF_ERROR(shard_->Start(plan, communicator_));
+    // A GPU keeps the newest step, and runs it while the next is planned.
+    const int left_running = plan.empty() ? 0 : shard_->lookahead();
+    while (scheduler_.uncommitted() > left_running) {
+      RETURN_IF_ERROR(shard_->Finish(communicator_, result_));
+      switchboard_.Deliver(scheduler_.Commit(result_));
     }
-    switchboard_.Deliver(std::move(outputs));
     return absl::OkStatus();
   }
 
@@ -107,6 +108,7 @@ class LocalEngine final : public Engine {
   ops::Communicator& communicator_;
   const std::function<void(const absl::Status&)> on_failure_;
   Scheduler scheduler_;
+  StepResult result_;  // Kept for its memory.
   Switchboard switchboard_;
   std::jthread thread_;  // Last, so that it stops first.
 };

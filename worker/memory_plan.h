@@ -2,6 +2,7 @@
 #define LOCKSTEP_WORKER_MEMORY_PLAN_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/machine.h"
@@ -14,11 +15,13 @@ struct Footprint {
   struct Sizes {
     int64_t weight_bytes = 0;
     int64_t bytes_per_page = 0;
+    int64_t activation_bytes = 0;
   };
 
   Sizes own;
   Sizes all_ranks;  // More than `unsharded` where KV heads are duplicated.
   Sizes unsharded;
+  std::vector<Sizes> each_rank;
   int max_positions = 0;
 };
 
@@ -33,6 +36,13 @@ struct MemoryPlan {
 absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
                                       const Footprint& footprint,
                                       const MemoryBudget& memory);
+
+// The same for a rank that has a GPU to itself, with `memory`. The pool takes
+// what is free, so ranks may differ in it. The context depends on the GPU's
+// total memory and the fullest rank, so ranks on equal GPUs agree on it.
+absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
+                                         const Footprint& footprint,
+                                         const MemoryBudget& memory);
 
 }  // namespace lockstep
 

@@ -37,19 +37,28 @@ absl::Status CheckEngineOptions(const EngineOptions& options) {
            Choose("kv-cache-dtype", options.kv_cache_dtype,
                   {"auto", "f16", "f32"})
                .status(),
+           Choose("numerics", options.numerics, {"exact", "fast"}).status(),
+           CheckRange("gpus", options.gpu, 0, kNoLimit),
            CheckRange("threads", options.threads, 0, kMaxThreads),
            CheckRange("started-together", options.started_together, 0,
                       kMaxThreads),
            CheckRange("context", options.context, 0, kNoLimit),
            CheckRange("kv-cache-tokens", options.kv_cache_tokens, 0, kNoLimit),
-           CheckRange("max-prefill-tokens", options.max_prefill_tokens, 1,
+           CheckRange("max-prefill-tokens", options.max_prefill_tokens, 0,
                       kMaxBatch),
            CheckRange("max-interleaved-tokens", options.max_interleaved_tokens,
-                      1, kMaxBatch),
-           CheckRange("max-running", options.max_running, 1, kMaxBatch),
+                      0, kMaxBatch),
+           CheckRange("max-running", options.max_running, 0, kMaxBatch),
            CheckRange("max-waiting", options.max_waiting, 1, kNoLimit),
        }) {
     RETURN_IF_ERROR(check);
+  }
+  const double share = options.gpu_memory_utilization;
+  const bool is_share = share > 0 && share <= 1;  // NaN is not.
+  if (!is_share) {
+    return Invalid(
+        "--gpu-memory-utilization is %g; it must be above 0 and at most 1",
+        share);
   }
   return absl::OkStatus();
 }

@@ -30,11 +30,6 @@ absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
 }
 
 void Scheduler::Cancel(RequestId id) {
-  CHECK(planned_.empty());
-  Remove(id);
-}
-
-void Scheduler::Remove(RequestId id) {
   const auto node = index_.extract(id);
   if (node.empty()) return;
   const auto sequence = node.mapped();
@@ -42,10 +37,12 @@ void Scheduler::Remove(RequestId id) {
 }
 
 const StepPlan& Scheduler::Plan() {
-  CHECK(planned_.empty());
+  CHECK(uncommitted() < std::ssize(draws_));
   plan_.Clear();
+  chunk_owners_.clear();
   PlanDecodes();
   PlanPrefills();
+  if (!plan_.empty()) AdvancePastPlan();
   return plan_;
 }
 
@@ -53,6 +50,8 @@ void Scheduler::PlanDecodes() {
   for (auto sequence = running_.begin(); sequence != running_.end();
        ++sequence) {
     if (!sequence->decoding) continue;
+    // Its last token is being drawn.
+    if (sequence->length() == sequence->request.max_length) continue;
     while (!sequence->lease.GrowTo(sequence->length())) {
       const bool is_newest = std::next(sequence) == running_.end();
       PreemptNewest();
@@ -94,7 +93,7 @@ void Scheduler::PlanPrefills() {
 }
 
 int Scheduler::PrefillBudget() const {
-  if (planned_.empty()) return limits_.max_prefill_tokens;
+  if (plan_.empty()) return limits_.max_prefill_tokens;
   // Deep in a prompt, fewer tokens make the same stall.
   const int cost =
       1 + prefilling_.front()->computed / limits_.double_cost_position;
@@ -117,6 +116,7 @@ void Scheduler::SkipCachedTokens(Sequence& sequence) {
 void Scheduler::AdmitWhileThereIsRoom() {
   while (!waiting_.empty() && std::ssize(running_) < limits_.max_running) {
     Sequence& next = waiting_.front();
+    if (next.placeholders > 0) return;  // It has just been preempted.
     if (!next.lease.Start(next.tokens(), next.request.use_prefix_cache)) return;
     running_.splice(running_.end(), waiting_, waiting_.begin());
   }
@@ -133,40 +133,70 @@ void Scheduler::PreemptNewest() {
 }
 
 void Scheduler::AddChunk(Sequence& sequence, int token_count) {
-  const StepPlan::Chunk chunk = {.first_position = sequence.computed,
-                                 .token_count = token_count,
-                                 .samples = token_count == sequence.remaining(),
-                                 .sampling = sequence.request.sampling};
+  const bool samples = token_count == sequence.remaining();
+  const StepPlan::Chunk chunk = {
+      .first_position = sequence.computed,
+      .token_count = token_count,
+      .samples = samples,
+      .returns_logits = samples && sequence.request.want_logits,
+      .sampling = sequence.request.sampling};
   plan_.chunks.push_back(chunk);
   std::ranges::copy(sequence.tokens().subspan(sequence.computed, token_count),
                     std::back_inserter(plan_.tokens));
   std::ranges::copy(sequence.lease.pages().first(chunk.page_count()),
                     std::back_inserter(plan_.pages));
-  planned_.push_back(&sequence);
+  chunk_owners_.push_back(&sequence);
 }
 
-std::vector<EngineOutput> Scheduler::Commit(std::span<const TokenId> sampled) {
-  CHECK(std::ssize(sampled) ==
-        std::ranges::count(plan_.chunks, true, &StepPlan::Chunk::samples));
-  std::vector<EngineOutput> outputs;
-  outputs.reserve(sampled.size());
-  for (size_t i = 0; i < planned_.size(); ++i) {
-    Sequence& sequence = *planned_[i];
+// Publishing can free a page that this step writes, so it comes after all of
+// the step's pages have been handed out.
+void Scheduler::AdvancePastPlan() {
+  std::vector<RequestId>& draws = draws_[planned_++ % draws_.size()];
+  draws.clear();
+  for (size_t i = 0; i < chunk_owners_.size(); ++i) {
+    Sequence& sequence = *chunk_owners_[i];
     sequence.computed = plan_.chunks[i].end_position();
-    if (sequence.request.use_prefix_cache) {
-      sequence.lease.Publish(sequence.tokens().first(sequence.computed));
-    }
+    PublishPages(sequence);
     if (!plan_.chunks[i].samples) continue;
-    outputs.push_back(Append(sequence, sampled[outputs.size()]));
-    if (outputs.back().ends_request()) Remove(sequence.id);
+    sequence.request.tokens.push_back(
+        StepPlan::Placeholder(static_cast<int>(draws.size())));
+    ++sequence.placeholders;
+    sequence.decoding = true;
+    sequence.answered = true;
+    draws.push_back(sequence.id);
   }
-  planned_.clear();
+}
+
+void Scheduler::PublishPages(Sequence& sequence) {
+  if (!sequence.request.use_prefix_cache) return;
+  sequence.lease.Publish(
+      sequence.tokens().first(std::min(sequence.computed, sequence.known())));
+}
+
+std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
+  CHECK(uncommitted() > 0);
+  const std::vector<RequestId>& draws = draws_[committed_++ % draws_.size()];
+  CHECK(result.tokens.size() == draws.size());
+  std::vector<EngineOutput> outputs;
+  outputs.reserve(draws.size());
+  for (size_t row = 0; row < draws.size(); ++row) {
+    const auto found = index_.find(draws[row]);
+    if (found == index_.end()) continue;
+    Sequence& sequence = *found->second;
+    EngineOutput& output =
+        outputs.emplace_back(Resolve(sequence, result.tokens[row]));
+    if (row < result.logits.size()) {
+      output.logits = std::move(result.logits[row]);
+    }
+    PublishPages(sequence);
+    if (output.ends_request()) Cancel(sequence.id);
+  }
   return outputs;
 }
 
-EngineOutput Scheduler::Append(Sequence& sequence, TokenId token) {
+EngineOutput Scheduler::Resolve(Sequence& sequence, TokenId token) {
   EngineOutput output = {.id = sequence.id,
-                         .position = sequence.length(),
+                         .position = sequence.known(),
                          .cached_tokens = sequence.cached_prompt_tokens};
   if (token < 0) {
     output.status = absl::InternalError(
@@ -175,12 +205,11 @@ EngineOutput Scheduler::Append(Sequence& sequence, TokenId token) {
     return output;
   }
   output.token = token;
-  sequence.request.tokens.push_back(token);
-  sequence.decoding = true;
-  sequence.answered = true;
+  sequence.request.tokens[sequence.known()] = token;
+  --sequence.placeholders;
   if (std::ranges::binary_search(sequence.request.stop_tokens, token)) {
     output.finish_reason = FinishReason::kStop;
-  } else if (sequence.length() == sequence.request.max_length) {
+  } else if (sequence.known() == sequence.request.max_length) {
     output.finish_reason = FinishReason::kLength;
   }
   return output;

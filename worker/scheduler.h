@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_WORKER_SCHEDULER_H_
 #define LOCKSTEP_WORKER_SCHEDULER_H_
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <list>
@@ -34,6 +35,9 @@ struct SchedulerLimits {
 // every request that is decoding, and a budget of tokens to prompts: the oldest
 // gets at least half, and much shorter ones may pass it with the rest. When
 // pages run out the newest request loses its own, and is replayed later.
+//
+// A step may be planned while the one before it runs. Steps run in order, so a
+// page counts as filled, and may be handed on, as soon as its step is planned.
 class Scheduler {
  public:
   explicit Scheduler(const SchedulerLimits& limits)
@@ -45,12 +49,15 @@ class Scheduler {
   // Ignores an unknown `id`.
   void Cancel(RequestId id);
 
-  // Empty only if there are no requests. Otherwise Commit() must come next.
+  // At most one earlier step may be uncommitted. Unless the plan is empty, it
+  // needs a Commit(). It is empty only if all requests, if any, wait for one.
   const StepPlan& Plan();
-  // Takes a token for each chunk of the plan that samples, and returns an
-  // output for each. A negative token fails its request.
-  std::vector<EngineOutput> Commit(std::span<const TokenId> sampled);
+  // Takes the result of the oldest uncommitted step, and its logits with it.
+  // Returns an output for each row whose request has not ended meanwhile.
+  // A negative token fails its request.
+  std::vector<EngineOutput> Commit(StepResult& result);
 
+  int uncommitted() const { return static_cast<int>(planned_ - committed_); }
   bool idle() const { return index_.empty(); }
   int64_t preemptions() const { return preemptions_; }
   const PagePool& pool() const { return pool_; }
@@ -61,14 +68,16 @@ class Scheduler {
 
     int length() const { return static_cast<int>(request.tokens.size()); }
     int remaining() const { return length() - computed; }
+    int known() const { return length() - placeholders; }
     std::span<const TokenId> tokens() const { return request.tokens; }
 
     const RequestId id;
     ValidRequest request;  // Its tokens grow.
     PagePool::Lease lease;
-    int computed = 0;  // Tokens whose keys and values are in the pages.
+    int computed = 0;      // Tokens whose keys and values have been planned.
+    int placeholders = 0;  // Its last tokens, which are still being drawn.
     bool decoding = false;
-    bool answered = false;  // Whether it has had an output.
+    bool answered = false;  // Whether a token has been drawn for it.
     int cached_prompt_tokens = 0;
     int granted = 0;  // Its share of the step that is being planned.
   };
@@ -81,8 +90,9 @@ class Scheduler {
   void AdmitWhileThereIsRoom();
   void PreemptNewest();
   void AddChunk(Sequence& sequence, int token_count);
-  static EngineOutput Append(Sequence& sequence, TokenId token);
-  void Remove(RequestId id);
+  void AdvancePastPlan();
+  static void PublishPages(Sequence& sequence);
+  static EngineOutput Resolve(Sequence& sequence, TokenId token);
 
   const SchedulerLimits limits_;
   PagePool pool_;  // Outlives the sequences that lease from it.
@@ -92,8 +102,12 @@ class Scheduler {
   absl::flat_hash_map<RequestId, Queue::iterator> index_;
 
   StepPlan plan_;
-  std::vector<Sequence*> planned_;     // One for each chunk, until Commit().
-  std::vector<Sequence*> prefilling_;  // Kept for its memory.
+  std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.
+  std::vector<Sequence*> prefilling_;    // Likewise.
+  // Whom each row of a step's result is for. Step n is at n % 2.
+  std::array<std::vector<RequestId>, 2> draws_;
+  int64_t planned_ = 0;
+  int64_t committed_ = 0;
   int64_t preemptions_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "core/machine.h"
 #include "core/status_macros.h"
 #include "models/model_folder.h"
+#include "worker/device_choice.h"
 #include "worker/fingerprint.h"
 #include "worker/memory_plan.h"
 #include "worker/option_checks.h"
@@ -40,10 +41,13 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
                                   ops::DType cache_dtype) {
   const auto sizes_of = [&](int rank,
                             int ranks) -> absl::StatusOr<Footprint::Sizes> {
-    ASSIGN_OR_RETURN(const auto model,
-                     Outline(folder, {own.device, rank, ranks}));
+    Placement placement = own;
+    placement.rank = rank;
+    placement.ranks = ranks;
+    ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
     return Footprint::Sizes{model->parameters().bytes(),
-                            model->CacheBytesPerPage(cache_dtype)};
+                            model->CacheBytesPerPage(cache_dtype),
+                            model->activation_bytes()};
   };
   Footprint footprint = {.max_positions =
                              folder.architecture.config.max_positions};
@@ -51,6 +55,7 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
   for (int rank = 0; rank < own.ranks; ++rank) {
     ASSIGN_OR_RETURN(const Footprint::Sizes sizes, sizes_of(rank, own.ranks));
     if (rank == own.rank) footprint.own = sizes;
+    footprint.each_rank.push_back(sizes);
     footprint.all_ranks.weight_bytes += sizes.weight_bytes;
     footprint.all_ranks.bytes_per_page += sizes.bytes_per_page;
   }
@@ -104,11 +109,12 @@ void LogMemoryPlan(const EngineOptions& options, const Footprint& footprint,
 Shard::Shard() = default;
 Shard::~Shard() = default;
 
-absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
+absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                                                    int rank, int size) {
   CHECK(0 <= rank && rank < size);
-  RETURN_IF_ERROR(CheckEngineOptions(options));
-  ASSIGN_OR_RETURN(ops::Device* const device, ops::FindDevice(options.device));
+  RETURN_IF_ERROR(CheckEngineOptions(given));
+  ASSIGN_OR_RETURN(ops::Device* const device, OpenDevice(given));
+  const EngineOptions options = WithDeviceDefaults(given, *device);
   ASSIGN_OR_RETURN(
       ModelFolder folder,
       ModelFolder::Open(options.model_folder, options.random_weights));
@@ -117,19 +123,24 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
       .rank = rank,
       .ranks = size,
       .max_tokens = options.max_prefill_tokens + options.max_running,
-      .max_logit_rows = options.max_running};
+      .max_logit_rows = options.max_running,
+      .fast_numerics = options.numerics == "fast"};
   ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
   const ops::DType cache_dtype = CacheDType(options.kv_cache_dtype, *model);
   ASSIGN_OR_RETURN(const Footprint footprint,
                    Measure(folder, placement, cache_dtype));
+  ASSIGN_OR_RETURN(const MemoryBudget memory, device->Memory());
   ASSIGN_OR_RETURN(const MemoryPlan plan,
-                   PlanMemory(options, footprint, UsableMemory()));
+                   device->type() == ops::DeviceType::kCpu
+                       ? PlanMemory(options, footprint, memory)
+                       : PlanGpuMemory(options, footprint, memory));
   if (rank == 0) {
     WarnOfUnusedTensors(*folder.weights);
     LogMemoryPlan(options, footprint, plan, cache_dtype);
   }
 
   std::unique_ptr<Shard> shard(new Shard);
+  shard->device_ = device;
   const TextConfig& config = folder.architecture.config;
   shard->info_ = {.model_name = options.model_name,
                   .model_type = folder.model_type,
@@ -142,7 +153,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
                   .eos_tokens = folder.eos_tokens};
   ASSIGN_OR_RETURN(
       shard->info_.fingerprint,
-      Fingerprint(folder, *device, cache_dtype, plan.context_length));
+      Fingerprint(folder, placement, cache_dtype, plan.context_length));
   shard->limits_ = {.pages = plan.pages,
                     .max_prefill_tokens = options.max_prefill_tokens,
                     .max_interleaved_tokens = options.max_interleaved_tokens,
@@ -153,51 +164,91 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& options,
 
   const int threads =
       options.threads > 0 ? options.threads : std::max(UsableCores() / size, 1);
-  RETURN_IF_ERROR(LoadWeights(*model, *device, threads));
-  RETURN_IF_ERROR(model->ResetCache({plan.pages, cache_dtype}));
-  ASSIGN_OR_RETURN(shard->runner_,
-                   StepRunner::Create(std::move(model), placement,
-                                      plan.context_length, threads));
+  const auto allocate = [&]() -> absl::Status {
+    RETURN_IF_ERROR(LoadWeights(*model, *device, threads));
+    RETURN_IF_ERROR(model->ResetCache({plan.pages, cache_dtype}));
+    ASSIGN_OR_RETURN(shard->runner_,
+                     StepRunner::Create(std::move(model), placement,
+                                        plan.context_length, threads));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ExplainShortage(allocate(), *device));
   return shard;
 }
 
 std::string Shard::group_signature() const {
-  return absl::StrFormat(
-      "fingerprint %s, --tp %d, --kv-cache-tokens %d, --max-prefill-tokens %d, "
-      "--max-running %d",
-      info_.fingerprint, info_.tensor_parallel_size,
-      limits_.pages * ops::kPageTokens, limits_.max_prefill_tokens,
+  std::string signature = absl::StrFormat(
+      "fingerprint %s, --tp %d, --max-prefill-tokens %d, --max-running %d",
+      info_.fingerprint, info_.tensor_parallel_size, limits_.max_prefill_tokens,
       limits_.max_running);
+  if (device_->type() == ops::DeviceType::kCpu) {
+    absl::StrAppendFormat(&signature, ", --kv-cache-tokens %d",
+                          limits_.pages * ops::kPageTokens);
+  }
+  return signature;
 }
 
-absl::StatusOr<std::span<const TokenId>> Shard::Lead(
-    const StepPlan& plan, ops::Communicator& communicator) {
+void Shard::LimitPages(int64_t pages) {
+  if (pages >= limits_.pages) return;
+  limits_.pages = pages;
+  LogInfo("another rank limits the KV cache to %d tokens",
+          pages * ops::kPageTokens);
+}
+
+int Shard::lookahead() const { return runner_->lookahead(); }
+
+absl::Status Shard::Start(const StepPlan& plan,
+                          ops::Communicator& communicator) {
   plan.Encode(message_);
   RETURN_IF_ERROR(communicator.Broadcast(message_));
-  return runner_->Run(plan, communicator);
+  if (plan.empty()) return absl::OkStatus();
+  return ExplainShortage(runner_->Start(plan, communicator), *device_);
 }
 
-absl::StatusOr<std::vector<float>> Shard::ReadLogits(int64_t row) {
-  return runner_->ReadLogits(row);
+absl::Status Shard::Finish(ops::Communicator& communicator,
+                           StepResult& result) {
+  return runner_->Finish(communicator, result);
+}
+
+absl::Status Shard::FinishAllBut(int unfinished,
+                                 ops::Communicator& communicator) {
+  StepResult ignored;
+  while (runner_->unfinished() > unfinished) {
+    RETURN_IF_ERROR(Finish(communicator, ignored));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Shard::Dismiss(ops::Communicator& communicator) {
   message_.clear();
-  return communicator.Broadcast(message_);
+  RETURN_IF_ERROR(communicator.Broadcast(message_));
+  return FinishAllBut(0, communicator);
 }
 
 absl::Status Shard::Follow(ops::Communicator& communicator) {
+  absl::Status status = FollowUntilDismissed(communicator);
+  if (!status.ok()) communicator.Abort(status);
+  Leave(communicator);
+  return status;
+}
+
+absl::Status Shard::FollowUntilDismissed(ops::Communicator& communicator) {
   StepPlan plan;
   while (true) {
     RETURN_IF_ERROR(communicator.Broadcast(message_));
-    if (message_.empty()) return absl::OkStatus();
+    if (message_.empty()) return FinishAllBut(0, communicator);
     plan.Decode(message_);
-    if (absl::Status ran = runner_->Run(plan, communicator).status();
-        !ran.ok()) {
-      communicator.Abort(ran);
-      return ran;
+    if (!plan.empty()) {
+      RETURN_IF_ERROR(
+          ExplainShortage(runner_->Start(plan, communicator), *device_));
     }
+    RETURN_IF_ERROR(FinishAllBut(plan.empty() ? 0 : lookahead(), communicator));
   }
+}
+
+void Shard::Leave(ops::Communicator& communicator) {
+  runner_->DropGraphs();
+  communicator.Close();
 }
 
 }  // namespace lockstep

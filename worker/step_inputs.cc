@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/status_macros.h"
+#include "ops/base/write_kv.h"
 
 namespace lockstep {
 
@@ -20,7 +21,6 @@ absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
   const int64_t words =
       1 + kWordsPerToken * placement.max_tokens +
       (kWordsPerChunk + inputs.max_pages_) * placement.max_logit_rows;
-  inputs.host_.resize(words);
   ASSIGN_OR_RETURN(
       inputs.device_,
       ops::Tensor::Allocate(*placement.device, {ops::DType::kI32, {words}},
@@ -29,15 +29,18 @@ absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
 }
 
 absl::StatusOr<StepInputs::Tensors> StepInputs::Upload(const StepPlan& plan,
+                                                       int64_t padding,
+                                                       std::byte* staging,
                                                        ops::Stream& stream) {
+  host_ = reinterpret_cast<int32_t*>(staging);
   used_ = 0;
   const int64_t sampled =
-      std::ranges::count(plan.chunks, true, &StepPlan::Chunk::samples);
-  const Tensors tensors = {LayOutForward(plan, sampled),
-                           LayOutSampling(plan, sampled)};
-  RETURN_IF_ERROR(
-      stream.CopyToDevice(std::as_bytes(std::span(host_).first(used_)),
-                          device_.view().Rows({0, used_})));
+      std::ranges::count(plan.chunks, true, &StepPlan::Chunk::samples) +
+      padding;
+  Tensors tensors = LayOutForward(plan, padding, sampled);
+  tensors.sampling = LayOutSampling(plan, sampled);
+  RETURN_IF_ERROR(stream.CopyToDevice(std::as_bytes(std::span(host_, used_)),
+                                      device_.view().Rows({0, used_})));
   return tensors;
 }
 
@@ -46,13 +49,15 @@ StepInputs::Section StepInputs::Take(std::initializer_list<int64_t> shape,
   const ops::Geometry geometry(dtype, shape, device_.view().device());
   const ops::Range words = {used_, used_ + geometry.elements()};
   used_ = words.end;
-  const ops::ConstView device(device_.view().Rows(words).bytes(), geometry);
-  return {std::span(host_).subspan(words.begin, words.size()), device};
+  const ops::View device(device_.view().Rows(words).bytes(), geometry);
+  return {std::span(host_ + words.begin, words.size()), device};
 }
 
-ForwardInput StepInputs::LayOutForward(const StepPlan& plan, int64_t sampled) {
-  const int64_t token_count = std::ssize(plan.tokens);
-  const int64_t chunk_count = std::ssize(plan.chunks);
+StepInputs::Tensors StepInputs::LayOutForward(const StepPlan& plan,
+                                              int64_t padding,
+                                              int64_t sampled) {
+  const int64_t token_count = std::ssize(plan.tokens) + padding;
+  const int64_t chunk_count = std::ssize(plan.chunks) + padding;
   const Section tokens = Take({token_count});
   const Section positions = Take({token_count});
   const Section slots = Take({token_count});
@@ -65,7 +70,7 @@ ForwardInput StepInputs::LayOutForward(const StepPlan& plan, int64_t sampled) {
   std::span<const PageId> pages = plan.pages;
   auto logit_row = logit_rows.host.begin();
   int32_t row = 0;
-  for (int64_t i = 0; i < chunk_count; ++i) {
+  for (int64_t i = 0; i < std::ssize(plan.chunks); ++i) {
     const StepPlan::Chunk& chunk = plan.chunks[i];
     query_starts.host[i] = row;
     lengths.host[i] = chunk.end_position();
@@ -80,13 +85,19 @@ ForwardInput StepInputs::LayOutForward(const StepPlan& plan, int64_t sampled) {
     if (chunk.samples) *logit_row++ = row - 1;
     pages = pages.subspan(chunk.page_count());
   }
-  query_starts.host.back() = row;
+  std::ranges::fill(query_starts.host.last(padding + 1), row);
+  std::ranges::fill(slots.host.last(padding), ops::WriteKv::kNoSlot);
+  for (const Section* zeroed : {&tokens, &positions, &lengths, &logit_rows}) {
+    std::ranges::fill(zeroed->host.last(padding), 0);
+  }
 
-  return {.tokens = tokens.device,
-          .positions = positions.device,
-          .kv_slots = slots.device,
-          .batch = {query_starts.device, lengths.device, page_table.device},
-          .logit_rows = logit_rows.device};
+  return {.forward = {.tokens = tokens.device,
+                      .positions = positions.device,
+                      .kv_slots = slots.device,
+                      .batch = {query_starts.device, lengths.device,
+                                page_table.device},
+                      .logit_rows = logit_rows.device},
+          .tokens = tokens.device};
 }
 
 ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
@@ -97,6 +108,8 @@ ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
   const Section seeds = Take({sampled, 2});
   const Section positions = Take({sampled});
 
+  // Zeros make the padding greedy.
+  std::fill(temperatures.host.data(), host_ + used_, 0);
   size_t row = 0;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
     if (!chunk.samples) continue;

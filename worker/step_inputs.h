@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "models/model.h"
@@ -20,31 +19,39 @@ class StepInputs {
  public:
   struct Tensors {
     ForwardInput forward;  // Without a handle or a communicator.
+    ops::View tokens;      // The same as `forward.tokens`.
     ops::SamplingRows sampling;
   };
 
   static absl::StatusOr<StepInputs> Create(const Placement& placement,
                                            int context_length);
 
-  // The tensors are valid until the next call.
-  absl::StatusOr<Tensors> Upload(const StepPlan& plan, ops::Stream& stream);
+  // The size of the host memory that Upload() needs.
+  int64_t staging_bytes() const { return device_.view().geometry().bytes(); }
+
+  // Adds `padding` rows that belong to no sequence, and are sampled. Where the
+  // tensors lie depends only on how many tokens, chunks and samples there are.
+  // `staging` must be left alone until the copy has run.
+  absl::StatusOr<Tensors> Upload(const StepPlan& plan, int64_t padding,
+                                 std::byte* staging, ops::Stream& stream);
 
  private:
   // The same words on the host and, once they are copied, on the device.
   struct Section {
     std::span<int32_t> host;
-    ops::ConstView device;
+    ops::View device;
   };
 
   Section Take(std::initializer_list<int64_t> shape,
                ops::DType dtype = ops::DType::kI32);
-  ForwardInput LayOutForward(const StepPlan& plan, int64_t sampled);
+  Tensors LayOutForward(const StepPlan& plan, int64_t padding, int64_t sampled);
   ops::SamplingRows LayOutSampling(const StepPlan& plan, int64_t sampled);
 
   // The page table always has this width, so that decoding keeps one geometry.
   int64_t max_pages_ = 0;
-  std::vector<int32_t> host_;
   ops::Tensor device_;
+  // These two are the state of one Upload().
+  int32_t* host_ = nullptr;
   int64_t used_ = 0;
 };
 

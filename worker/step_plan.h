@@ -19,6 +19,7 @@ struct StepPlan {
     int32_t token_count = 0;
     // Whether the chunk ends the known tokens, so that the next one is drawn.
     bool samples = false;
+    bool returns_logits = false;  // Those that the token is drawn from.
     SamplingParams sampling;
 
     int32_t end_position() const { return first_position + token_count; }
@@ -26,6 +27,10 @@ struct StepPlan {
       return ops::DivideRoundingUp(end_position(), ops::kPageTokens);
     }
   };
+
+  // Stands for the token that the step before this one draws in `row`, which
+  // the host may not have seen yet. ops::FeedTokens fills it in.
+  static constexpr TokenId Placeholder(int row) { return -1 - row; }
 
   bool empty() const { return chunks.empty(); }
   // Keeps the memory.
@@ -38,6 +43,13 @@ struct StepPlan {
   std::vector<Chunk> chunks;
   std::vector<TokenId> tokens;  // Those of each chunk in turn.
   std::vector<PageId> pages;    // For each chunk, all up to its end.
+};
+
+// What a step gives, with a row for each chunk that samples.
+struct StepResult {
+  std::vector<TokenId> tokens;
+  // Empty for a row that returns none. It may have fewer rows than `tokens`.
+  std::vector<std::vector<float>> logits;
 };
 
 }  // namespace lockstep

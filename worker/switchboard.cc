@@ -91,15 +91,9 @@ void Switchboard::Translate(Message message, std::vector<Command>& commands) {
   if (const auto open = engine_ids.extract(message.id)) cancel(open.mapped());
   if (message.kind == Message::Kind::kSubmit) {
     engine_ids[message.id] = ++last_id_;
-    routes_[last_id_] = {message.client, message.id,
-                         message.request.want_logits};
+    routes_[last_id_] = {message.client, message.id};
     commands.push_back({last_id_, std::move(message.request)});
   }
-}
-
-bool Switchboard::WantsLogits(RequestId id) const {
-  const auto route = routes_.find(id);
-  return route != routes_.end() && route->second.wants_logits;
 }
 
 void Switchboard::Deliver(std::vector<EngineOutput> outputs) {

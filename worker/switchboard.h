@@ -34,8 +34,6 @@ class Switchboard {
   // waits up to `patience`.
   std::vector<Command> Receive(std::chrono::milliseconds patience);
 
-  bool WantsLogits(RequestId id) const;
-
   // Gives each session its outputs in one call. Those of requests that have
   // been cancelled are dropped.
   void Deliver(std::vector<EngineOutput> outputs);
@@ -60,7 +58,6 @@ class Switchboard {
   struct Route {
     std::shared_ptr<Client> client;
     RequestId client_id;
-    bool wants_logits;
   };
 
   void Post(Message message);

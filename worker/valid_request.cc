@@ -58,7 +58,8 @@ absl::StatusOr<ValidRequest> ValidRequest::From(EngineRequest request,
                         .max_length = static_cast<int>(prompt_length + room),
                         .sampling = request.sampling,
                         .stop_tokens = std::move(request.stop_tokens),
-                        .use_prefix_cache = request.use_prefix_cache};
+                        .use_prefix_cache = request.use_prefix_cache,
+                        .want_logits = request.want_logits};
   valid.tokens.insert(valid.tokens.end(), request.generated.begin(),
                       request.generated.end());
   std::ranges::sort(valid.stop_tokens);

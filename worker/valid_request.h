@@ -20,6 +20,7 @@ struct ValidRequest {
   SamplingParams sampling;
   std::vector<TokenId> stop_tokens;  // Sorted.
   bool use_prefix_cache = true;
+  bool want_logits = false;
 };
 
 }  // namespace lockstep

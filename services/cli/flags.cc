@@ -7,6 +7,7 @@
 #include "absl/flags/flag.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "core/status_macros.h"
 #include "models/hub/hub.h"
 #include "models/tokenizer/unicode.h"
@@ -30,24 +31,35 @@ ABSL_FLAG(double, step_timeout, 60,
 ABSL_FLAG(bool, random_weights, false,
           "Make the weights up, for benchmarks; only config.json is needed");
 ABSL_FLAG(std::string, device, lockstep::EngineOptions().device,
-          "Where the model runs");
+          "Where the model runs; auto takes a GPU if there is one");
+ABSL_FLAG(
+    std::string, gpus, "",
+    "The GPU of each rank, replica by replica (default: 0,1,2 and so on)");
+ABSL_FLAG(double, gpu_memory_utilization,
+          lockstep::EngineOptions().gpu_memory_utilization,
+          "The share of its GPU's memory that a rank may fill");
+ABSL_FLAG(std::string, numerics, lockstep::EngineOptions().numerics,
+          "exact gives the same bits whatever the batch or --tp; fast gives "
+          "that up for speed");
 ABSL_FLAG(int, threads, 0,
           "Compute threads per rank (default: the usable cores, shared out "
           "among the ranks)");
 ABSL_FLAG(int, context, 0,
           "The most tokens of prompt plus output (default: the model's own)");
 ABSL_FLAG(int, kv_cache_tokens, 0,
-          "Tokens that the KV cache holds (default: sized from the machine's "
+          "Tokens that the KV cache holds (default: sized from the device's "
           "memory)");
 ABSL_FLAG(std::string, kv_cache_dtype, lockstep::EngineOptions().kv_cache_dtype,
           "The KV cache's format; auto is f32 for f32 weights, else f16");
-ABSL_FLAG(int, max_prefill_tokens, lockstep::EngineOptions().max_prefill_tokens,
-          "The most prompt tokens in one step");
-ABSL_FLAG(int, max_interleaved_tokens,
-          lockstep::EngineOptions().max_interleaved_tokens,
-          "The most prompt tokens in a step that also decodes");
-ABSL_FLAG(int, max_running, lockstep::EngineOptions().max_running,
-          "The most requests that a replica runs at once");
+ABSL_FLAG(
+    int, max_prefill_tokens, 0,
+    "The most prompt tokens in one step (default: 96 on a CPU, 2048 on a GPU)");
+ABSL_FLAG(int, max_interleaved_tokens, 0,
+          "The most prompt tokens in a step that also decodes (default: 64 on "
+          "a CPU, 512 on a GPU)");
+ABSL_FLAG(int, max_running, 0,
+          "The most requests that a replica runs at once (default: 64 on a "
+          "CPU, 256 on a GPU)");
 ABSL_FLAG(int, max_waiting, lockstep::EngineOptions().max_waiting,
           "The most requests that wait at a replica; more are refused");
 
@@ -63,6 +75,9 @@ constexpr double kMaxTimeoutSeconds = 1e6;
 constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"random-weights", ""},
     {"device", "auto|cpu|cuda"},
+    {"gpus", "N,..."},
+    {"gpu-memory-utilization", "SHARE"},
+    {"numerics", "exact|fast"},
     {"threads", "N"},
     {"context", "N"},
     {"kv-cache-tokens", "N"},
@@ -102,11 +117,28 @@ absl::Status CheckPeerAddress(std::string_view flag, std::string_view address) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<EngineOptions> EngineOptionsFromFlags() {
+absl::StatusOr<std::vector<int>> GpusFromFlags() {
+  const std::string list = absl::GetFlag(FLAGS_gpus);
+  std::vector<int> gpus;
+  if (list.empty()) return gpus;
+  for (const absl::string_view entry : absl::StrSplit(list, ',')) {
+    int& gpu = gpus.emplace_back();
+    if (!absl::SimpleAtoi(entry, &gpu) || gpu < 0) {
+      return Invalid(
+          "--gpus is \"%s\"; it must be numbers from 0 up, such as 2,3", list);
+    }
+  }
+  return gpus;
+}
+
+absl::StatusOr<EngineOptions> EngineOptionsFromFlags(int index, int ranks) {
   EngineOptions options{
       .random_weights = absl::GetFlag(FLAGS_random_weights),
       .device = absl::GetFlag(FLAGS_device),
       .threads = absl::GetFlag(FLAGS_threads),
+      .gpu = index,
+      .gpu_memory_utilization = absl::GetFlag(FLAGS_gpu_memory_utilization),
+      .numerics = absl::GetFlag(FLAGS_numerics),
       .context = absl::GetFlag(FLAGS_context),
       .kv_cache_tokens = absl::GetFlag(FLAGS_kv_cache_tokens),
       .kv_cache_dtype = absl::GetFlag(FLAGS_kv_cache_dtype),
@@ -115,6 +147,20 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags() {
       .max_running = absl::GetFlag(FLAGS_max_running),
       .max_waiting = absl::GetFlag(FLAGS_max_waiting)};
   RETURN_IF_ERROR(CheckEngineOptions(options));
+
+  const std::vector<std::string> for_gpus = GivenFlags(
+      std::array{FlagUse{"gpus"}, FlagUse{"gpu-memory-utilization"}});
+  if (options.device == "cpu" && !for_gpus.empty()) {
+    return Invalid("%s is for GPUs, but --device is cpu", for_gpus.front());
+  }
+  ASSIGN_OR_RETURN(const std::vector<int> gpus, GpusFromFlags());
+  if (gpus.empty()) return options;
+  if (std::ssize(gpus) != ranks) {
+    return Invalid("--gpus lists %d, but needs one for each rank: %d",
+                   gpus.size(), ranks);
+  }
+  options.device = "cuda";
+  options.gpu = gpus[index];
   return options;
 }
 

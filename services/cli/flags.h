@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/flags/declare.h"
 #include "absl/status/statusor.h"
@@ -18,23 +19,22 @@ ABSL_DECLARE_FLAG(std::string, model);       // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, model_name);  // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, grpc);
 
-// The engine flags: one for each field of EngineOptions.
-ABSL_DECLARE_FLAG(bool, random_weights);
+// Two of the engine flags, which mirror the fields of EngineOptions.
 ABSL_DECLARE_FLAG(std::string, device);
 ABSL_DECLARE_FLAG(int, threads);
-ABSL_DECLARE_FLAG(int, context);
-ABSL_DECLARE_FLAG(int, kv_cache_tokens);
-ABSL_DECLARE_FLAG(std::string, kv_cache_dtype);
-ABSL_DECLARE_FLAG(int, max_prefill_tokens);
-ABSL_DECLARE_FLAG(int, max_interleaved_tokens);
-ABSL_DECLARE_FLAG(int, max_running);
-ABSL_DECLARE_FLAG(int, max_waiting);
 
 namespace lockstep {
 
+inline constexpr int kMaxReplicas = 64;
+
 // The engine flags, each checked against its range. `model_name` and
-// `model_folder` stay empty, for the caller to locate from --model.
-absl::StatusOr<EngineOptions> EngineOptionsFromFlags();
+// `model_folder` stay empty, for the caller to locate from --model. They are
+// for number `index` of the `ranks` that --gpus is to list.
+absl::StatusOr<EngineOptions> EngineOptionsFromFlags(int index = 0,
+                                                     int ranks = 1);
+
+// The entries of --gpus. Empty if it is not given.
+absl::StatusOr<std::vector<int>> GpusFromFlags();
 
 // Their names, for a command to list and for `serve` to pass on.
 std::span<const FlagUse> EngineFlags();

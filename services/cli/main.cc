@@ -81,6 +81,7 @@ std::vector<Command> Commands() {
                     kJoinTimeout,
                     kStepTimeout,
                     {"report-fd", "N"},
+                    {"replica", "N"},
                     {"started-together", "N"},
                     kLogLevel}},
                   engine},

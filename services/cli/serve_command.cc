@@ -25,13 +25,12 @@ ABSL_FLAG(int, replicas, 1, "Copies of the model, each with --tp processes");
 namespace lockstep {
 namespace {
 
-constexpr int kMaxReplicas = 64;
 // The workers have said that they are ready, so this passes only if one has
 // died.
 constexpr std::chrono::seconds kConnectTimeout{10};
 
 // The workers get the model's folder, so that none asks the hub again.
-std::vector<std::string> WorkerFlags(const EngineOptions& options,
+std::vector<std::string> WorkerFlags(const EngineOptions& options, int replica,
                                      int replicas) {
   constexpr auto kPassedOn = std::to_array<FlagUse>(
       {{"join-timeout"}, {"step-timeout"}, {"log-level"}});
@@ -41,6 +40,7 @@ std::vector<std::string> WorkerFlags(const EngineOptions& options,
   }
   flags.push_back("--model=" + options.model_folder.native());
   flags.push_back("--model-name=" + options.model_name);
+  flags.push_back("--replica=" + std::to_string(replica));
   flags.push_back("--started-together=" + std::to_string(replicas));
   return flags;
 }
@@ -56,10 +56,11 @@ absl::StatusOr<std::vector<std::string>> StartWorkers(
   LogInfo("starting workers: --replicas %d --tp %d --threads %d", replicas,
           group.size, absl::GetFlag(FLAGS_threads));
   const auto deadline = std::chrono::steady_clock::now() + group.join_timeout;
-  const std::vector<std::string> flags = WorkerFlags(options, replicas);
   std::vector<std::string> addresses(replicas);
-  for (std::string& address : addresses) {
-    ASSIGN_OR_RETURN(address, supervisor.StartReplica(group.size, flags));
+  for (int replica = 0; replica < replicas; ++replica) {
+    ASSIGN_OR_RETURN(addresses[replica],
+                     supervisor.StartReplica(
+                         group.size, WorkerFlags(options, replica, replicas)));
   }
   RETURN_IF_ERROR(supervisor.AwaitReady(deadline));
   return addresses;
@@ -72,7 +73,8 @@ absl::Status RunServe() {
   const int replicas = absl::GetFlag(FLAGS_replicas);
   RETURN_IF_ERROR(CheckRange("replicas", replicas, 1, kMaxReplicas));
   ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
-  ASSIGN_OR_RETURN(EngineOptions options, EngineOptionsFromFlags());
+  ASSIGN_OR_RETURN(EngineOptions options,
+                   EngineOptionsFromFlags(0, replicas * group.size));
   ExitOnStopSignals();
 
   ASSIGN_OR_RETURN(const std::unique_ptr<RouterServer> router,

@@ -4,11 +4,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
@@ -19,6 +21,7 @@
 #include "services/cli/stop_signals.h"
 #include "services/cli/stopwatch.h"
 #include "services/cli/worker_process.h"
+#include "worker/option_checks.h"
 #include "worker/rpc/leader.h"
 #include "worker/rpc/rank_group.h"
 #include "worker/shard.h"
@@ -31,6 +34,8 @@ ABSL_FLAG(std::string, leader, "", "For other ranks: the address of rank 0");
 ABSL_FLAG(int, report_fd, 0,
           "Set by `serve`: a pipe that is told of readiness and, in place of "
           "the log, of the error that ends this worker");
+ABSL_FLAG(int, replica, 0,
+          "Set by `serve`: which replica this rank is in, which picks its GPU");
 ABSL_FLAG(int, started_together, 0,
           "Set by `serve`: how many replicas are starting on this machine at "
           "once, and share its memory");
@@ -74,6 +79,17 @@ absl::Status CheckRole(int rank, int size) {
                  : absl::OkStatus();
 }
 
+absl::StatusOr<EngineOptions> OptionsOfRank(int rank, int size) {
+  ASSIGN_OR_RETURN(const std::vector<int> gpus, GpusFromFlags());
+  // A worker that is started apart may name its own GPU alone.
+  if (gpus.size() == 1) return EngineOptionsFromFlags();
+  const int replicas =
+      std::clamp(absl::GetFlag(FLAGS_started_together), 1, kMaxReplicas);
+  const int replica = absl::GetFlag(FLAGS_replica);
+  RETURN_IF_ERROR(CheckRange("replica", replica, 0, replicas - 1));
+  return EngineOptionsFromFlags(replica * size + rank, replicas * size);
+}
+
 absl::Status Lead(Leader& leader, EngineOptions options) {
   const Stopwatch stopwatch;
   // Under `serve` the address would only distract from the router's.
@@ -106,9 +122,9 @@ absl::Status Follow(RankGroupMember& member, int rank,
 absl::Status RunRank() {
   const int rank = absl::GetFlag(FLAGS_rank);
   ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
-  ASSIGN_OR_RETURN(EngineOptions options, EngineOptionsFromFlags());
-  options.started_together = absl::GetFlag(FLAGS_started_together);
   RETURN_IF_ERROR(CheckRole(rank, group.size));
+  ASSIGN_OR_RETURN(EngineOptions options, OptionsOfRank(rank, group.size));
+  options.started_together = absl::GetFlag(FLAGS_started_together);
   ASSIGN_OR_RETURN(const LogLevel level, LogLevelFromFlags());
   InitLogging(absl::StrCat("rank ", rank), level);
   ExitOnStopSignals();

@@ -5,7 +5,6 @@
 #include "tests/support/engine_client.h"
 #include "tests/support/status_matchers.h"
 #include "worker/local_engine.h"
-#include "worker/memory_plan.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -49,13 +48,17 @@ TEST(ShardTest, RunningASteadyDecodeStepCallsNoAllocator) {
                   .sampling = {.temperature = 1, .top_k = 9, .top_p = 0.9F}}},
       .tokens = {5},
       .pages = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}};
-  ASSERT_OK(shard->Lead(plan, *solo));
+  StepResult result;
+  const auto run = [&] {
+    return shard->Start(plan, *solo).ok() && shard->Finish(*solo, result).ok();
+  };
+  ASSERT_TRUE(run());
   ASSERT_GT(allocations, 0);
 
   const int64_t before = allocations;
   bool all_ok = true;
   while (++plan.chunks[0].first_position < 300) {
-    all_ok &= shard->Lead(plan, *solo).ok();
+    all_ok &= run();
   }
   EXPECT_EQ(allocations - before, 0);
   EXPECT_TRUE(all_ok);
@@ -109,52 +112,6 @@ TEST(LocalEngineTest, AFailedStepEndsOpenAndLaterRequests) {
   }
   engine.reset();
   EXPECT_EQ(failures, 1);
-}
-
-// 1,000 pages fit beside the weights.
-absl::StatusOr<MemoryPlan> Plan(const EngineOptions& options,
-                                int max_positions = 4096,
-                                int64_t available = 2'000'000,
-                                int64_t sharded_page_bytes = 1000) {
-  return PlanMemory(options,
-                    {.own = {500'000, 500},
-                     .all_ranks = {1'000'000, sharded_page_bytes},
-                     .unsharded = {1'000'000, 1000},
-                     .max_positions = max_positions},
-                    {.total_bytes = 2'000'000, .available_bytes = available});
-}
-
-TEST(MemoryPlanTest, SizesTheCacheAndTheContext) {
-  const auto expect = [](const absl::StatusOr<MemoryPlan>& plan, int context,
-                         int64_t pages) {
-    ASSERT_OK(plan);
-    EXPECT_EQ(plan->context_length, context);
-    EXPECT_EQ(plan->pages, pages);
-  };
-  expect(Plan({}), 4096, 250);
-  expect(Plan({.context = 100, .max_running = 2}), 100, 8);
-  expect(Plan({.kv_cache_tokens = 250}), 256, 8);
-  expect(Plan({}, 100'000), 4096, 250);
-  // Duplicated KV heads shrink the pool, and never the context.
-  expect(Plan({}, 100'000, 2'000'000, 3000), 4096, 128);
-  expect(Plan({.context = 16'000}, 100'000), 16'000, 500);
-}
-
-TEST(MemoryPlanTest, SaysWhichFlagToChange) {
-  constexpr auto kFull = absl::StatusCode::kResourceExhausted;
-  constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-  EXPECT_THAT(Plan({}, 4096, 400'000), FailsWith(kFull, "smaller --model"));
-  EXPECT_OK(Plan({}, 4096, 600'000));
-  EXPECT_THAT(Plan({.started_together = 1}, 4096, 600'000),
-              FailsWith(kFull, "is free"));
-  EXPECT_THAT(Plan({.started_together = 3}), FailsWith(kFull, "--replicas"));
-  EXPECT_THAT(Plan({.kv_cache_tokens = 40'000}),
-              FailsWith(kFull, "lower --kv-cache-tokens"));
-  EXPECT_THAT(Plan({.context = 40'000}, 100'000),
-              FailsWith(kFull, "lower --context"));
-  EXPECT_THAT(Plan({.context = 5000}), FailsWith(kInvalid, "only 4096"));
-  EXPECT_THAT(Plan({.context = 500, .kv_cache_tokens = 100}),
-              FailsWith(kInvalid, "at least --context"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "worker/scheduler.h"
 
 #include <map>
+#include <queue>
 #include <random>
 
 #include "tests/support/status_matchers.h"
@@ -27,7 +28,7 @@ TokenId NextToken(uint64_t history, const SamplingParams& sampling) {
 // so a page that is wrong, stale or overwritten breaks the chain.
 class HashModel {
  public:
-  std::vector<TokenId> Run(const StepPlan& plan) {
+  StepResult Run(const StepPlan& plan) {
     std::vector<TokenId> sampled;
     auto token = plan.tokens.begin();
     auto pages = plan.pages.begin();
@@ -38,7 +39,8 @@ class HashModel {
             slots_[pages[position / kPageTokens] * kPageTokens +
                    position % kPageTokens];
         if (position >= chunk.first_position) {
-          slot_token = *token++;
+          slot_token = *token < 0 ? last_sampled_.at(-1 - *token) : *token;
+          ++token;
           slot_history = Extend(history, slot_token);
         }
         history = Extend(history, slot_token);
@@ -47,10 +49,12 @@ class HashModel {
       if (chunk.samples) sampled.push_back(NextToken(history, chunk.sampling));
       pages += chunk.page_count();
     }
-    return sampled;
+    last_sampled_ = sampled;
+    return {.tokens = sampled};
   }
 
  private:
+  std::vector<TokenId> last_sampled_;
   std::vector<std::pair<TokenId, uint64_t>> slots_{64 * kPageTokens};
 };
 
@@ -80,8 +84,8 @@ ValidRequest Request(int prompt_length, int max_tokens, TokenId fill = 1) {
 // request against its solo output.
 class Simulation {
  public:
-  explicit Simulation(const SchedulerLimits& limits)
-      : limits_(limits), scheduler_(limits) {}
+  explicit Simulation(const SchedulerLimits& limits, size_t lookahead = 0)
+      : limits_(limits), lookahead_(lookahead), scheduler_(limits) {}
 
   RequestId Submit(const ValidRequest& request) {
     EXPECT_OK(scheduler_.Submit(++last_id_, request));
@@ -102,11 +106,18 @@ class Simulation {
     scheduler_.Plan().Encode(words);
     StepPlan plan;
     plan.Decode(words);
-    EXPECT_EQ(plan.empty(), open_.empty());
+    if (results_.empty()) {
+      EXPECT_EQ(plan.empty(), open_.empty());
+    }
     EXPECT_LE(plan.tokens.size(),
               limits_.max_prefill_tokens + limits_.max_running);
     EXPECT_LE(plan.chunks.size(), limits_.max_running);
-    outputs_ = scheduler_.Commit(model_.Run(plan));
+    if (!plan.empty()) results_.push(model_.Run(plan));
+    outputs_.clear();
+    if (results_.size() > (plan.empty() ? 0 : lookahead_)) {
+      outputs_ = scheduler_.Commit(results_.front());
+      results_.pop();
+    }
     for (const EngineOutput& output : outputs_) Check(output);
     const PagePool::Census census = scheduler_.pool().TakeCensus();
     EXPECT_EQ(census.leased + census.cached + census.free, limits_.pages);
@@ -143,6 +154,8 @@ class Simulation {
   }
 
   const SchedulerLimits limits_;
+  const size_t lookahead_;
+  std::queue<StepResult> results_;  // Of the uncommitted steps.
   Scheduler scheduler_;
   HashModel model_;
   std::map<RequestId, Expected> open_;
@@ -159,7 +172,7 @@ constexpr SchedulerLimits kRoomy = {.pages = 64,
 TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
-  for (unsigned seed = 0; seed < 20 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 40 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto below = [&](int n) { return static_cast<int>(random() % n); };
@@ -168,7 +181,8 @@ TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
                            .max_interleaved_tokens = 1 + below(40),
                            .max_running = 1 + below(12),
                            .max_waiting = 10000,
-                           .double_cost_position = 1 + below(200)});
+                           .double_cost_position = 1 + below(200)},
+                          /*lookahead=*/seed % 2);
     for (int i = 0; i < 100; ++i) {
       // Few beginnings, so that many requests share pages.
       std::vector<TokenId> prompt(below(130), below(3));
@@ -288,10 +302,29 @@ TEST(SchedulerTest, BrokenLogitsFailOneRequestAlone) {
   ASSERT_OK(scheduler.Submit(1, Request(1, 5)));
   ASSERT_OK(scheduler.Submit(2, Request(1, 5)));
   scheduler.Plan();
-  const std::vector<EngineOutput> outputs = scheduler.Commit({{-1, 3}});
+  StepResult result = {.tokens = {-1, 3}};
+  const std::vector<EngineOutput> outputs = scheduler.Commit(result);
   EXPECT_THAT(outputs[0].status, FailsWith(absl::StatusCode::kInternal, "NaN"));
   EXPECT_EQ(outputs[1].token, 3);
   EXPECT_THAT(scheduler.Plan().tokens, ElementsAre(3));
+}
+
+TEST(SchedulerTest, AStepThatIsPlannedAheadIsFedByTheOneBeforeIt) {
+  Scheduler scheduler(kRoomy);
+  ASSERT_OK(scheduler.Submit(1, Request(1, 1)));
+  ASSERT_OK(scheduler.Submit(2, Request({.prompt = {1}, .stop_tokens = {8}})));
+  ASSERT_OK(scheduler.Submit(3, Request(1, 5)));
+  scheduler.Plan();
+  // The first request is sure to end, and the second may.
+  EXPECT_THAT(scheduler.Plan().tokens, ElementsAre(-2, -3));
+  StepResult first = {.tokens = {7, 8, 9}};
+  EXPECT_EQ(scheduler.Commit(first).size(), 3);
+  StepResult second = {.tokens = {4, 5}, .logits = {{0.4F}, {0.5F}}};
+  const std::vector<EngineOutput> outputs = scheduler.Commit(second);
+  ASSERT_EQ(outputs.size(), 1);
+  EXPECT_EQ(outputs[0].id, 3);
+  EXPECT_EQ(outputs[0].token, 5);
+  EXPECT_THAT(outputs[0].logits, ElementsAre(0.5F));
 }
 
 TEST(ValidRequestTest, NamesWhatIsWrong) {

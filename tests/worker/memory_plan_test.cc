@@ -1,0 +1,102 @@
+#include "worker/memory_plan.h"
+
+#include "tests/support/status_matchers.h"
+
+namespace lockstep {
+namespace {
+
+using testing::FailsWith;
+
+// 1,000 pages fit beside the weights.
+absl::StatusOr<MemoryPlan> Plan(EngineOptions options, int max_positions = 4096,
+                                int64_t available = 2'000'000,
+                                int64_t sharded_page_bytes = 1000) {
+  if (options.max_running == 0) options.max_running = 64;
+  return PlanMemory(options,
+                    {.own = {500'000, 500},
+                     .all_ranks = {1'000'000, sharded_page_bytes},
+                     .unsharded = {1'000'000, 1000},
+                     .max_positions = max_positions},
+                    {.total_bytes = 2'000'000, .available_bytes = available});
+}
+
+TEST(MemoryPlanTest, SizesTheCacheAndTheContext) {
+  const auto expect = [](const absl::StatusOr<MemoryPlan>& plan, int context,
+                         int64_t pages) {
+    ASSERT_OK(plan);
+    EXPECT_EQ(plan->context_length, context);
+    EXPECT_EQ(plan->pages, pages);
+  };
+  expect(Plan({}), 4096, 250);
+  expect(Plan({.context = 100, .max_running = 2}), 100, 8);
+  expect(Plan({.kv_cache_tokens = 250}), 256, 8);
+  expect(Plan({}, 100'000), 4096, 250);
+  // Duplicated KV heads shrink the pool, and never the context.
+  expect(Plan({}, 100'000, 2'000'000, 3000), 4096, 128);
+  expect(Plan({.context = 16'000}, 100'000), 16'000, 500);
+}
+
+TEST(MemoryPlanTest, SaysWhichFlagToChange) {
+  constexpr auto kFull = absl::StatusCode::kResourceExhausted;
+  constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+  EXPECT_THAT(Plan({}, 4096, 400'000), FailsWith(kFull, "smaller --model"));
+  EXPECT_OK(Plan({}, 4096, 600'000));
+  EXPECT_THAT(Plan({.started_together = 1}, 4096, 600'000),
+              FailsWith(kFull, "is free"));
+  EXPECT_THAT(Plan({.started_together = 3}), FailsWith(kFull, "--replicas"));
+  EXPECT_THAT(Plan({.kv_cache_tokens = 40'000}),
+              FailsWith(kFull, "lower --kv-cache-tokens"));
+  EXPECT_THAT(Plan({.context = 40'000}, 100'000),
+              FailsWith(kFull, "lower --context"));
+  EXPECT_THAT(Plan({.context = 5000}), FailsWith(kInvalid, "only 4096"));
+  EXPECT_THAT(Plan({.context = 500, .kv_cache_tokens = 100}),
+              FailsWith(kInvalid, "at least --context"));
+}
+
+// A GPU of 1,600 MB, of which 100 are kept in reserve. Pages are 1 MB on this
+// rank, and 2 MB on the other.
+absl::StatusOr<MemoryPlan> PlanGpu(EngineOptions options,
+                                   int64_t free_mb = 1600) {
+  constexpr int64_t kMb = 1'000'000;
+  constexpr Footprint::Sizes kOwn = {600 * kMb, kMb, 100 * kMb};
+  options.max_running = 64;
+  return PlanGpuMemory(
+      options,
+      {.own = kOwn,
+       .each_rank = {kOwn, {600 * kMb, 2 * kMb, 100 * kMb}},
+       .max_positions = 100'000},
+      {.total_bytes = 1600 * kMb, .available_bytes = free_mb * kMb});
+}
+
+TEST(GpuMemoryPlanTest, ThePoolTakesWhatIsAllowedAndFree) {
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan roomy, PlanGpu({}));
+  EXPECT_EQ(roomy.pages, 640);
+  EXPECT_EQ(roomy.context_length, 8192);  // The other rank has 320 pages.
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan shared, PlanGpu({}, 1100));
+  EXPECT_EQ(shared.pages, 300);
+  EXPECT_EQ(shared.context_length, roomy.context_length);
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan modest,
+                       PlanGpu({.gpu_memory_utilization = 0.75}));
+  EXPECT_EQ(modest.pages, 400);
+}
+
+TEST(GpuMemoryPlanTest, SaysWhatWasNeededAndWhichFlagToChange) {
+  constexpr auto kFull = absl::StatusCode::kResourceExhausted;
+  EXPECT_THAT(
+      PlanGpu({.gpu_memory_utilization = 0.5}),
+      FailsWith(kFull,
+                "600 MB for weights and 200 MB to work in, and 800 of the "
+                "GPU's 1600 MB are allowed; raise --gpu-memory-utilization"));
+  EXPECT_THAT(PlanGpu({}, 700),
+              FailsWith(kFull, "free; choose another with --gpus"));
+  EXPECT_THAT(PlanGpu({}, 900),
+              FailsWith(kFull, "lower --context, or free more"));
+  EXPECT_THAT(
+      PlanGpu({.kv_cache_tokens = 32'000}),
+      FailsWith(kFull,
+                "only 20480 fit beside the weights; lower --kv-cache-tokens, "
+                "or raise --gpu-memory-utilization"));
+}
+
+}  // namespace
+}  // namespace lockstep
