@@ -2,15 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tests.support.cluster import Logits, finish_logits, start_logits, wait_until, worker_group
+from tests.support.cluster import finish_logits, wait_until
 from tests.support.paths import TINY_MODELS
-from tests.support.protos import worker_pb2
+from tests.support.same_bits import Case, assert_same_bits
 from tests.support.text_models import default_model
 
 # Past the sizes at which the kernels block and use threads, with 28 heads over 4 KV heads.
@@ -26,39 +23,6 @@ WIDE_CONFIG = {
 }
 
 
-@dataclass
-class Case:
-    """A model, some prompts, and what each gives alone on one rank with one thread."""
-
-    folder: Path
-    flags: list[str]
-    prompts: list[list[int]]
-    max_tokens: int
-    solo: list[Logits]
-
-    def group(self, *flags, tp=1):
-        return worker_group(self.folder, tp, *self.flags, *flags)
-
-    def start(self, group, index, **fields):
-        sampling = worker_pb2.Sampling(temperature=0.9, top_k=50, top_p=0.95, seed=index)
-        return start_logits(
-            group.stub, self.prompts[index], sampling=sampling, max_tokens=self.max_tokens, **fields
-        )
-
-    def check_together(self, group, **fields):
-        calls = [self.start(group, index, **fields) for index in range(len(self.prompts))]
-        results = [finish_logits(call) for call in calls]
-        for result, solo in zip(results, self.solo, strict=True):
-            assert_same_bits(result.logits, solo.logits)
-            assert result.tokens == solo.tokens
-        return results
-
-
-def assert_same_bits(actual, expected):
-    assert np.isfinite(expected).all()
-    np.testing.assert_array_equal(actual.view(np.uint32), expected.view(np.uint32))
-
-
 @pytest.fixture(scope="module", params=["llama", "qwen2", "qwen3", "gpt2", "wide", "real"])
 def case(request, tmp_path_factory):
     lengths, max_tokens, flags = [1, 20, 31, 33, 64, 100, 150, 280], 70, []
@@ -70,13 +34,7 @@ def case(request, tmp_path_factory):
         lengths, max_tokens = [28, 30, 126], 8
     else:
         folder = TINY_MODELS / request.param
-    random = np.random.default_rng(0)
-    prompts = [random.integers(331, size=length).tolist() for length in lengths]
-    case = Case(folder, flags, prompts, max_tokens, solo=[])
-    with case.group("--threads", 1, "--max-prefill-tokens", 512) as group:
-        for index in range(len(prompts)):
-            case.solo.append(finish_logits(case.start(group, index, skip_prefix_cache=True)))
-    return case
+    return Case(folder, flags, lengths, max_tokens)
 
 
 def test_in_a_batch_on_two_threads_and_then_from_the_prefix_cache(case):
