@@ -13,7 +13,7 @@ from tests.support.checkpoints import RawTensor, write_tensors
 
 @dataclass(frozen=True)
 class Shape:
-    """A decoder with tied embeddings."""
+    """A dense decoder."""
 
     name: str
     model_type: str
@@ -25,6 +25,7 @@ class Shape:
     kv_heads: int
     head_dim: int
     context: int
+    tied: bool = True  # Whether the embedding is the output head too.
 
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         """Each tensor's name in transformers, and its shape."""
@@ -43,6 +44,8 @@ class Shape:
         if self.model_type == "qwen3":
             layer |= {"self_attn.q_norm": (self.head_dim,), "self_attn.k_norm": (self.head_dim,)}
         yield "model.embed_tokens.weight", (self.vocabulary, self.hidden)
+        if not self.tied:
+            yield "lm_head.weight", (self.vocabulary, self.hidden)
         yield "model.norm.weight", (self.hidden,)
         for index in range(self.layers):
             for module, shape in layer.items():
@@ -53,16 +56,21 @@ class Shape:
         return 2 * sum(int(np.prod(shape)) for _, shape in self.tensors())
 
     @property
+    def multiplied_bytes(self) -> int:
+        """Of an embedding that is not the head, a step reads only its tokens' rows."""
+        return self.weight_bytes - (0 if self.tied else 2 * self.vocabulary * self.hidden)
+
+    @property
     def kv_bytes_per_token(self) -> int:
         return 2 * 2 * self.layers * self.kv_heads * self.head_dim
 
     def decode_bytes(self, tokens: int) -> float:
         """What a step reads, on average, while decoding `tokens` from an empty context."""
-        return self.weight_bytes + self.kv_bytes_per_token * tokens / 2
+        return self.multiplied_bytes + self.kv_bytes_per_token * tokens / 2
 
     def prefill_operations(self, tokens: int) -> float:
         """For each of `tokens`. The output head runs for only the last, and is left out."""
-        layer_weights = self.weight_bytes / 2 - self.vocabulary * self.hidden
+        layer_weights = self.multiplied_bytes / 2 - self.vocabulary * self.hidden
         return 2 * layer_weights + 4 * self.layers * self.heads * self.head_dim * tokens / 2
 
     def random_tensors(self) -> Iterator[tuple[str, npt.NDArray[np.float32]]]:
@@ -84,7 +92,11 @@ class Shape:
             for name, values in self.random_tensors()
         }
         write_tensors(folder / "model.safetensors", tensors)
-        config = {
+        (folder / "config.json").write_text(json.dumps(self.config()))
+        return folder
+
+    def config(self) -> dict[str, object]:
+        return {
             "model_type": self.model_type,
             "vocab_size": self.vocabulary,
             "hidden_size": self.hidden,
@@ -94,17 +106,17 @@ class Shape:
             "num_key_value_heads": self.kv_heads,
             "head_dim": self.head_dim,
             "max_position_embeddings": self.context,
-            "tie_word_embeddings": True,
+            "tie_word_embeddings": self.tied,
         }
-        (folder / "config.json").write_text(json.dumps(config))
-        return folder
 
 
 def to_bf16(values: npt.NDArray[np.float32]) -> npt.NDArray[np.uint16]:
     return (values.view(np.uint32) >> 16).astype(np.uint16)
 
 
+QWEN3_06B = Shape("Qwen3-0.6B", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, 40960)
+QWEN3_8B = Shape("Qwen3-8B", "qwen3", 151936, 4096, 12288, 36, 32, 8, 128, 40960, tied=False)
 SHAPES = [
-    Shape("Qwen3-0.6B", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, 40960),
+    QWEN3_06B,
     Shape("SmolLM2-135M", "llama", 49152, 576, 1536, 30, 9, 3, 64, 8192),
 ]
