@@ -20,6 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES_PER_UNIT = 32
+# Only a build with the CUDA toolkit compiles what is under folders of these names.
+CUDA_FOLDERS = frozenset({"cuda", "gpu", "simulator"})
 
 # What formatted code declares at the left margin: a type (but not a specialization), a macro,
 # a function or a variable.
@@ -123,10 +125,19 @@ def lint_unit(unit: list[Source]) -> set[Finding]:
     return lint_unit(parted) | lint_unit([source for source in unit if source not in parted])
 
 
+def needs_cuda(path: Path) -> bool:
+    return not CUDA_FOLDERS.isdisjoint(path.relative_to(ROOT).parent.parts)
+
+
 def read_sources(build: Path, paths: set[Path]) -> list[Source]:
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     wanted = sorted(path for path in paths if path.suffix == ".cc")
+    if not any(path.suffix == ".cu" for path in commands):
+        for_cuda = [path for path in wanted if path not in commands and needs_cuda(path)]
+        if for_cuda:
+            print(f"clang-tidy: {build} has no CUDA, so {len(for_cuda)} files are left out")
+        wanted = [path for path in wanted if path not in for_cuda]
     if missing := [str(path) for path in wanted if path not in commands]:
         raise SystemExit(f"no target in {build} compiles {', '.join(missing)}")
     return [Source.read(path, commands[path]) for path in wanted]
