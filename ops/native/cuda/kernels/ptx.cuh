@@ -92,6 +92,20 @@ __device__ inline uint32_t PackPair(float first, float second) {
   return pair;
 }
 
+// The same, but f16 saturates at +-65504 as FromFloat does. NaN stays NaN.
+template <typename T>
+__device__ inline uint32_t PackSaturated(float first, float second) {
+  if constexpr (std::is_same_v<T, __half>) {
+    uint32_t pair;
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;"
+        : "=r"(pair)
+        : "f"(second), "f"(first));
+    return pair;
+  } else {
+    return PackPair<T>(first, second);
+  }
+}
+
 // 2^x within 2 units in the last place. Results below 2^-126 are 0.
 __device__ inline float FastExp2(float x) {
   float result;

@@ -1,0 +1,28 @@
+#include "ops/base/embedding.h"
+
+#include "ops/native/cuda/kernels/copies.h"
+#include "ops/native/cuda/runtime.h"
+
+namespace lockstep::ops {
+
+template <>
+class Operator<Embedding, DeviceType::kCuda, kTunedSlot> final
+    : public Embedding {
+  absl::Status Run(const Handle& handle, const ConstView& ids,
+                   const ConstView& table, const HeldIds& held,
+                   const View& out) override {
+    ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
+    const cuda::EmbeddingArguments arguments = {
+        .ids = ids.data<int32_t>(),
+        .dtype = table.dtype(),
+        .table = cuda::PackedMatrixOf<const void>(table),
+        .first_id = held.range.begin,
+        .end_id = held.range.end,
+        .out = cuda::MatrixOf<float>(out)};
+    return LOCKSTEP_CUDA_CALL(cuda::LaunchEmbedding, arguments, stream);
+  }
+};
+
+LOCKSTEP_REGISTER_OPERATOR(Embedding, kCuda, kTunedSlot);
+
+}  // namespace lockstep::ops

@@ -1,0 +1,55 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_COPIES_H_
+#define LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_COPIES_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "ops/dtype.h"
+#include "ops/native/cuda/kernels/matrix.h"
+
+// The kernels that only move values. ops/base/ has their contracts.
+namespace lockstep::ops::cuda {
+
+struct PackWeightsArguments {
+  DType dtype;
+  Matrix<const void> weights;
+  Matrix<void> packed;
+};
+
+cudaError_t LaunchPackWeights(const PackWeightsArguments& arguments,
+                              cudaStream_t stream);
+
+struct EmbeddingArguments {
+  const int32_t* ids;
+  DType dtype;
+  Matrix<const void> table;
+  int64_t first_id;
+  int64_t end_id;
+  Matrix<float> out;
+};
+
+cudaError_t LaunchEmbedding(const EmbeddingArguments& arguments,
+                            cudaStream_t stream);
+
+struct SelectRowsArguments {
+  Matrix<const float> x;
+  const int32_t* rows;
+  Matrix<float> out;
+};
+
+cudaError_t LaunchSelectRows(const SelectRowsArguments& arguments,
+                             cudaStream_t stream);
+
+struct FeedTokensArguments {
+  const int32_t* sampled;
+  int32_t* tokens;
+  int count;
+};
+
+cudaError_t LaunchFeedTokens(const FeedTokensArguments& arguments,
+                             cudaStream_t stream);
+
+}  // namespace lockstep::ops::cuda
+
+#endif  // LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_COPIES_H_
