@@ -1,0 +1,42 @@
+#include "ops/native/cuda/gemm_tiles.h"
+
+#include <algorithm>
+
+#include "ops/partition.h"
+
+namespace lockstep::ops::cuda {
+namespace {
+
+// Round figures for one SM of an A100 or H100. None was measured here.
+constexpr double kProductsPerCycle = 1024;
+constexpr double kL2BytesPerCycle = 28;
+// An mma takes 16 inputs, and must wait some 24 cycles for the one before it.
+constexpr double kChainCyclesPerInput = 1.5;
+constexpr double kNarrowingLaunchCycles = 3000;
+
+// The time of the SM that gets the most tiles.
+double EstimateCycles(const GemmTile& tile, const GemmSize& size,
+                      int multiprocessors) {
+  const int64_t tiles = DivideRoundingUp(size.rows, tile.rows) *
+                        DivideRoundingUp(size.outputs, tile.outputs);
+  const int64_t bytes_per_input =
+      2 * tile.outputs + (tile.reads_f32()
+                              ? 4 * std::min<int64_t>(size.rows, tile.rows)
+                              : 2 * tile.rows);
+  const double cycles_per_input =
+      std::max({tile.rows * tile.outputs / kProductsPerCycle,
+                bytes_per_input / kL2BytesPerCycle, kChainCyclesPerInput});
+  return DivideRoundingUp(tiles, multiprocessors) * size.inputs *
+             cycles_per_input +
+         (tile.reads_f32() ? 0 : kNarrowingLaunchCycles);
+}
+
+}  // namespace
+
+const GemmTile& ChooseGemmTile(const GemmSize& size, int multiprocessors) {
+  return *std::ranges::min_element(kGemmTiles, {}, [&](const GemmTile& tile) {
+    return EstimateCycles(tile, size, multiprocessors);
+  });
+}
+
+}  // namespace lockstep::ops::cuda

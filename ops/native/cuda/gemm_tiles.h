@@ -1,0 +1,48 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CUDA_GEMM_TILES_H_
+#define LOCKSTEP_OPS_NATIVE_CUDA_GEMM_TILES_H_
+
+#include <array>
+#include <cstdint>
+
+#include "ops/native/cuda/kernels/gemm.h"
+
+// The tiles that multiply by 16-bit weights. They all give the same bits, so
+// the choice among them is about speed alone.
+namespace lockstep::ops::cuda {
+
+struct GemmTile {
+  int rows;
+  int outputs;
+  cudaError_t (*launch)(const GemmArguments&, cudaStream_t);
+
+  bool reads_f32() const { return rows == kRoundingTileRows; }
+};
+
+inline constexpr auto kGemmTiles = std::to_array<GemmTile>({
+    {8, 8, LaunchSkinnyGemm<8, 8>},
+    {8, 32, LaunchSkinnyGemm<8, 32>},
+    {16, 32, LaunchSkinnyGemm<16, 32>},
+    {32, 32, LaunchSkinnyGemm<32, 32>},
+    {64, 32, LaunchSkinnyGemm<64, 32>},
+    {64, 64, LaunchTallGemm<64, 64>},
+    {64, 128, LaunchTallGemm<64, 128>},
+    {128, 128, LaunchTallGemm<128, 128>},
+    {128, 256, LaunchTallGemm<128, 256>},
+});
+
+// Gemm's slot kFirstTileSlot + i always uses kGemmTiles[i], so that checks
+// reach every tile with small matrices, and a benchmark can compare them.
+inline constexpr int kFirstTileSlot = 16;
+
+struct GemmSize {
+  int64_t rows;
+  int64_t outputs;
+  int64_t inputs;
+};
+
+// The tile that is estimated to finish first on a GPU with this many SMs.
+const GemmTile& ChooseGemmTile(const GemmSize& size, int multiprocessors);
+
+}  // namespace lockstep::ops::cuda
+
+#endif  // LOCKSTEP_OPS_NATIVE_CUDA_GEMM_TILES_H_

@@ -1,0 +1,48 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_GEMM_H_
+#define LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_GEMM_H_
+
+#include <cuda_runtime_api.h>
+
+#include "ops/dtype.h"
+#include "ops/native/cuda/kernels/matrix.h"
+
+// The kernels of Gemm. A block computes a tile of kRows rows by kOutputs
+// outputs, and every launcher takes matrices of any size.
+//
+// No sum is ever split. With 16-bit weights an output is one chain of
+// mma.m16n8k16 from zero, over the padded inputs in their order, so all tiles
+// give the same bits. With f32 weights it is one chain of fmaf.
+namespace lockstep::ops::cuda {
+
+// The padded rows of weights are a multiple of this long.
+inline constexpr int kGemmInputMultiple = 64;
+
+struct GemmArguments {
+  DType dtype;  // Of the weights.
+  // The rows of both operands are 16-byte aligned and a multiple of 16 bytes
+  // long. Those of `a` may lack the padding if it holds f32.
+  Matrix<const void> a;
+  Matrix<const void> weights;
+  Matrix<float> out;
+};
+
+// A skinny tile of this many rows reads f32 activations and rounds them itself,
+// which saves a decode step a launch. The other tiles for 16-bit weights read
+// what LaunchNarrow() wrote.
+inline constexpr int kRoundingTileRows = 8;
+
+// For 16-bit weights that are read about once, so that memory sets the pace.
+template <int kRows, int kOutputs>
+cudaError_t LaunchSkinnyGemm(const GemmArguments& arguments,
+                             cudaStream_t stream);
+
+// For 16-bit weights and so many rows that the tensor cores set the pace.
+template <int kRows, int kOutputs>
+cudaError_t LaunchTallGemm(const GemmArguments& arguments, cudaStream_t stream);
+
+// For f32 weights and activations.
+cudaError_t LaunchF32Gemm(const GemmArguments& arguments, cudaStream_t stream);
+
+}  // namespace lockstep::ops::cuda
+
+#endif  // LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_GEMM_H_
