@@ -13,11 +13,13 @@ int64_t RowStride(int64_t columns) { return ops::RoundUp(columns, 16); }
 }  // namespace
 
 ops::View ActivationBuffer::Matrix(int64_t rows, int64_t columns) const {
-  CHECK(rows * RowStride(columns) <= elements_);
+  return DenseMatrix(rows, RowStride(columns)).Columns({0, columns});
+}
+
+ops::View ActivationBuffer::DenseMatrix(int64_t rows, int64_t columns) const {
+  CHECK(rows * columns <= elements_);
   const ops::View all = memory_.view();
-  const ops::Geometry padded(all.dtype(), {rows, RowStride(columns)},
-                             all.device());
-  return ops::View(all.bytes(), padded).Columns({0, columns});
+  return {all.bytes(), {all.dtype(), {rows, columns}, all.device()}};
 }
 
 const ActivationBuffer& ActivationBuffers::Declare(const std::string& name,

@@ -15,6 +15,8 @@ class ActivationBuffer {
  public:
   // No larger than what was declared. The contents are not kept across shapes.
   ops::View Matrix(int64_t rows, int64_t columns) const;
+  // The same without gaps between rows, as an all-reduce needs.
+  ops::View DenseMatrix(int64_t rows, int64_t columns) const;
 
  private:
   friend class ActivationBuffers;

@@ -9,6 +9,11 @@ absl::Status Model::BindWeights(const WeightSource& source) {
 }
 
 absl::Status Model::LoadWeights(int threads) {
+  // First, while the device has memory to spare for its checks.
+  RETURN_IF_ERROR(context_.placement.fast_numerics
+                      ? context_.gemm.AllowVendorEverywhere(device())
+                      : context_.gemm.AllowVendorWhereBitsMatch(
+                            device(), context_.parameters.Products(), {}));
   RETURN_IF_ERROR(context_.activations.Allocate(device()));
   return context_.parameters.Load(device(), threads);
 }

@@ -10,6 +10,7 @@
 #include "ops/base/paged_attention.h"
 #include "ops/collectives/communicator.h"
 #include "ops/device.h"
+#include "ops/gemm_chooser.h"
 
 namespace lockstep {
 
@@ -31,6 +32,7 @@ struct BuildContext {
   ParameterSet parameters;
   ActivationBuffers activations;
   KvCache kv_cache;
+  ops::GemmChooser gemm;
 };
 
 // One step: the next tokens of several sequences, one after the other. The

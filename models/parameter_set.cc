@@ -64,7 +64,7 @@ class ParameterSet::Loader {
       std::ranges::copy(parameter.constant, host.begin());
       return stream_.CopyToDevice(host, target);
     }
-    if (parameter.inputs == 0) {
+    if (!parameter.is_matrix) {
       ASSIGN_OR_RETURN(const ops::View host, ReadOutputs(parameter, outputs));
       return Upload(host, target);
     }
@@ -83,9 +83,8 @@ class ParameterSet::Loader {
   // Stages rows that may come from several slices.
   absl::StatusOr<ops::View> ReadOutputs(const Parameter& parameter,
                                         ops::Range wanted) {
-    const ops::Geometry geometry(
-        parameter.geometry.dtype,
-        {wanted.size(), std::max<int64_t>(parameter.inputs, 1)});
+    const ops::Geometry geometry(parameter.geometry.dtype,
+                                 {wanted.size(), parameter.inputs.size()});
     ASSIGN_OR_RETURN(const std::span<std::byte> host,
                      staging_.Next(geometry.bytes()));
     const ops::View rows(host.data(), geometry);
@@ -96,12 +95,13 @@ class ParameterSet::Loader {
       const ops::Range part = Intersect(place, wanted);
       if (part.size() == 0) continue;
       const StoredTensor& tensor = *parameter.stored[i];
-      const int64_t first = slice.outputs.begin + part.begin - place.begin;
+      const MatrixIndex first = {slice.outputs.begin + part.begin - place.begin,
+                                 parameter.inputs.begin};
       const ops::View out = rows.Rows(part.Shifted(-wanted.begin));
       RETURN_IF_ERROR(
           slice.transposed
               ? reader_.ReadTransposed(tensor, slice.stored_outputs, first, out)
-              : reader_.Read(tensor, first, out));
+              : reader_.Read(tensor, parameter.stored_inputs, first, out));
     }
     return rows;
   }
@@ -133,9 +133,15 @@ class ParameterSet::Loader {
 };
 
 const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
-                                           int64_t inputs) {
-  CHECK(!slices.empty() && inputs > 0);
-  parameters_.push_back({.slices = std::move(slices), .inputs = inputs});
+                                           int64_t stored_inputs,
+                                           ops::Range inputs,
+                                           int64_t max_rows) {
+  CHECK(!slices.empty() && inputs.size() > 0 && inputs.end <= stored_inputs);
+  parameters_.push_back({.slices = std::move(slices),
+                         .stored_inputs = stored_inputs,
+                         .inputs = inputs,
+                         .max_rows = max_rows,
+                         .is_matrix = true});
   return parameters_.back().view;
 }
 
@@ -158,15 +164,15 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
                                    Parameter& parameter) {
   for (const WeightSlice& slice : parameter.slices) {
     std::vector<int64_t> shape = {slice.stored_outputs};
-    if (parameter.inputs > 0) {
+    if (parameter.is_matrix) {
       shape.insert(slice.transposed ? shape.begin() : shape.end(),
-                   parameter.inputs);
+                   parameter.stored_inputs);
     }
     ASSIGN_OR_RETURN(parameter.stored.emplace_back(),
                      source.Open(slice.tensor, shape));
   }
   const int64_t outputs = CountOutputs(parameter.slices);
-  if (parameter.inputs == 0) {
+  if (!parameter.is_matrix) {
     parameter.geometry = {ops::DType::kF32, {outputs}};
     return absl::OkStatus();
   }
@@ -176,7 +182,7 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
     if (tensor->dtype() != dtype) dtype = ops::DType::kF32;
   }
   parameter.geometry =
-      ops::PackedGeometry(dtype, outputs, parameter.inputs, device);
+      ops::PackedGeometry(dtype, outputs, parameter.inputs.size(), device);
   return absl::OkStatus();
 }
 
@@ -199,6 +205,17 @@ bool ParameterSet::has_16_bit_weights() const {
   });
 }
 
+std::vector<ops::GemmChooser::Use> ParameterSet::Products() const {
+  std::vector<ops::GemmChooser::Use> uses;
+  for (const Parameter& parameter : parameters_) {
+    if (!parameter.is_matrix) continue;
+    uses.push_back({{parameter.geometry.dtype, CountOutputs(parameter.slices),
+                     parameter.inputs.size()},
+                    parameter.max_rows});
+  }
+  return uses;
+}
+
 absl::Status ParameterSet::Load(ops::Device& device, int threads) {
   ASSIGN_OR_RETURN(memory_, device.Allocate(bytes_, ops::MemoryUse::kDense));
   std::vector<std::pair<const Parameter*, ops::Range>> jobs;
@@ -206,9 +223,8 @@ absl::Status ParameterSet::Load(ops::Device& device, int threads) {
     parameter.view = {memory_.get() + parameter.offset, parameter.geometry};
     const ops::Range all = {0, CountOutputs(parameter.slices)};
     for (const ops::Range part :
-         parameter.inputs == 0
-             ? std::vector{all}
-             : CutIntoPanels(all, parameter.geometry, kJobBytes)) {
+         parameter.is_matrix ? CutIntoPanels(all, parameter.geometry, kJobBytes)
+                             : std::vector{all}) {
       jobs.emplace_back(&parameter, part);
     }
   }

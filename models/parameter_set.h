@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "models/checkpoint/weight_source.h"
 #include "ops/device.h"
+#include "ops/gemm_chooser.h"
 
 namespace lockstep {
 
@@ -32,8 +33,11 @@ struct WeightSlice {
 // filled in by Load().
 class ParameterSet {
  public:
-  // The slices, one after the other, packed for ops::Gemm.
-  const ops::ConstView& Matrix(std::vector<WeightSlice> slices, int64_t inputs);
+  // Some `inputs` of the slices, one after the other, packed for ops::Gemm. It
+  // will multiply at most `max_rows` rows at once.
+  const ops::ConstView& Matrix(std::vector<WeightSlice> slices,
+                               int64_t stored_inputs, ops::Range inputs,
+                               int64_t max_rows);
   // The slices, one after the other, as f32.
   const ops::ConstView& Vector(std::vector<WeightSlice> slices);
   // Values that the model computes from its config.
@@ -45,9 +49,10 @@ class ParameterSet {
   // Finds each declared tensor in `source`, which must outlive Load().
   absl::Status Bind(const WeightSource& source, ops::DeviceType device);
 
-  // These two are known after Bind().
+  // These three are known after Bind().
   int64_t bytes() const { return bytes_; }
   bool has_16_bit_weights() const;
+  std::vector<ops::GemmChooser::Use> Products() const;
 
   // Reads only the declared slices, on `threads` threads.
   absl::Status Load(ops::Device& device, int threads);
@@ -55,7 +60,10 @@ class ParameterSet {
  private:
   struct Parameter {
     std::vector<WeightSlice> slices;
-    int64_t inputs = 0;  // 0 for a vector.
+    int64_t stored_inputs = 1;
+    ops::Range inputs = {0, 1};
+    int64_t max_rows = 0;
+    bool is_matrix = false;
     std::vector<std::byte> constant;
 
     std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.

@@ -25,32 +25,43 @@ void Convert(ops::DType dtype, const std::byte* from, int64_t row_step,
   });
 }
 
+// Fills `out` with runs of `length` elements, which lie `stride` apart.
+absl::Status ReadRuns(const StoredTensor& tensor, int64_t first, int64_t length,
+                      int64_t stride, std::span<std::byte> out) {
+  if (length == stride) return tensor.Read(first, out);
+  const size_t run_bytes = length * SizeOf(tensor.dtype());
+  for (; !out.empty(); out = out.subspan(run_bytes), first += stride) {
+    RETURN_IF_ERROR(tensor.Read(first, out.first(run_bytes)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status SliceReader::Read(const StoredTensor& tensor, int64_t first,
+absl::Status SliceReader::Read(const StoredTensor& tensor,
+                               int64_t stored_inputs, MatrixIndex first,
                                const ops::View& out) {
+  const int64_t start = first.output * stored_inputs + first.input;
   const int64_t inputs = out.size(1);
   const size_t bytes = out.size(0) * inputs * SizeOf(tensor.dtype());
   if (tensor.dtype() == out.dtype()) {
-    return tensor.Read(first * inputs, {out.bytes(), bytes});
+    return ReadRuns(tensor, start, inputs, stored_inputs, {out.bytes(), bytes});
   }
   scratch_.resize(bytes);
-  RETURN_IF_ERROR(tensor.Read(first * inputs, scratch_));
+  RETURN_IF_ERROR(ReadRuns(tensor, start, inputs, stored_inputs, scratch_));
   Convert(tensor.dtype(), scratch_.data(), inputs, 1, out);
   return absl::OkStatus();
 }
 
 absl::Status SliceReader::ReadTransposed(const StoredTensor& tensor,
-                                         int64_t stored_outputs, int64_t first,
+                                         int64_t stored_outputs,
+                                         MatrixIndex first,
                                          const ops::View& out) {
-  const size_t run_bytes = out.size(0) * SizeOf(tensor.dtype());
-  scratch_.resize(out.size(1) * run_bytes);
-  for (int64_t input = 0; input < out.size(1); ++input) {
-    RETURN_IF_ERROR(
-        tensor.Read(input * stored_outputs + first,
-                    std::span(scratch_).subspan(input * run_bytes, run_bytes)));
-  }
-  Convert(tensor.dtype(), scratch_.data(), 1, out.size(0), out);
+  const int64_t outputs = out.size(0);
+  scratch_.resize(outputs * out.size(1) * SizeOf(tensor.dtype()));
+  RETURN_IF_ERROR(ReadRuns(tensor, first.input * stored_outputs + first.output,
+                           outputs, stored_outputs, scratch_));
+  Convert(tensor.dtype(), scratch_.data(), 1, outputs, out);
   return absl::OkStatus();
 }
 

@@ -11,18 +11,24 @@
 
 namespace lockstep {
 
-// Reads rows of a stored matrix into host memory, converting its type and
+struct MatrixIndex {
+  int64_t output = 0;
+  int64_t input = 0;
+};
+
+// Reads part of a stored matrix into host memory, converting its type and
 // orientation where they differ from what is wanted. Thread-compatible.
 class SliceReader {
  public:
-  // Fills the dense `out` of [n, inputs] with the n outputs from `first` on.
-  // `tensor` is [outputs, inputs], and `out` has its type or is f32.
-  absl::Status Read(const StoredTensor& tensor, int64_t first,
-                    const ops::View& out);
+  // Fills the dense `out` with the part of `tensor` that starts at `first`.
+  // `tensor` is [outputs, `stored_inputs`]. `out` is [some outputs, some
+  // inputs], and has its type or is f32.
+  absl::Status Read(const StoredTensor& tensor, int64_t stored_inputs,
+                    MatrixIndex first, const ops::View& out);
 
   // The same for a `tensor` of [inputs, `stored_outputs`].
   absl::Status ReadTransposed(const StoredTensor& tensor,
-                              int64_t stored_outputs, int64_t first,
+                              int64_t stored_outputs, MatrixIndex first,
                               const ops::View& out);
 
  private:

@@ -49,38 +49,30 @@ Attention::Attention(const TextConfig& config, const AttentionSpec& spec,
       scale_(spec.scale),
       shard_(ShardHeads(config.num_heads, config.num_kv_heads,
                         context.placement.rank, context.placement.ranks)),
-      attended_columns_(shard_.all_query_heads.Scaled(head_dim_)),
       queries_{0, shard_.query_heads.size()},
       keys_{queries_.end, queries_.end + shard_.kv_heads.size()},
       values_(keys_.Shifted(keys_.size())),
       qkv_({OwnHeads(spec.query, shard_.query_heads, head_dim_),
             OwnHeads(spec.key, shard_.kv_heads, head_dim_),
             OwnHeads(spec.value, shard_.kv_heads, head_dim_)},
-           context),
+           context.placement.max_tokens, context),
       query_norm_(HeadNorm(config, spec.query_norm, context)),
       key_norm_(HeadNorm(config, spec.key_norm, context)),
-      output_(spec.output, context),
+      output_(spec.output, shard_.all_query_heads.Scaled(head_dim_), context),
       kv_head_of_(&context.parameters.Constant(shard_.kv_head_of)),
       cache_(&context.kv_cache.DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
-          "projected", context.placement.max_tokens, values_.end * head_dim_)),
-      attended_(&context.activations.Declare("gathered",
-                                             context.placement.max_tokens,
-                                             attended_columns_.total())) {}
+          "projected", context.placement.max_tokens, values_.end * head_dim_)) {
+}
 
 absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,
                                 const ops::View& out) const {
   const ops::View projected =
       projected_->Matrix(step.token_count(), values_.end * head_dim_);
-  const ops::View attended =
-      attended_->Matrix(step.token_count(), attended_columns_.total());
   RETURN_IF_ERROR(qkv_.Forward(step, x, projected));
-  RETURN_IF_ERROR(
-      Attend(step, projected.SplitHeads(head_dim_),
-             attended.SplitHeads(head_dim_).Slice(1, shard_.query_heads)));
-  RETURN_IF_ERROR(step.communicator->GatherColumns(
-      step.handle, attended_columns_, attended));
-  return output_.Forward(step, attended, out);
+  RETURN_IF_ERROR(Attend(step, projected.SplitHeads(head_dim_),
+                         output_.OwnInputs(step).SplitHeads(head_dim_)));
+  return output_.Forward(step, out);
 }
 
 absl::Status Attention::Attend(const Step& step, const ops::View& heads,

@@ -8,6 +8,7 @@
 #include "models/layers/head_shard.h"
 #include "models/layers/linear.h"
 #include "models/layers/norm.h"
+#include "models/layers/output_linear.h"
 #include "models/text_config.h"
 
 namespace lockstep::layers {
@@ -29,7 +30,7 @@ struct AttentionSpec {
 AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer);
 
 // Causal grouped-query attention over the paged cache, with RoPE if the model
-// has it. A rank computes its own heads, and gathers the others' results.
+// has it. A rank computes its own heads.
 class Attention {
  public:
   Attention(const TextConfig& config, const AttentionSpec& spec,
@@ -45,7 +46,6 @@ class Attention {
   int64_t head_dim_;
   float scale_;
   HeadShard shard_;
-  ops::Partition attended_columns_;
   // Of the own heads, which are projected as queries, keys, then values.
   ops::Range queries_;
   ops::Range keys_;
@@ -54,11 +54,10 @@ class Attention {
   Linear qkv_;
   std::optional<Norm> query_norm_;
   std::optional<Norm> key_norm_;
-  GatheredLinear output_;
+  OutputLinear output_;
   const ops::ConstView* kv_head_of_;
   const ops::Tensor* cache_;
   const ActivationBuffer* projected_;
-  const ActivationBuffer* attended_;
 };
 
 // The attention that `Spec(config, layer)` describes, constructed as

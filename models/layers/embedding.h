@@ -15,7 +15,8 @@ class Embedding {
  public:
   Embedding(const std::string& module, int64_t ids, int64_t width,
             BuildContext& context)
-      : table_({.module = module, .inputs = width, .outputs = ids}, context) {}
+      : table_({.module = module, .inputs = width, .outputs = ids},
+               context.placement.max_logit_rows, context) {}
 
   absl::Status Forward(const Step& step, const ops::ConstView& ids,
                        const ops::View& out) const;

@@ -4,7 +4,7 @@
 
 #include "core/status_macros.h"
 #include "ops/base/add_bias.h"
-#include "ops/base/gemm.h"
+#include "ops/layouts.h"
 
 namespace lockstep::layers {
 
@@ -12,7 +12,9 @@ ops::Partition ShardOutputs(int64_t outputs, const Placement& placement) {
   return ops::Partition::Even(outputs, placement.ranks, ops::kPanelWidth);
 }
 
-Linear::Linear(const std::vector<Part>& parts, BuildContext& context) {
+Linear::Linear(const std::vector<Part>& parts, ops::Range inputs,
+               int64_t max_rows, BuildContext& context)
+    : gemm_(&context.gemm) {
   const LinearSpec& first = parts.front().spec;
   std::vector<WeightSlice> weights;
   std::vector<WeightSlice> biases;
@@ -22,21 +24,25 @@ Linear::Linear(const std::vector<Part>& parts, BuildContext& context) {
         {spec.module + ".weight", spec.outputs, outputs, spec.transposed});
     biases.push_back({spec.module + ".bias", spec.outputs, outputs});
   }
-  weights_ = &context.parameters.Matrix(std::move(weights), first.inputs);
-  if (first.has_bias) bias_ = &context.parameters.Vector(std::move(biases));
+  weights_ = &context.parameters.Matrix(std::move(weights), first.inputs,
+                                        inputs, max_rows);
+  if (first.has_bias && inputs.contains(0)) {
+    bias_ = &context.parameters.Vector(std::move(biases));
+  }
 }
 
 absl::Status Linear::Forward(const Step& step, const ops::ConstView& x,
                              const ops::View& out) const {
-  RETURN_IF_ERROR(ops::Gemm::Call(step.handle, {}, x, *weights_, out));
+  RETURN_IF_ERROR(gemm_->Multiply(step.handle, x, *weights_, out));
   if (bias_ == nullptr) return absl::OkStatus();
   return ops::AddBias::Call(step.handle, {}, *bias_, out);
 }
 
-GatheredLinear::GatheredLinear(const LinearSpec& spec, BuildContext& context)
+GatheredLinear::GatheredLinear(const LinearSpec& spec, int64_t max_rows,
+                               BuildContext& context)
     : partition_(ShardOutputs(spec.outputs, context.placement)),
       own_outputs_(partition_[context.placement.rank]),
-      own_({{spec, own_outputs_}}, context) {}
+      own_({{spec, own_outputs_}}, max_rows, context) {}
 
 absl::Status GatheredLinear::Forward(const Step& step, const ops::ConstView& x,
                                      const ops::View& out) const {

@@ -32,7 +32,15 @@ class Linear {
     ops::Range outputs;
   };
 
-  Linear(const std::vector<Part>& parts, BuildContext& context);
+  // Forward() takes at most `max_rows` rows.
+  Linear(const std::vector<Part>& parts, int64_t max_rows,
+         BuildContext& context)
+      : Linear(parts, {0, parts.front().spec.inputs}, max_rows, context) {}
+
+  // Sums over some `inputs` only. The bias goes with the first input, so the
+  // results of ranges that cover all inputs add up to the whole.
+  Linear(const std::vector<Part>& parts, ops::Range inputs, int64_t max_rows,
+         BuildContext& context);
 
   // `out` gets the parts side by side.
   absl::Status Forward(const Step& step, const ops::ConstView& x,
@@ -41,6 +49,7 @@ class Linear {
   const ops::ConstView& weights() const { return *weights_; }
 
  private:
+  const ops::GemmChooser* gemm_;
   const ops::ConstView* weights_ = nullptr;
   const ops::ConstView* bias_ = nullptr;  // Null if there is none.
 };
@@ -49,7 +58,8 @@ class Linear {
 // input, and gathers the rest, so no sum crosses a rank.
 class GatheredLinear {
  public:
-  GatheredLinear(const LinearSpec& spec, BuildContext& context);
+  GatheredLinear(const LinearSpec& spec, int64_t max_rows,
+                 BuildContext& context);
 
   absl::Status Forward(const Step& step, const ops::ConstView& x,
                        const ops::View& out) const;

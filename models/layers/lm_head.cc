@@ -12,7 +12,7 @@ LmHead::LmHead(const TextConfig& config, const Embedding& embedding,
                   : GatheredLinear({.module = config.names.head,
                                     .inputs = config.hidden_size,
                                     .outputs = config.vocab_size},
-                                   context)),
+                                   context.placement.max_logit_rows, context)),
       selected_(&context.activations.Declare(
           "selected", context.placement.max_logit_rows, config.hidden_size)),
       logits_(&context.activations.Declare(

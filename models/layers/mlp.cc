@@ -33,28 +33,24 @@ Mlp::Mlp(const TextConfig& config, const MlpSpec& spec, BuildContext& context)
       gated_(spec.multiplier.has_value()),
       wide_columns_(ShardOutputs(spec.first.outputs, context.placement)),
       own_columns_(wide_columns_[context.placement.rank]),
-      widen_(WideningParts(spec, own_columns_), context),
-      down_(spec.down, context),
+      widen_(WideningParts(spec, own_columns_), context.placement.max_tokens,
+             context),
+      down_(spec.down, wide_columns_, context),
       projected_(&context.activations.Declare(
-          "projected", context.placement.max_tokens, 2 * own_columns_.size())),
-      activated_(&context.activations.Declare(
-          "gathered", context.placement.max_tokens, wide_columns_.total())) {}
+          "projected", context.placement.max_tokens, 2 * own_columns_.size())) {
+}
 
 absl::Status Mlp::Forward(const Step& step, const ops::ConstView& x,
                           const ops::View& out) const {
   const int64_t width = own_columns_.size();
   const ops::View projected =
       projected_->Matrix(step.token_count(), gated_ ? 2 * width : width);
-  const ops::View activated =
-      activated_->Matrix(step.token_count(), wide_columns_.total());
   RETURN_IF_ERROR(widen_.Forward(step, x, projected));
   RETURN_IF_ERROR(ops::Activation::Call(
       step.handle, {}, projected.Columns({0, width}),
       gated_ ? projected.Columns({width, 2 * width}) : ops::View(), activation_,
-      activated.Columns(own_columns_)));
-  RETURN_IF_ERROR(
-      step.communicator->GatherColumns(step.handle, wide_columns_, activated));
-  return down_.Forward(step, activated, out);
+      down_.OwnInputs(step)));
+  return down_.Forward(step, out);
 }
 
 }  // namespace lockstep::layers

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "models/layers/linear.h"
+#include "models/layers/output_linear.h"
 #include "models/text_config.h"
 
 namespace lockstep::layers {
@@ -19,7 +20,7 @@ struct MlpSpec {
 // Llama's MLP: mlp.{gate,up,down}_proj.
 MlpSpec GatedMlpSpec(const TextConfig& config, int layer);
 
-// A rank activates its own share of the wide layer, and gathers the rest.
+// A rank activates its own share of the wide layer.
 class Mlp {
  public:
   Mlp(const TextConfig& config, const MlpSpec& spec, BuildContext& context);
@@ -33,9 +34,8 @@ class Mlp {
   ops::Partition wide_columns_;
   ops::Range own_columns_;
   Linear widen_;
-  GatheredLinear down_;
+  OutputLinear down_;
   const ActivationBuffer* projected_;
-  const ActivationBuffer* activated_;
 };
 
 // The MLP that `Spec(config, layer)` describes, constructed as TextDecoderLayer

@@ -11,7 +11,7 @@ namespace lockstep::layers {
 // h += attention(norm(h)), then h += mlp(norm(h)).
 //
 // Each block is constructed from (config, layer index, context), and has a
-// Forward(step, x, out) that leaves all of `out` on every rank.
+// Forward(step, x, out) that leaves all of the dense `out` on every rank.
 template <typename AttentionBlock, typename MlpBlock>
 class TextDecoderLayer {
  public:

@@ -34,7 +34,7 @@ class TextModel {
   absl::StatusOr<ops::ConstView> Forward(Step step) const {
     const int64_t tokens = step.token_count();
     Hidden hidden = {.residual = residual_->Matrix(tokens, width_),
-                     .block_output = block_output_->Matrix(tokens, width_),
+                     .block_output = block_output_->DenseMatrix(tokens, width_),
                      .normed = normed_->Matrix(tokens, width_)};
     RETURN_IF_ERROR(embedding_.Forward(step, step.tokens, hidden.residual));
     RETURN_IF_ERROR(positions_.Apply(step, hidden));

@@ -31,6 +31,9 @@ std::vector<KernelCheck> RowChecks();
 std::vector<KernelCheck> MatrixChecks();
 std::vector<KernelCheck> AttentionChecks();
 
+// Cases of Gemm for kVendorSlot, whose bits may depend on the batch.
+std::vector<KernelCheck> VendorChecks();
+
 // The largest difference that `check` finds in the slot of `config`, or an
 // error if that is beyond its tolerance. `stream` belongs to `device`.
 absl::StatusOr<float> RunCheck(const KernelCheck& check, Device& device,

@@ -27,6 +27,8 @@ constexpr auto kProducts = std::to_array<Product>({
     {133, 150, 330, false},
 });
 
+constexpr std::array kWeightTypes = {DType::kBf16, DType::kF16, DType::kF32};
+
 View RandomPackedWeights(Trial& trial, DType dtype, int64_t outputs,
                          int64_t inputs) {
   const View weights = trial.Random({outputs, inputs}, dtype);
@@ -48,12 +50,13 @@ void TryEmbedding(Trial& trial, DType dtype) {
   trial.Keep(out);
 }
 
-void TryGemm(Trial& trial, DType dtype, const Product& size) {
+void TryGemm(Trial& trial, DType dtype, const Product& size, bool same_bits) {
   const View b = RandomPackedWeights(trial, dtype, size.outputs, size.inputs);
   const View a = trial.Random({size.rows, size.inputs});
   const View out = trial.Blank({size.rows, size.outputs});
   trial.Run<Gemm>(a, b, out);
   trial.Keep(out);
+  if (!same_bits) return;
 
   // What a rank that holds only the last panel gets for the last row alone.
   const Range row = {size.rows - 1, size.rows};
@@ -66,21 +69,34 @@ void TryGemm(Trial& trial, DType dtype, const Product& size) {
       "an output has other bits alone than in a batch and a whole matrix");
 }
 
+void AddProducts(std::string_view kernel, DType dtype, bool same_bits,
+                 std::vector<KernelCheck>& checks) {
+  for (const Product& size : kProducts) {
+    checks.push_back(
+        {.kernel = kernel,
+         .variant = absl::StrFormat("%s, %d x %d x %d", Name(dtype), size.rows,
+                                    size.outputs, size.inputs),
+         .quick = size.quick,
+         .run = [=](Trial& t) { TryGemm(t, dtype, size, same_bits); }});
+  }
+}
+
 }  // namespace
 
 std::vector<KernelCheck> MatrixChecks() {
   std::vector<KernelCheck> checks;
-  for (const DType dtype : {DType::kBf16, DType::kF16, DType::kF32}) {
+  for (const DType dtype : kWeightTypes) {
     checks.push_back({"PackWeights, Embedding", std::string(Name(dtype)), true,
                       0, [=](Trial& t) { TryEmbedding(t, dtype); }});
-    for (const Product& size : kProducts) {
-      checks.push_back(
-          {.kernel = Gemm::kName,
-           .variant = absl::StrFormat("%s, %d x %d x %d", Name(dtype),
-                                      size.rows, size.outputs, size.inputs),
-           .quick = size.quick,
-           .run = [=](Trial& t) { TryGemm(t, dtype, size); }});
-    }
+    AddProducts(Gemm::kName, dtype, /*same_bits=*/true, checks);
+  }
+  return checks;
+}
+
+std::vector<KernelCheck> VendorChecks() {
+  std::vector<KernelCheck> checks;
+  for (const DType dtype : kWeightTypes) {
+    AddProducts("Gemm by cuBLASLt", dtype, /*same_bits=*/false, checks);
   }
   return checks;
 }

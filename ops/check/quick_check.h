@@ -11,6 +11,9 @@ namespace lockstep::ops {
 // error names the first kernel that disagrees. It frees all that it allocates.
 absl::Status QuickCheck(Device& device, const Config& config = {});
 
+// The same for Gemm's kVendorSlot. FailedPrecondition if its library is absent.
+absl::Status QuickCheckOfVendor(Device& device);
+
 }  // namespace lockstep::ops
 
 #endif  // LOCKSTEP_OPS_CHECK_QUICK_CHECK_H_
