@@ -1,6 +1,7 @@
 #include "worker/device_choice.h"
 
 #include "core/status_macros.h"
+#include "ops/check/quick_check.h"
 
 namespace lockstep {
 
@@ -19,6 +20,8 @@ absl::StatusOr<ops::Device*> OpenDevice(const EngineOptions& options) {
                  "--device %s: %s; use --device cpu to run without a GPU",
                  options.device, status.message());
   }
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(ops::QuickCheck(**device));
   return device;
 }
 
