@@ -10,6 +10,7 @@
 #include "core/status_macros.h"
 #include "services/cli/chat_command.h"
 #include "services/cli/command_line.h"
+#include "services/cli/doctor_command.h"
 #include "services/cli/flags.h"
 #include "services/cli/generate_command.h"
 #include "services/cli/router_command.h"
@@ -86,6 +87,12 @@ std::vector<Command> Commands() {
                     kLogLevel}},
                   engine},
        .run = [](auto) { return RunWorker(); }},
+      {.name = "doctor",
+       .summary = "Describe this machine, and check the kernels on its devices",
+       .groups =
+           {{"Flags",
+             {{"device", "auto|cpu|cuda"}, {"gpus", "N,..."}, kLogLevel}}},
+       .run = [](auto) { return RunDoctor(); }},
   };
 }
 
