@@ -20,6 +20,8 @@ class Backend {
 
   // Whether it can be used on this machine.
   virtual bool Available() const = 0;
+  // The same, as far as can be told without loading a driver.
+  virtual bool SeemsAvailable() const { return Available(); }
 
   // `path` is a folder or a Hugging Face id, or the name of a served model.
   virtual absl::StatusOr<std::unique_ptr<TextModel>> LoadModel(

@@ -39,13 +39,13 @@ std::vector<std::string> BackendRegistry::List() const {
   return names;
 }
 
-absl::StatusOr<std::shared_ptr<const Backend>> BackendRegistry::Default()
-    const {
+absl::StatusOr<std::shared_ptr<const Backend>> BackendRegistry::Default(
+    bool (Backend::*available)() const) const {
   std::vector<std::string> candidates = List();
   candidates.insert(candidates.begin(), {"cuda", "cpu"});
   for (const std::string& name : candidates) {
     auto backend = Get(name);
-    if (backend.ok() && (*backend)->Available()) return backend;
+    if (backend.ok() && (**backend.*available)()) return backend;
   }
   return absl::FailedPreconditionError(
       "no backend is available on this machine");

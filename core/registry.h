@@ -38,7 +38,8 @@ class BackendRegistry {
   std::vector<std::string> List() const;
 
   // The first available of "cuda", "cpu", and then the rest by name.
-  absl::StatusOr<std::shared_ptr<const Backend>> Default() const;
+  absl::StatusOr<std::shared_ptr<const Backend>> Default(
+      bool (Backend::*available)() const = &Backend::Available) const;
 
   // Uses `options.backend`, or else Default(), and never tries another.
   // FailedPrecondition if it is not available. A failed load names it.

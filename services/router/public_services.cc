@@ -179,12 +179,14 @@ class BackendService final : public v1::Backend::CallbackService {
 
  private:
   absl::Status DescribeBackends(v1::ListBackendsResponse& response) const {
-    const auto preferred = registry_.Default().value_or(nullptr);
+    // A router computes nothing, so it loads no driver.
+    const auto preferred =
+        registry_.Default(&Backend::SeemsAvailable).value_or(nullptr);
     for (const std::string& name : registry_.List()) {
       ASSIGN_OR_RETURN(const auto backend, registry_.Get(name));
       v1::BackendInfo& info = *response.add_backends();
       info.set_name(name);
-      info.set_available(backend->Available());
+      info.set_available(backend->SeemsAvailable());
       info.set_default_(backend == preferred);
     }
     return absl::OkStatus();

@@ -55,6 +55,7 @@ def test_describes_itself(server):
     backends = server.backend.ListBackends(backend_pb2.ListBackendsRequest()).backends
     assert [(b.name, b.available, b.default) for b in backends] == [
         ("cpu", True, True),
+        ("cuda", False, False),
         ("remote", True, False),
     ]
     (model,) = server.backend.ListModels(backend_pb2.ListModelsRequest()).models
