@@ -7,11 +7,12 @@
 namespace lockstep::ops::cuda {
 namespace {
 
-// Round figures for one SM of an A100 or H100. None was measured here.
+// Estimates for one SM of an A100 or H100, not measurements.
 constexpr double kProductsPerCycle = 1024;
 constexpr double kL2BytesPerCycle = 28;
-// An mma takes 16 inputs, and must wait some 24 cycles for the one before it.
-constexpr double kChainCyclesPerInput = 1.5;
+// An mma takes 16 inputs, and ptxas puts 24 cycles between two of one chain.
+// Barriers add the rest.
+constexpr double kChainCyclesPerInput = 1.9;
 constexpr double kNarrowingLaunchCycles = 3000;
 
 // The time of the SM that gets the most tiles.

@@ -17,7 +17,6 @@ using Activations = SharedTile<float, kWarps * kWarpRows, kStageInputs>;
 template <int kWarpRows>
 using Grid = TileGrid<kWarps * kWarpRows, kWarpSize>;
 
-// A stage holds weights, then activations.
 template <int kWarpRows>
 constexpr int kStageBytes = Weights::kBytes + Activations<kWarpRows>::kBytes;
 
@@ -47,25 +46,18 @@ __device__ void MultiplyStage(const std::byte* stage, int first_row, int output,
 template <int kWarpRows>
 __global__ void __launch_bounds__(kThreads, 2)
     F32GemmKernel(GemmArguments arguments) {
-  const auto& [dtype, a, weights, out] = arguments;
+  const Matrix<float>& out = arguments.out;
+  const int inputs = arguments.weights.columns;
   const TileOrigin tile = Grid<kWarpRows>::Origin(out);
   const int first_row = threadIdx.x / kWarpSize * kWarpRows;
   const int rows_left = out.rows - tile.row - first_row;
   const int lane = threadIdx.x % kWarpSize;
-  const auto stage_of = [](unsigned input) {
-    return DynamicShared<std::byte>() +
-           input / kStageInputs % kStages * kStageBytes<kWarpRows>;
-  };
+  StageRing ring(kStages, kStageBytes<kWarpRows>);
 
-  const TileCopier<Weights, kThreads> weights_copier(weights, tile.output,
-                                                     threadIdx.x);
-  const TileCopier<Activations<kWarpRows>, kThreads> activations_copier(
-      a, tile.row, threadIdx.x);
+  StageCopier<Weights, Activations<kWarpRows>, kThreads, kWarpRows == 1> copier(
+      arguments, tile, ring);
   const auto start_copies = [&](int input) {
-    if (input < weights.columns) {
-      weights_copier.Start(input, stage_of(input));
-      activations_copier.Start(input, stage_of(input) + Weights::kBytes);
-    }
+    if (input < inputs) copier.StartNext();
     CommitCopies();
   };
 
@@ -74,12 +66,13 @@ __global__ void __launch_bounds__(kThreads, 2)
   for (int input = 0; input < kLead; input += kStageInputs) start_copies(input);
   float sums[kWarpRows] = {};
 #pragma unroll 1
-  for (int input = 0; input < weights.columns; input += kStageInputs) {
+  for (int input = 0; input < inputs; input += kStageInputs) {
     AwaitCopies<kStages - 2>();
     // This stage has arrived, and the one before it is free.
     __syncthreads();
     start_copies(input + kLead);
-    if (rows_left > 0) MultiplyStage(stage_of(input), first_row, lane, sums);
+    if (rows_left > 0) MultiplyStage(ring.stage(), first_row, lane, sums);
+    ring.Advance();
   }
 
   if (tile.output + lane >= out.columns) return;

@@ -84,8 +84,28 @@ struct SharedTile {
   }
 };
 
-// One of kThreads threads that together copy tiles from a band of rows.
-template <typename Tile, int kThreads>
+// Goes round the equal stages that fill the block's shared memory.
+class StageRing {
+ public:
+  __device__ StageRing(int stages, int stage_bytes)
+      : stage_bytes_(stage_bytes), last_(first_ + (stages - 1) * stage_bytes) {}
+
+  __device__ std::byte* stage() const { return stage_; }
+  __device__ void Advance() {
+    stage_ = stage_ == last_ ? first_ : stage_ + stage_bytes_;
+  }
+
+ private:
+  const int stage_bytes_;
+  std::byte* const first_ = DynamicShared<std::byte>();
+  std::byte* const last_;
+  std::byte* stage_ = first_;
+};
+
+// One of kThreads threads that together copy a band of rows, tile by tile.
+// Whatever the matrix lacks becomes zeros, but with kSkipsAbsentRows the rows
+// that it lacks need no shared memory.
+template <typename Tile, int kThreads, bool kSkipsAbsentRows = false>
 class TileCopier {
  public:
   __device__ TileCopier(const Matrix<const void>& matrix, int first_row,
@@ -93,36 +113,65 @@ class TileCopier {
       : row_(thread / Tile::kRowPieces),
         piece_(thread % Tile::kRowPieces),
         rows_left_(min(Tile::kRows, matrix.rows - first_row) - row_),
+        jump_(kRowsAtOnce * matrix.stride * sizeof(Element)),
         columns_left_(matrix.columns - piece_ * Tile::kPieceColumns),
-        stride_(matrix.stride),
-        from_(matrix.As<const Element>().Row(first_row + row_) +
-              piece_ * Tile::kPieceColumns) {}
+        from_(reinterpret_cast<const std::byte*>(
+                  matrix.As<const Element>().Row(first_row + row_)) +
+              piece_ * kPieceBytes) {}
 
-  // Starts the copies of the tile at `column`. Columns that the matrix lacks
-  // become zeros. Rows that it lacks are left alone: no stored sum uses them.
-  __device__ void Start(int column, std::byte* tile) const {
+  __device__ void StartNext(std::byte* tile) {
+    const int rows_to_read = columns_left_ > 0 ? rows_left_ : 0;
+    const std::byte* from = from_;
 #pragma unroll
     for (int rows = 0; rows < Tile::kRows; rows += kRowsAtOnce) {
-      const unsigned offset =
-          Tile::Moved(Tile::Offset(row_ + rows % 8, piece_), rows / 8 * 8, 0);
-      if (rows < rows_left_) {
-        CopyAsync(tile + offset, from_ + rows * stride_ + column,
-                  column < columns_left_);
-      }
+      if (kSkipsAbsentRows && rows >= rows_left_) break;
+      CopyAsync(tile + Tile::Moved(Tile::Offset(row_ + rows % 8, piece_),
+                                   rows / 8 * 8, 0),
+                from, rows < rows_to_read);
+      from += jump_;
     }
+    from_ += Tile::kRowBytes;
+    columns_left_ -= Tile::kRowPieces * Tile::kPieceColumns;
   }
 
  private:
   using Element = typename Tile::Element;
-  static_assert(kThreads % Tile::kRowPieces == 0);
   static constexpr int kRowsAtOnce = kThreads / Tile::kRowPieces;
+  static_assert(kThreads % Tile::kRowPieces == 0);
+  static_assert(kSkipsAbsentRows || Tile::kRows % kRowsAtOnce == 0);
 
+  // This thread copies one piece of every kRowsAtOnce-th row.
   const int row_;
   const int piece_;
   const int rows_left_;
-  const int columns_left_;
-  const int64_t stride_;
-  const Element* const from_;
+  const int64_t jump_;  // In bytes.
+  int columns_left_;
+  const std::byte* from_;
+};
+
+// Fills the stages in turn. Each holds a tile of weights, then one of
+// activations.
+template <typename Weights, typename Activations, int kThreads,
+          bool kSkipsAbsentRows = false>
+class StageCopier {
+ public:
+  __device__ StageCopier(const GemmArguments& arguments, TileOrigin tile,
+                         const StageRing& ring)
+      : weights_(arguments.weights, tile.output, threadIdx.x),
+        activations_(arguments.a, tile.row, threadIdx.x),
+        ring_(ring) {}
+
+  // The caller commits the copies.
+  __device__ void StartNext() {
+    weights_.StartNext(ring_.stage());
+    activations_.StartNext(ring_.stage() + Weights::kBytes);
+    ring_.Advance();
+  }
+
+ private:
+  TileCopier<Weights, kThreads> weights_;
+  TileCopier<Activations, kThreads, kSkipsAbsentRows> activations_;
+  StageRing ring_;
 };
 
 // The sums of a warp, as fragments of mma. Of 8 rows, it uses the upper half.

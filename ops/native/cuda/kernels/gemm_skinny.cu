@@ -32,7 +32,7 @@ struct Plan {
       std::conditional_t<kRounds, SharedTile<float, kRows, kStageInputs, 2>,
                          SharedTile<T, kRows, kStageInputs>>;
 
-  // A stage holds weights, then activations. Leaving out the rows that a small
+  // Leaving out the rows that a small
   // batch lacks lets more blocks share an SM.
   static constexpr int StageBytes(int rows) {
     return Weights::kBytes +
@@ -141,24 +141,17 @@ template <typename T, int kRows, int kOutputs>
 __global__ void __launch_bounds__(Plan<T, kRows, kOutputs>::kThreads, 2)
     SkinnyGemmKernel(GemmArguments arguments) {
   using P = Plan<T, kRows, kOutputs>;
-  const auto& [dtype, a, weights, out] = arguments;
+  const Matrix<float>& out = arguments.out;
+  const int inputs = arguments.weights.columns;
   const TileOrigin tile = TileGrid<kRows, kOutputs>::Origin(out);
-  const int inputs = weights.columns;
-  const auto stage_of = [&](unsigned input) {
-    return DynamicShared<std::byte>() +
-           input / P::kStageInputs % P::kStages * P::StageBytes(out.rows);
-  };
+  StageRing ring(P::kStages, P::StageBytes(out.rows));
 
   const bool copies = threadIdx.x < kCopyingThreads;
-  const TileCopier<typename P::Weights, kCopyingThreads> weights_copier(
-      weights, tile.output, threadIdx.x);
-  const TileCopier<typename P::Activations, kCopyingThreads> activations_copier(
-      a, tile.row, threadIdx.x);
+  StageCopier<typename P::Weights, typename P::Activations, kCopyingThreads,
+              P::kRounds>
+      copier(arguments, tile, ring);
   const auto start_copies = [&](int input) {
-    if (input < inputs) {
-      weights_copier.Start(input, stage_of(input));
-      activations_copier.Start(input, stage_of(input) + P::Weights::kBytes);
-    }
+    if (input < inputs) copier.StartNext();
     CommitCopies();
   };
   Multiplier<T, kRows, kOutputs> multiplier(
@@ -179,7 +172,8 @@ __global__ void __launch_bounds__(Plan<T, kRows, kOutputs>::kThreads, 2)
     if (copies) {
       start_copies(input + kLead);
     } else {
-      multiplier.Multiply(stage_of(input), inputs - input);
+      multiplier.Multiply(ring.stage(), inputs - input);
+      ring.Advance();
     }
   }
   if (!copies) multiplier.Store(out, tile);

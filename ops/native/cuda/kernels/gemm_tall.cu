@@ -21,7 +21,6 @@ struct Plan {
   using Weights = SharedTile<T, kOutputs, kStageInputs>;
   using Activations = SharedTile<T, kRows, kStageInputs>;
 
-  // A stage holds weights, then activations.
   static constexpr int kStageBytes = Weights::kBytes + Activations::kBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
   static_assert(kSharedBytes <= kMostSharedBytes);
@@ -79,51 +78,43 @@ __global__ void __launch_bounds__(Plan<T, kRows, kOutputs>::kThreads, 1)
     TallGemmKernel(GemmArguments arguments) {
   using P = Plan<T, kRows, kOutputs>;
   constexpr int kSteps = P::kStageInputs / kMmaInputs;
-  const auto& [dtype, a, weights, out] = arguments;
+  const Matrix<float>& out = arguments.out;
+  const int inputs = arguments.weights.columns;
   const TileOrigin tile = TileGrid<kRows, kOutputs>::Origin(out);
   const int warp = threadIdx.x / kWarpSize;
   const TileOrigin part = {warp / P::kWarpsAcross * P::kWarpRows,
                            warp % P::kWarpsAcross * P::kWarpOutputs};
-  std::byte* const shared = DynamicShared<std::byte>();
+  StageRing ring(P::kStages, P::kStageBytes);
 
-  const TileCopier<typename P::Weights, P::kThreads> weights_copier(
-      weights, tile.output, threadIdx.x);
-  const TileCopier<typename P::Activations, P::kThreads> activations_copier(
-      a, tile.row, threadIdx.x);
-  // Past the last input this reads nothing, so the loop needs no branch.
-  const auto start_copies = [&](int input, std::byte* stage) {
-    weights_copier.Start(input, stage);
-    activations_copier.Start(input, stage + P::Weights::kBytes);
-    CommitCopies();
-  };
+  // Past the last input it reads nothing, so the loops need no branch.
+  StageCopier<typename P::Weights, typename P::Activations, P::kThreads> copier(
+      arguments, tile, ring);
 #pragma unroll 1
   for (int i = 0; i < P::kStages; ++i) {
-    start_copies(i * P::kStageInputs, shared + i * P::kStageBytes);
+    copier.StartNext();
+    CommitCopies();
   }
 
   Fragments<T, kRows, kOutputs> fragments[2];
   typename Fragments<T, kRows, kOutputs>::Sums sums;
   AwaitCopies<P::kStages - 1>();
   __syncthreads();
-  fragments[0].Load(shared, part, 0);
-
-  int stage = 0;  // In bytes.
+  fragments[0].Load(ring.stage(), part, 0);
 #pragma unroll 1
-  for (int input = 0; input < weights.columns; input += P::kStageInputs) {
+  for (int input = 0; input < inputs; input += P::kStageInputs) {
 #pragma unroll
     for (int step = 1; step < kSteps; ++step) {
-      fragments[step % 2].Load(shared + stage, part, step);
+      fragments[step % 2].Load(ring.stage(), part, step);
       fragments[(step - 1) % 2].AddProductTo(sums);
     }
     // The next stage has arrived, and the rest of this one is in registers.
     AwaitCopies<P::kStages - 2>();
     __syncthreads();
-    const int next =
-        stage + P::kStageBytes == P::kSharedBytes ? 0 : stage + P::kStageBytes;
-    fragments[0].Load(shared + next, part, 0);
-    start_copies(input + P::kStages * P::kStageInputs, shared + stage);
+    ring.Advance();
+    fragments[0].Load(ring.stage(), part, 0);
+    copier.StartNext();
+    CommitCopies();
     fragments[1].AddProductTo(sums);
-    stage = next;
   }
   AwaitCopies<0>();
   sums.Store(out, {tile.row + part.row, tile.output + part.output});
