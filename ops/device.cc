@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
+#include "ops/collectives/shared_memory.h"
 #include "ops/native/cpu/cpu_device.h"
 
 namespace lockstep::ops {
@@ -15,6 +16,14 @@ absl::StatusOr<Device*> (*find_gpu)(int) = [](int) -> absl::StatusOr<Device*> {
 };
 
 }  // namespace
+
+absl::StatusOr<std::string> Device::NewGroupId() { return std::string(); }
+
+absl::StatusOr<std::shared_ptr<Communicator>> Device::FormGroup(
+    const std::shared_ptr<HostCommunicator>& host,
+    const DeviceGroupSpec& /*spec*/) {
+  return host;
+}
 
 bool RegisterGpus(absl::StatusOr<Device*> (*find)(int gpu)) {
   find_gpu = find;

@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_OPS_DEVICE_H_
 #define LOCKSTEP_OPS_DEVICE_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16,12 +17,23 @@
 
 namespace lockstep::ops {
 
+class Communicator;
+class HostCommunicator;
+
 // Owns device memory.
 using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
 enum class MemoryUse {
   kDense,   // All of it will be written soon, so large pages pay.
   kSparse,  // Where the device can, it is committed only as it is touched.
+};
+
+// How the devices of a group's ranks connect.
+struct DeviceGroupSpec {
+  std::string id;  // What Device::NewGroupId() gave rank 0.
+  std::chrono::milliseconds join_timeout = {};
+  // A device that holds on to its collectives for longer ends the process.
+  std::chrono::milliseconds close_timeout = std::chrono::seconds(10);
 };
 
 // A processor with memory. Devices live as long as the process. Thread-safe.
@@ -46,6 +58,14 @@ class Device {
 
   // `threads` is how many host threads the stream may compute on.
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream(int threads) = 0;
+
+  // For rank 0: the bytes by which the devices of a new group find each other.
+  virtual absl::StatusOr<std::string> NewGroupId();
+  // All ranks call this together, and get collectives for their devices' memory
+  // that fail when `host` does. For the CPU that is `host` itself.
+  virtual absl::StatusOr<std::shared_ptr<Communicator>> FormGroup(
+      const std::shared_ptr<HostCommunicator>& host,
+      const DeviceGroupSpec& spec);
 };
 
 // The device called `name`: "cpu", "cuda", or "auto" for CUDA on a machine that

@@ -52,7 +52,8 @@ class Communicator {
   virtual absl::Status Await(Event& event) { return event.Wait(); }
 
   // Ends the collectives that the device still holds, so that its memory can be
-  // freed. Call it last, once the graphs that captured them are destroyed.
+  // freed. All ranks call it last, once the graphs that captured them are
+  // destroyed. In a group that has not failed it may wait for the others.
   virtual void Close() {}
 
   // Fails the current and all later calls, on every rank, with Unavailable and

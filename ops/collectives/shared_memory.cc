@@ -22,6 +22,8 @@
 namespace lockstep::ops {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr int kMaxRanks = 256;
 // Larger collectives take several rounds. This much stays in the caches.
 constexpr int64_t kRoundBytes = int64_t{1} << 20;
@@ -39,6 +41,7 @@ struct SharedState {
     std::atomic<uint64_t> rounds = 0;
     // What the rank takes each buffer's round to be. All ranks must agree.
     std::array<int64_t, 2> purpose = {};
+    std::atomic<Clock::time_point> last_pulse = Clock::time_point::max();
   };
 
   uint64_t secret = 0;
@@ -75,7 +78,7 @@ void Add(const float* __restrict terms, int64_t count, float* __restrict sums) {
   for (; i < count; ++i) sums[i] += terms[i];
 }
 
-class SharedMemoryCommunicator final : public Communicator {
+class SharedMemoryCommunicator final : public HostCommunicator {
  public:
   SharedMemoryCommunicator(FileDescriptor file, Mapping state, int rank)
       : file_(std::move(file)), state_(std::move(state)), rank_(rank) {}
@@ -127,6 +130,25 @@ class SharedMemoryCommunicator final : public Communicator {
 
   absl::Status Health() const override {
     return state_->failed ? Failure() : absl::OkStatus();
+  }
+
+  std::chrono::milliseconds timeout() const override { return state_->timeout; }
+
+  void Pulse() override { state_->ranks[rank_].last_pulse = Clock::now(); }
+
+  absl::Status TimeOut(std::optional<int> suspect) override {
+    Clock::time_point oldest = Clock::now() - timeout() / 2;
+    for (int peer = 0; peer < size(); ++peer) {
+      const Clock::time_point pulse = state_->ranks[peer].last_pulse;
+      if (peer == rank_ || pulse >= oldest) continue;
+      oldest = pulse;
+      suspect = peer;
+    }
+    return Fail(
+        Error(absl::StatusCode::kDeadlineExceeded,
+              "%s did not answer rank %d within %g s (--step-timeout)",
+              suspect ? absl::StrFormat("rank %d", *suspect) : "the GPUs",
+              rank_, std::chrono::duration<double>(timeout()).count()));
   }
 
  private:
@@ -220,11 +242,7 @@ class SharedMemoryCommunicator final : public Communicator {
       return peer == size() || state_->failed;
     };
     if (!state_->doorbell.WaitUntil(all_arrived, state_->timeout)) {
-      return Fail(Error(
-          absl::StatusCode::kDeadlineExceeded,
-          "rank %d did not answer rank %d within %g s "
-          "(--step-timeout)",
-          peer, rank_, std::chrono::duration<double>(state_->timeout).count()));
+      return TimeOut(peer);
     }
     // A round that all ranks reached is good even if one has failed since.
     if (peer < size()) return Failure();
@@ -278,7 +296,7 @@ absl::StatusOr<SharedMemoryLeader> CreateSharedMemoryGroup(
                             std::move(ticket)};
 }
 
-absl::StatusOr<std::unique_ptr<Communicator>> JoinSharedMemoryGroup(
+absl::StatusOr<std::unique_ptr<HostCommunicator>> JoinSharedMemoryGroup(
     std::string_view ticket, int rank) {
   const std::vector<std::string> fields =
       absl::StrSplit(std::string(ticket), ':');

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,8 +16,24 @@ namespace lockstep::ops {
 // name in any file system: the kernel frees it with the last process, however
 // that ends.
 
+// Its collectives work on host memory. A device's communicator builds on it.
+class HostCommunicator : public Communicator {
+ public:
+  // How long any rank waits for another.
+  virtual std::chrono::milliseconds timeout() const = 0;
+
+  // Shows that this process still runs. A rank that waits for its device is
+  // late through no fault of its own, and pulses tell it from a frozen one.
+  // Thread-safe.
+  virtual void Pulse() = 0;
+
+  // Fails the group because a wait has lasted timeout(), and returns why. It
+  // blames a rank whose pulses have stopped, or else `suspect`. Thread-safe.
+  virtual absl::Status TimeOut(std::optional<int> suspect) = 0;
+};
+
 struct SharedMemoryLeader {
-  std::unique_ptr<Communicator> communicator;
+  std::unique_ptr<HostCommunicator> communicator;
   std::string ticket;  // What the other ranks need in order to join.
 };
 
@@ -27,7 +44,7 @@ absl::StatusOr<SharedMemoryLeader> CreateSharedMemoryGroup(
 
 // Makes one of the other ranks. FailedPrecondition if rank 0 is on another
 // machine or belongs to another user.
-absl::StatusOr<std::unique_ptr<Communicator>> JoinSharedMemoryGroup(
+absl::StatusOr<std::unique_ptr<HostCommunicator>> JoinSharedMemoryGroup(
     std::string_view ticket, int rank);
 
 }  // namespace lockstep::ops
