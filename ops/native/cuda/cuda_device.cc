@@ -11,6 +11,8 @@
 #include "core/status_macros.h"
 #include "ops/device.h"
 #include "ops/native/cuda/cuda_stream.h"
+#include "ops/native/cuda/nccl_communicator.h"
+#include "ops/native/cuda/nccl_connection.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops::cuda {
@@ -65,6 +67,17 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream(int /*threads*/) override {
     return CudaStream::Create(*this, gpu_);
+  }
+
+  absl::StatusOr<std::string> NewGroupId() override {
+    RETURN_IF_ERROR(UseGpu(gpu_));
+    return NcclConnection::NewId();
+  }
+
+  absl::StatusOr<std::shared_ptr<Communicator>> FormGroup(
+      const std::shared_ptr<HostCommunicator>& host,
+      const DeviceGroupSpec& spec) override {
+    return FormNcclGroup(*this, gpu_, host, spec);
   }
 
  private:
