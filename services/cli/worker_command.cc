@@ -112,7 +112,7 @@ absl::Status Follow(RankGroupMember& member, int rank,
     LogInfo("waiting for the group at %s", absl::GetFlag(FLAGS_leader));
   }
   ASSIGN_OR_RETURN(ops::Communicator* const communicator,
-                   member.Join(shard->group_signature(), group.join_timeout));
+                   member.Join(*shard, group.join_timeout));
   LogInfo("joined the group in %.2f s", stopwatch.Total());
   RETURN_IF_ERROR(shard->Follow(*communicator));
   LogInfo("stopping with rank 0");

@@ -39,8 +39,7 @@ absl::StatusOr<std::unique_ptr<Leader>> Leader::Listen(
 absl::Status Leader::Start(const EngineOptions& options) {
   ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard,
                    Shard::Load(options, /*rank=*/0, size_));
-  ASSIGN_OR_RETURN(ops::Communicator* const communicator,
-                   group_->Form(shard->group_signature()));
+  ASSIGN_OR_RETURN(ops::Communicator* const communicator, group_->Form(*shard));
   engine_ = StartLocalEngine(
       std::move(shard), *communicator,
       [this](const absl::Status& failure) { failures_.Push(failure); });

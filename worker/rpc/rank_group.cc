@@ -1,5 +1,6 @@
 #include "worker/rpc/rank_group.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <future>
 #include <mutex>
@@ -43,24 +44,33 @@ class RankGroupServiceImpl final : public RankGroupService,
 
   grpc::Service& grpc_service() override { return *this; }
 
-  absl::StatusOr<ops::Communicator*> Form(
-      const std::string& signature) override {
-    std::unique_lock lock(mutex_);
-    if (options_.size == 1) {
-      group_.communicator = ops::NewSoloCommunicator();
-    } else {
-      ASSIGN_OR_RETURN(group_, ops::CreateSharedMemoryGroup(
-                                   options_.size, options_.step_timeout));
+  absl::StatusOr<ops::Communicator*> Form(Shard& shard) override {
+    ops::DeviceGroupSpec spec = {.join_timeout = options_.join_timeout};
+    ops::SharedMemoryLeader host;
+    if (options_.size > 1) {
+      ASSIGN_OR_RETURN(spec.id, shard.device().NewGroupId());
+      ASSIGN_OR_RETURN(host, ops::CreateSharedMemoryGroup(
+                                 options_.size, options_.step_timeout));
     }
-    signature_ = signature;
+    std::unique_lock lock(mutex_);
+    host_ = std::move(host.communicator);
+    invitation_.set_shared_memory_ticket(host.ticket);
+    invitation_.set_device_group_id(spec.id);
+    signature_ = shard.group_signature();
+    least_pages_ = shard.pages();
     changed_.notify_all();
+    RETURN_IF_ERROR(AwaitAll(lock, Stage::kAdmitted));
+    shard.LimitPages(least_pages_);
 
-    const bool settled = changed_.wait_for(lock, options_.join_timeout, [this] {
-      return !loss_.ok() || RanksBefore(Stage::kAttached).empty();
-    });
-    RETURN_IF_ERROR(loss_);
-    if (!settled) return JoinTimedOut();
-    return group_.communicator.get();
+    lock.unlock();  // So that the loss of a rank can end this wait.
+    if (host_ == nullptr) {
+      communicator_ = ops::NewSoloCommunicator();
+    } else {
+      ASSIGN_OR_RETURN(communicator_, shard.device().FormGroup(host_, spec));
+    }
+    lock.lock();
+    RETURN_IF_ERROR(AwaitAll(lock, Stage::kAttached));
+    return communicator_.get();
   }
 
   void Dismiss() override {
@@ -86,18 +96,14 @@ class RankGroupServiceImpl final : public RankGroupService,
     const absl::Status admission = Admit(*context, message.hello());
     if (!admission.ok()) return rpc::ToGrpcStatus(admission);
 
-    const absl::StatusOr<std::string> ticket = AwaitTicket(*context);
-    if (ticket.ok()) {
-      wire::JoinResponse response;
-      response.set_shared_memory_ticket(*ticket);
-      if (stream->Write(response) && stream->Read(&message) &&
-          message.has_attached()) {
-        MarkAttached(rank);
-        stream->Read(&message);  // The lifeline: nothing more is sent on it.
-      }
+    const absl::Status invited = AwaitInvitation(*context);
+    if (invited.ok() && stream->Write(invitation_) && stream->Read(&message) &&
+        message.has_attached()) {
+      MarkAttached(rank);
+      stream->Read(&message);  // The lifeline: nothing more is sent on it.
     }
     Depart(rank);
-    return rpc::ToGrpcStatus(ticket.status());
+    return rpc::ToGrpcStatus(invited);
   }
 
  private:
@@ -111,9 +117,12 @@ class RankGroupServiceImpl final : public RankGroupService,
     return ranks;
   }
 
-  absl::Status JoinTimedOut() const {
-    std::vector<int> late = RanksBefore(Stage::kAdmitted);
-    if (late.empty()) late = RanksBefore(Stage::kAttached);
+  absl::Status AwaitAll(std::unique_lock<std::mutex>& lock, Stage stage) {
+    changed_.wait_for(lock, options_.join_timeout, [&] {
+      return !loss_.ok() || RanksBefore(stage).empty();
+    });
+    const std::vector<int> late = RanksBefore(stage);
+    if (!loss_.ok() || late.empty()) return loss_;
     return Error(absl::StatusCode::kDeadlineExceeded,
                  "rank %s did not join within %g s; start every rank, or "
                  "raise --join-timeout",
@@ -137,13 +146,14 @@ class RankGroupServiceImpl final : public RankGroupService,
   absl::Status Admit(const grpc::ServerContext& context,
                      const wire::JoinRequest::Hello& hello) {
     std::unique_lock lock(mutex_);
-    RETURN_IF_ERROR(Await(lock, context,
-                          [this] { return group_.communicator != nullptr; }));
+    RETURN_IF_ERROR(
+        Await(lock, context, [this] { return !signature_.empty(); }));
     if (absl::Status refusal = Check(hello); !refusal.ok()) {
       LogWarning("refused a rank: %s", refusal.message());
       return refusal;
     }
     stages_[hello.rank()] = Stage::kAdmitted;
+    least_pages_ = std::min(least_pages_, hello.kv_cache_pages());
     ++lifelines_;
     changed_.notify_all();
     return absl::OkStatus();
@@ -161,6 +171,9 @@ class RankGroupServiceImpl final : public RankGroupService,
                    "ranks the same build, model, --tp and engine flags",
                    rank, hello.group_signature(), signature_);
     }
+    if (hello.kv_cache_pages() < 1) {
+      return Invalid("rank %d has no KV cache", rank);
+    }
     if (stages_[rank] != Stage::kAbsent) {
       return Error(absl::StatusCode::kAlreadyExists,
                    "rank %d has already joined; give each process its own "
@@ -170,14 +183,12 @@ class RankGroupServiceImpl final : public RankGroupService,
     return absl::OkStatus();
   }
 
-  // A rank that has its ticket starts to wait for steps, under the step
-  // timeout. So none gets one while another is still loading.
-  absl::StatusOr<std::string> AwaitTicket(const grpc::ServerContext& context) {
+  // A rank that is invited starts to wait for steps, under the step timeout. So
+  // none is while another is still loading.
+  absl::Status AwaitInvitation(const grpc::ServerContext& context) {
     std::unique_lock lock(mutex_);
-    RETURN_IF_ERROR(Await(lock, context, [this] {
-      return RanksBefore(Stage::kAdmitted).empty();
-    }));
-    return group_.ticket;
+    return Await(lock, context,
+                 [this] { return RanksBefore(Stage::kAdmitted).empty(); });
   }
 
   void MarkAttached(int rank) {
@@ -192,7 +203,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     changed_.notify_all();
     if (dismissed_ || !loss_.ok()) return;
     loss_ = RankLost(rank);
-    group_.communicator->Abort(loss_);
+    host_->Abort(loss_);
     on_lost_(loss_);
   }
 
@@ -201,8 +212,12 @@ class RankGroupServiceImpl final : public RankGroupService,
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  ops::SharedMemoryLeader group_;  // Empty until Form().
+  // Form() sets these four, and then admits ranks.
+  std::shared_ptr<ops::HostCommunicator> host_;  // Null in a group of one.
+  wire::JoinResponse invitation_;
   std::string signature_;
+  int64_t least_pages_ = 0;
+  std::shared_ptr<ops::Communicator> communicator_;
   std::vector<Stage> stages_;  // By rank.
   int lifelines_ = 0;
   absl::Status loss_;
@@ -217,12 +232,11 @@ class RankGroupMemberImpl final : public RankGroupMember {
         stub_(wire::RankGroup::NewStub(rpc::MakeChannel(leader_address))) {}
 
   absl::StatusOr<ops::Communicator*> Join(
-      const std::string& signature,
-      std::chrono::milliseconds timeout) override {
+      const Shard& shard, std::chrono::milliseconds timeout) override {
     // A deadline on the call would cut the lifeline too.
     context_.set_wait_for_ready(true);
-    auto pending = std::async(std::launch::async,
-                              [&] { return RequestTicket(signature); });
+    auto pending =
+        std::async(std::launch::async, [&] { return SayHello(shard); });
     if (pending.wait_for(timeout) == std::future_status::timeout) {
       context_.TryCancel();
       return Error(absl::StatusCode::kDeadlineExceeded,
@@ -230,31 +244,34 @@ class RankGroupMemberImpl final : public RankGroupMember {
                    "every rank, or raise --join-timeout",
                    leader_address_, Seconds(timeout));
     }
-    ASSIGN_OR_RETURN(const std::string ticket, pending.get());
-    ASSIGN_OR_RETURN(communicator_, ops::JoinSharedMemoryGroup(ticket, rank_));
-
-    wire::JoinRequest attached;
-    attached.mutable_attached();
-    stream_->Write(attached);  // If it fails, so does the read below.
+    ASSIGN_OR_RETURN(const wire::JoinResponse invitation, pending.get());
+    ASSIGN_OR_RETURN(host_, ops::JoinSharedMemoryGroup(
+                                invitation.shared_memory_ticket(), rank_));
     lifeline_ = std::jthread([this](const std::stop_token& stop) {
       const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
       wire::JoinResponse unused;
       stream_->Read(&unused);
-      if (!stop.stop_requested()) communicator_->Abort(RankLost(0));
+      if (!stop.stop_requested()) host_->Abort(RankLost(0));
     });
+    ASSIGN_OR_RETURN(communicator_,
+                     shard.device().FormGroup(
+                         host_, {invitation.device_group_id(), timeout}));
+
+    wire::JoinRequest attached;
+    attached.mutable_attached();
+    stream_->Write(attached);  // If it fails, so does the lifeline's read.
     return communicator_.get();
   }
 
  private:
-  absl::StatusOr<std::string> RequestTicket(const std::string& signature) {
+  absl::StatusOr<wire::JoinResponse> SayHello(const Shard& shard) {
     stream_ = stub_->Join(&context_);
     wire::JoinRequest hello;
     hello.mutable_hello()->set_rank(rank_);
-    hello.mutable_hello()->set_group_signature(signature);
+    hello.mutable_hello()->set_group_signature(shard.group_signature());
+    hello.mutable_hello()->set_kv_cache_pages(shard.pages());
     wire::JoinResponse response;
-    if (stream_->Write(hello) && stream_->Read(&response)) {
-      return response.shared_memory_ticket();
-    }
+    if (stream_->Write(hello) && stream_->Read(&response)) return response;
     const absl::Status end = rpc::FromGrpcStatus(stream_->Finish());
     if (end.ok() || absl::IsUnimplemented(end)) {
       return Invalid("the server at %s is not a rank 0; check --leader",
@@ -270,7 +287,8 @@ class RankGroupMemberImpl final : public RankGroupMember {
   std::unique_ptr<
       grpc::ClientReaderWriter<wire::JoinRequest, wire::JoinResponse>>
       stream_;
-  std::unique_ptr<ops::Communicator> communicator_;
+  std::shared_ptr<ops::HostCommunicator> host_;
+  std::shared_ptr<ops::Communicator> communicator_;
   std::jthread lifeline_;  // Last: it uses all of the above.
 };
 

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "ops/collectives/communicator.h"
 #include "worker/rpc/group_options.h"
+#include "worker/shard.h"
 
 namespace grpc {
 class Service;
@@ -31,11 +32,11 @@ class RankGroupService {
 
   virtual grpc::Service& grpc_service() = 0;
 
-  // Admits ranks that have `signature`, and waits until all have attached. A
-  // rank that is refused does not end the wait. Call it once. The communicator
-  // lives as long as this object.
-  virtual absl::StatusOr<ops::Communicator*> Form(
-      const std::string& signature) = 0;
+  // Admits ranks that have the signature of `shard`, waits until all have
+  // attached, and limits `shard` to the pages that all have. A rank that is
+  // refused does not end the wait. Call it once. The communicator lives as long
+  // as this object.
+  virtual absl::StatusOr<ops::Communicator*> Form(Shard& shard) = 0;
 
   // From now on ranks are expected to leave, and none is admitted.
   virtual void Dismiss() = 0;
@@ -54,7 +55,7 @@ class RankGroupMember {
   // Waits for rank 0 to listen and for all ranks to load. Call it once. The
   // communicator lives as long as this object.
   virtual absl::StatusOr<ops::Communicator*> Join(
-      const std::string& signature, std::chrono::milliseconds timeout) = 0;
+      const Shard& shard, std::chrono::milliseconds timeout) = 0;
 };
 
 }  // namespace lockstep
