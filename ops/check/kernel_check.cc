@@ -35,11 +35,10 @@ absl::StatusOr<float> Compare(std::span<const float> actual,
 
 }  // namespace
 
-std::vector<KernelCheck> KernelChecks() {
-  std::vector<KernelCheck> checks;
-  for (const auto part : {RowChecks, MatrixChecks, AttentionChecks}) {
-    std::ranges::move(part(), std::back_inserter(checks));
-  }
+std::vector<KernelCheck> KernelChecks(DeviceType device) {
+  std::vector<KernelCheck> checks = RowChecks();
+  std::ranges::move(MatrixChecks(device), std::back_inserter(checks));
+  std::ranges::move(AttentionChecks(), std::back_inserter(checks));
   return checks;
 }
 

@@ -24,11 +24,11 @@ struct KernelCheck {
 
 // Each check comes after those of the kernels that prepare its inputs, so the
 // first that fails names the culprit.
-std::vector<KernelCheck> KernelChecks();
+std::vector<KernelCheck> KernelChecks(DeviceType device);
 
 // Their three parts.
 std::vector<KernelCheck> RowChecks();
-std::vector<KernelCheck> MatrixChecks();
+std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();
 
 // Cases of Gemm for kVendorSlot, whose bits may depend on the batch.

@@ -17,7 +17,7 @@ struct Product {
   bool quick;
 };
 
-// Ragged in every dimension. A GPU picks its kernel by the number of rows.
+// Ragged in every dimension.
 constexpr auto kProducts = std::to_array<Product>({
     {3, 40, 72, true},
     {1, 150, 1100, false},
@@ -69,6 +69,29 @@ void TryGemm(Trial& trial, DType dtype, const Product& size, bool same_bits) {
       "an output has other bits alone than in a batch and a whole matrix");
 }
 
+// A GPU picks its tile by the sizes, and takes the largest only for more than
+// can be checked. So from this slot on, each runs one tile whatever the sizes.
+constexpr int kFirstTileSlot = 16;
+
+void TryEachTile(Trial& trial, DType dtype) {
+  constexpr int64_t kRows = 5;
+  constexpr int64_t kOutputs = 24;
+  constexpr int64_t kInputs = 130;
+  const View b = RandomPackedWeights(trial, dtype, kOutputs, kInputs);
+  const View a = trial.Random({kRows, kInputs});
+  const View out = trial.Blank({kRows, kOutputs});
+  trial.Run<Gemm>(a, b, out);
+  trial.Keep(out);
+  for (const int slot : Gemm::ActiveImplementationIndices(trial.device())) {
+    if (slot < kFirstTileSlot) continue;
+    const View again = trial.Blank({kRows, kOutputs});
+    trial.RunWith<Gemm>({slot}, a, b, again);
+    trial.RequireSameBits(
+        again, out,
+        absl::StrFormat("the tile of slot %d gives other bits", slot));
+  }
+}
+
 void AddProducts(std::string_view kernel, DType dtype, bool same_bits,
                  std::vector<KernelCheck>& checks) {
   for (const Product& size : kProducts) {
@@ -83,12 +106,19 @@ void AddProducts(std::string_view kernel, DType dtype, bool same_bits,
 
 }  // namespace
 
-std::vector<KernelCheck> MatrixChecks() {
+std::vector<KernelCheck> MatrixChecks(DeviceType device) {
   std::vector<KernelCheck> checks;
   for (const DType dtype : kWeightTypes) {
     checks.push_back({"PackWeights, Embedding", std::string(Name(dtype)), true,
                       0, [=](Trial& t) { TryEmbedding(t, dtype); }});
     AddProducts(Gemm::kName, dtype, /*same_bits=*/true, checks);
+    if (device == DeviceType::kCuda && dtype != DType::kF32) {
+      checks.push_back(
+          {.kernel = Gemm::kName,
+           .variant = absl::StrFormat("%s, each tile", Name(dtype)),
+           .quick = true,
+           .run = [=](Trial& t) { TryEachTile(t, dtype); }});
+    }
   }
   return checks;
 }

@@ -32,7 +32,7 @@ absl::Status RunQuickOnes(const std::vector<KernelCheck>& checks,
 }  // namespace
 
 absl::Status QuickCheck(Device& device, const Config& config) {
-  return RunQuickOnes(KernelChecks(), device, config);
+  return RunQuickOnes(KernelChecks(device.type()), device, config);
 }
 
 absl::Status QuickCheckOfVendor(Device& device) {

@@ -74,10 +74,6 @@ class CheckTable {
     PrintRow("kernel", "case", names);
   }
 
-  bool on_gpus() const {
-    return subjects_.front().device->type() == ops::DeviceType::kCuda;
-  }
-
   void Run(const ops::KernelCheck& check, const ops::Config& config) {
     std::vector<std::string> cells;
     cells.reserve(subjects_.size());
@@ -150,11 +146,12 @@ absl::Status RunDoctor() {
   ASSIGN_OR_RETURN(std::vector<Subject> subjects, SubjectsFromFlags());
   std::cout << "Each kernel's largest difference from the reference, as a "
                "share of the largest result\n";
+  const ops::DeviceType type = subjects.front().device->type();
   CheckTable table(std::move(subjects));
-  for (const ops::KernelCheck& check : ops::KernelChecks()) {
+  for (const ops::KernelCheck& check : ops::KernelChecks(type)) {
     table.Run(check, {});
   }
-  if (table.on_gpus()) {
+  if (type == ops::DeviceType::kCuda) {
     for (const ops::KernelCheck& check : ops::VendorChecks()) {
       table.Run(check, {ops::kVendorSlot});
     }

@@ -22,7 +22,7 @@ namespace {
 
 using testing::FailsWith;
 
-constexpr int kPlantedSlot = 20;
+constexpr int kPlantedSlot = 9;
 
 // What the planted slot does to the results of the operator named `victim`.
 struct Fault {
