@@ -216,20 +216,20 @@ TEST(RouterServerTest, RefusesStreamsPastItsLimitUntilOneEnds) {
   ASSERT_OK_AND_ASSIGN(
       const auto model,
       LoadModel("", {.backend = "remote", .address = router->address()}));
-  const auto error_of_empty_prompt = [&] {
-    TokenStream stream = model->Generate(Ids{}, {});
+  const auto error_of_empty_chat = [&] {
+    TokenStream stream = model->Chat({}, {});
     ReadIds(stream);
     return stream.Err();
   };
   TokenStream open = model->Generate("a", {});
   engine->WaitForRequest();
-  EXPECT_THAT(error_of_empty_prompt(),
+  EXPECT_THAT(error_of_empty_chat(),
               FailsWith(Code::kResourceExhausted, "1 open streams"));
 
   open.Cancel();
   const auto deadline =
       std::chrono::steady_clock::now() + std::chrono::minutes(1);
-  while (absl::IsResourceExhausted(error_of_empty_prompt())) {
+  while (absl::IsResourceExhausted(error_of_empty_chat())) {
     ASSERT_LT(std::chrono::steady_clock::now(), deadline);
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }

@@ -113,6 +113,15 @@ HWY_INLINE Strip LoadStrip(const float* line, int64_t first) {
 }
 
 HWY_INLINE Strip LoadStrip(const F16* line, int64_t first) {
+  if constexpr (kIsa == "portable") {
+    // Highway's emulation would turn NaN and infinity into finite numbers.
+    std::array<float, kHalfPanel + kLanes> wide = {};
+    for (int64_t i = 0; i < kLanes; ++i) {
+      wide[i] = ToFloat(line[first + i]);
+      wide[i + kHalfPanel] = ToFloat(line[first + i + kHalfPanel]);
+    }
+    return LoadStrip(wide.data(), 0);
+  }
   const auto* low = reinterpret_cast<const hwy::float16_t*>(line + first);
   return {hn::PromoteTo(kFloats, hn::LoadU(Halves(), low)),
           hn::PromoteTo(kFloats, hn::LoadU(Halves(), low + kHalfPanel))};
