@@ -1,0 +1,41 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CUDA_HEAD_VIEWS_H_
+#define LOCKSTEP_OPS_NATIVE_CUDA_HEAD_VIEWS_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "core/status_macros.h"
+#include "ops/layouts.h"
+#include "ops/native/cuda/kernels/heads.h"
+#include "ops/tensor_view.h"
+
+// Turns views into what the attention kernels take.
+namespace lockstep::ops::cuda {
+
+static_assert(kTokensPerPage == kPageTokens && kPanelWidth == 32);
+
+inline absl::Status CheckHeadDim(std::string_view op, int64_t head_dim) {
+  if (head_dim <= kMaxHeadDim) return absl::OkStatus();
+  return Invalid("%s: head_dim is %d, but a GPU takes at most %d", op, head_dim,
+                 kMaxHeadDim);
+}
+
+template <typename T, typename Byte>
+Heads<T> HeadsOf(const BasicView<Byte>& view) {
+  return {.data = view.template data<float>(),
+          .token_stride = view.stride(0),
+          .head_stride = view.stride(1),
+          .count = static_cast<int>(view.size(1))};
+}
+
+template <typename Byte>
+KvPages<Byte> PagesOf(const BasicView<Byte>& cache) {
+  return {.data = cache.bytes(),
+          .is_f16 = cache.dtype() == DType::kF16,
+          .heads = static_cast<int>(cache.size(1)),
+          .width = static_cast<int>(cache.size(3) / kPageTokens)};
+}
+
+}  // namespace lockstep::ops::cuda
+
+#endif  // LOCKSTEP_OPS_NATIVE_CUDA_HEAD_VIEWS_H_

@@ -1,0 +1,296 @@
+#ifndef LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_TILE_CUH_
+#define LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_TILE_CUH_
+
+#include <cmath>
+
+#include "ops/native/cuda/kernels/attention_batch.cuh"
+#include "ops/native/cuda/kernels/attention_splits.cuh"
+#include "ops/native/cuda/kernels/launch.cuh"
+#include "ops/native/cuda/kernels/ptx.cuh"
+
+// How a block attends with a tile of queries that share a KV head. Each warp
+// has 16 rows of it. As mma.sync lays them out, lane l works on rows l / 4 and
+// l / 4 + 8, and on two of every eight columns.
+namespace lockstep::ops::cuda {
+
+inline constexpr int kWarpRows = 16;
+inline constexpr int kTileWarps = 4;
+inline constexpr int kTileRows = kTileWarps * kWarpRows;
+inline constexpr int kTileThreads = kTileWarps * kWarpSize;
+
+// Eight dimensions of one token.
+using Piece = uint4;
+
+struct TileRow {
+  __device__ bool present() const { return token >= 0; }
+
+  int token;  // Its row of the queries and of the result.
+  int head;
+};
+
+// For heads of up to `kKeyDims` dimensions. Where the sums of all their values
+// would not fit in registers, blocks share them out in slices.
+template <int kKeyDims, int kValueDims = kKeyDims>
+struct TileShape {
+  static constexpr int kKeyWidth = kKeyDims;
+  static constexpr int kValueWidth = kValueDims;
+  static constexpr int kSlices = kKeyWidth / kValueWidth;
+
+  static constexpr int kKeyPieces = kTokensPerPage * kKeyWidth / 8;
+  static constexpr int kValuePieces = kTokensPerPage * kValueWidth / 8;
+  static constexpr int kStagePieces = kKeyPieces + kValuePieces;
+  // Two pages are on their way while one is used. At a width of 128 that makes
+  // 48 KB, so that two blocks fit on any SM and three on an A100's or H100's.
+  static constexpr int kStages = 3;
+
+  struct Shared {
+    Piece stages[kStages][kStagePieces];
+    TileRow rows[kTileRows];  // Registers are too scarce for them.
+  };
+};
+
+__device__ inline int FirstColumnOfLane() { return threadIdx.x % 4 * 2; }
+
+// The splits `first`, `first + step` and so on, of the first `length` tokens.
+struct SplitWalk {
+  __device__ int pages() const { return PagesFor(length); }
+  __device__ int end() const { return SplitsFor(pages()); }
+
+  int first;
+  int step;
+  int length;
+};
+
+// Brings the pages of a walk to shared memory ahead of their use. Every thread
+// of the block makes each call.
+template <typename Shape>
+class PageStream {
+ public:
+  __device__ PageStream(const AttentionProblem& problem,
+                        const Sequence& sequence, int kv_head, int slice,
+                        const SplitWalk& walk)
+      : cache_(problem.cache),
+        page_ids_(sequence.pages),
+        first_piece_(cache_.KeysOf(0, kv_head) / 8 + threadIdx.x),
+        first_value_dim_(slice * Shape::kValueWidth),
+        walk_(walk),
+        page_(FirstPageOfSplit(walk.first)),
+        page_id_(page_ids_[page_]) {
+#pragma unroll
+    for (int stage = 0; stage < Shape::kStages - 1; ++stage) Fetch(stage);
+  }
+
+  // The keys of the next page, which its values follow. They stay until the
+  // next call.
+  __device__ const Piece* Next() {
+    AwaitCopies<Shape::kStages - 2>();
+    __syncthreads();
+    Fetch(stage_);
+    stage_ = stage_ + 1 == Shape::kStages ? 0 : stage_ + 1;
+    return Stage(stage_);
+  }
+
+ private:
+  static __device__ Piece* Stage(int stage) {
+    return DynamicShared<typename Shape::Shared>()->stages[stage];
+  }
+
+  __device__ void Fetch(int stage) {
+    if (page_ < walk_.pages()) {
+      const int pieces_per_head = cache_.elements_per_head() / 8;
+      const Piece* const from =
+          reinterpret_cast<const Piece*>(cache_.data) + first_piece_ +
+          int64_t{page_id_} * (2 * cache_.heads * pieces_per_head);
+      Piece* const to = Stage(stage) + threadIdx.x;
+      Copy<Shape::kKeyWidth>(from, 0, to);
+      Copy<Shape::kValueWidth>(from + pieces_per_head, first_value_dim_,
+                               to + Shape::kKeyPieces);
+      Advance();
+    }
+    CommitCopies();
+  }
+
+  // The block copies 32 dimensions at a time, and each lane one token of them.
+  // Tokens past the walk may never have been written, so they become zeros. So
+  // do the dimensions that the cache lacks.
+  template <int kDims>
+  __device__ void Copy(const Piece* from, int first_dim, Piece* to) const {
+    static_assert(kTileThreads * 8 == 32 * kTokensPerPage);
+    const bool written = page_ * kTokensPerPage + Lane() < walk_.length;
+    from += first_dim / 32 * kTileThreads;
+#pragma unroll
+    for (int i = 0; i < kDims / 32; ++i) {
+      CopyAsync(to + i * kTileThreads, from + i * kTileThreads,
+                written && first_dim + 32 * i < cache_.width);
+    }
+  }
+
+  // Reads the page table a step early, which hides the wait for it.
+  __device__ void Advance() {
+    const int next_split = SplitOfPage(page_) + walk_.step;
+    page_ = NextPageInSplit(page_);
+    if (page_ >= walk_.pages() && next_split < kMostSplits) {
+      page_ = FirstPageOfSplit(next_split);
+    }
+    if (page_ < walk_.pages()) page_id_ = page_ids_[page_];
+  }
+
+  const KvPages<const std::byte>& cache_;
+  const int32_t* const page_ids_;
+  const int first_piece_;  // Of this thread, within a page.
+  const int first_value_dim_;
+  const SplitWalk walk_;
+  int page_;  // The next to fetch. It is past the walk once there is none.
+  int page_id_;
+  int stage_ = Shape::kStages - 1;  // The one that Next() gave last.
+};
+
+// A lane's share of the attention of a warp's rows to some tokens.
+template <typename Shape>
+struct TileSums {
+  static constexpr int kFragments = Shape::kValueWidth / 8;
+
+  // Within a split each lane sums the weights of its own columns.
+  __device__ void FinishSplit() {
+#pragma unroll
+    for (Softmax& row : rows) {
+      row.weight += __shfl_xor_sync(kAllLanes, row.weight, 1);
+      row.weight += __shfl_xor_sync(kAllLanes, row.weight, 2);
+    }
+  }
+
+  __device__ void Add(const TileSums& split, float log2_scale) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const MergeFactors factors =
+          Merge(split.rows[row], log2_scale, rows[row]);
+#pragma unroll
+      for (int i = 0; i < kFragments; ++i) {
+#pragma unroll
+        for (int j = 2 * row; j < 2 * row + 2; ++j) {
+          values[i][j] = factors.Apply(values[i][j], split.values[i][j]);
+        }
+      }
+    }
+  }
+
+  Softmax rows[2];
+  float values[kFragments][4] = {};
+};
+
+// A lane's share of a warp's queries.
+template <typename Shape>
+class TileQueries {
+ public:
+  // `row` is 0 or 1. With no dimensions and no length it is an empty row.
+  __device__ void Load(int row, const float* query, int dims, int length) {
+    lengths_[row] = length;
+    const float* const own = query + FirstColumnOfLane();
+    const int dims_left = dims - FirstColumnOfLane();
+    const auto at = [&](int dim) { return dim < dims_left ? own[dim] : 0; };
+#pragma unroll
+    for (int dim = 0; dim < Shape::kKeyWidth; dim += 8) {
+      fragments_[dim / 16][dim / 8 % 2 * 2 + row] =
+          PackSaturated<__half>(at(dim), at(dim + 1));
+    }
+  }
+
+  // Adds a sequence's `page`, which is at `stage`, to `sums`.
+  __device__ void Attend(const Piece* stage, int page, float log2_scale,
+                         TileSums<Shape>& sums) const {
+    float scores[kScoreFragments][4] = {};
+    Score(stage, scores);
+    Mask(page, scores);
+    Weigh(log2_scale, scores, sums);
+    AddValues(stage + Shape::kKeyPieces, scores, sums);
+  }
+
+ private:
+  static constexpr int kScoreFragments = kTokensPerPage / 8;
+  using Scores = float[kScoreFragments][4];
+
+  __device__ void Score(const Piece* keys, Scores& scores) const {
+    // A load has 16 dimensions of 8 tokens, and then of the next 8.
+    keys += Lane() / 8 % 2 * kTokensPerPage + Lane() / 16 * 8 + Lane() % 8;
+#pragma unroll
+    for (int step = 0; step < Shape::kKeyWidth / 16; ++step) {
+#pragma unroll
+      for (int i = 0; i < kScoreFragments; i += 2) {
+        uint32_t b[4];
+        LoadMatrices(&keys[2 * step * kTokensPerPage + 8 * i], b);
+        MultiplyAdd<__half>(fragments_[step], b[0], b[1], scores[i]);
+        MultiplyAdd<__half>(fragments_[step], b[2], b[3], scores[i + 1]);
+      }
+    }
+  }
+
+  __device__ void Mask(int page, Scores& scores) const {
+    const int first = page * kTokensPerPage;
+    if (first + kTokensPerPage <= min(lengths_[0], lengths_[1])) return;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const int visible = lengths_[j / 2] - first - FirstColumnOfLane();
+#pragma unroll
+      for (int i = 0; i < kScoreFragments; ++i) {
+        if (8 * i + j % 2 >= visible) scores[i][j] = -INFINITY;
+      }
+    }
+  }
+
+  // Turns the scores into weights, and rescales `sums` to match them.
+  static __device__ void Weigh(float log2_scale, Scores& scores,
+                               TileSums<Shape>& sums) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float max = -INFINITY;
+#pragma unroll
+      for (const auto& fragment : scores) {
+        max = fmaxf(max, fmaxf(fragment[2 * row], fragment[2 * row + 1]));
+      }
+      max = fmaxf(max, __shfl_xor_sync(kAllLanes, max, 1));
+      max = fmaxf(max, __shfl_xor_sync(kAllLanes, max, 2));
+
+      Softmax& softmax = sums.rows[row];
+      const float factor = softmax.Raise(max, log2_scale);
+      softmax.weight *= factor;
+#pragma unroll
+      for (int j = 2 * row; j < 2 * row + 2; ++j) {
+#pragma unroll
+        for (auto& fragment : sums.values) fragment[j] *= factor;
+#pragma unroll
+        for (auto& fragment : scores) {
+          fragment[j] = softmax.WeightOf(fragment[j], log2_scale);
+          softmax.weight += fragment[j];
+        }
+      }
+    }
+  }
+
+  static __device__ void AddValues(const Piece* values, const Scores& weights,
+                                   TileSums<Shape>& sums) {
+    // A load has 16 tokens of 8 dimensions, and then of the next 8.
+    values += Lane() / 16 * kTokensPerPage + Lane() % 16;
+#pragma unroll
+    for (int i = 0; i < kScoreFragments; i += 2) {
+      const uint32_t a[4] = {
+          PackPair<__half>(weights[i][0], weights[i][1]),
+          PackPair<__half>(weights[i][2], weights[i][3]),
+          PackPair<__half>(weights[i + 1][0], weights[i + 1][1]),
+          PackPair<__half>(weights[i + 1][2], weights[i + 1][3])};
+#pragma unroll
+      for (int j = 0; j < TileSums<Shape>::kFragments; j += 2) {
+        uint32_t b[4];
+        LoadMatricesTransposed(&values[j * kTokensPerPage + 8 * i], b);
+        MultiplyAdd<__half>(a, b[0], b[1], sums.values[j]);
+        MultiplyAdd<__half>(a, b[2], b[3], sums.values[j + 1]);
+      }
+    }
+  }
+
+  uint32_t fragments_[Shape::kKeyWidth / 16][4] = {};
+  int lengths_[2] = {};
+};
+
+}  // namespace lockstep::ops::cuda
+
+#endif  // LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_TILE_CUH_
