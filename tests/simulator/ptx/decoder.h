@@ -53,10 +53,6 @@ class Decoder {
   Row TakeOutput(Holding holding) { return Output(TakeOperand(), holding); }
 
   Row Constant(uint64_t value) { return symbols_.Constant(value); }
-  // What a row holds, if it is a constant.
-  std::optional<uint64_t> ValueOf(Row row) const {
-    return symbols_.ValueOf(row);
-  }
   Row Temporary() { return symbols_.Temporary(); }
 
   void Emit(Handler run, std::span<const Row> rows, int64_t immediate = 0);

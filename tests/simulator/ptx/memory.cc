@@ -16,7 +16,6 @@ constexpr int kWidestAccess = 16;
 Memory::Memory(const KernelLaunch& launch, const Allocations& allocations)
     : launch_(launch),
       allocations_(allocations),
-      region_(&regions_[0]),
       parameters_(launch.parameters) {
   const uint32_t end =
       launch.kernel->dynamic_shared_start + launch.dynamic_shared_bytes;
@@ -58,9 +57,7 @@ void Memory::FinishCopy(uint32_t to, const std::byte* from, int bytes,
   std::fill_n(&shared_writes_[to], bytes, clock_.StampOf(lane));
 }
 
-std::unique_ptr<Memory::Page> Memory::NewPage() {
-  return std::make_unique<Page>();
-}
+Memory::Page* Memory::FindPage(uint64_t number) { return &pages_[number]; }
 
 bool Memory::RewritesValue(Request request, History history,
                            const std::byte* data) {
@@ -70,7 +67,7 @@ bool Memory::RewritesValue(Request request, History history,
                       [](Stamp then) { return (then & kAtomicUpdate) != 0; });
 }
 
-bool Memory::FindRegion(Request request) {
+bool Memory::FindAllocation(Request request) {
   const Allocation* const below =
       AllocationBelow(allocations_, request.address);
   if (below == nullptr || !below->Holds(request.address, request.bytes)) {
@@ -87,9 +84,7 @@ bool Memory::FindRegion(Request request) {
            absl::StrFormat("lies in the memory of GPU %d", below->gpu));
     return false;
   }
-  region_ = &regions_[below->address];
-  region_->allocation = *below;
-  region_->pages.resize(below->size / kPageBytes + 1);
+  allocation_ = *below;
   return true;
 }
 

@@ -4,9 +4,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
-#include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/simulator/ptx/launch.h"
@@ -66,9 +65,9 @@ class Memory {
     std::array<Stamp, kPageBytes> writes;
     std::array<Stamp, kPageBytes> reads;
   };
-  struct Region {
-    Allocation allocation;
-    std::vector<std::unique_ptr<Page>> pages;
+  struct RecentPage {
+    uint64_t number = 0;
+    Page* page = nullptr;
   };
 
   [[gnu::always_inline]] std::byte* LocateShared(const Request& request) {
@@ -79,18 +78,19 @@ class Memory {
   }
 
   [[gnu::always_inline]] std::byte* LocateGlobal(const Request& request) {
-    if (!region_->allocation.Holds(request.address, request.bytes) &&
-        !FindRegion(request)) {
+    if (!allocation_.Holds(request.address, request.bytes) &&
+        !FindAllocation(request)) {
       return nullptr;
     }
-    const uint64_t offset = request.address - region_->allocation.address;
-    std::byte* const data = region_->allocation.data + offset;
+    std::byte* const data =
+        allocation_.data + (request.address - allocation_.address);
     if (launch_.kernel->has_fence) return data;
-    std::unique_ptr<Page>& page = region_->pages[offset / kPageBytes];
-    if (page == nullptr) page = NewPage();
-    const uint64_t at = offset % kPageBytes;
-    return Track(request, {&page->writes[at], &page->reads[at]}, data,
-                 Space::kGlobal);
+    const uint64_t number = request.address / kPageBytes;
+    RecentPage& recent = recent_pages_[number % recent_pages_.size()];
+    if (recent.number != number) recent = {number, FindPage(number)};
+    const uint64_t at = request.address % kPageBytes;
+    return Track(request, {&recent.page->writes[at], &recent.page->reads[at]},
+                 data, Space::kGlobal);
   }
 
   [[gnu::always_inline]] std::byte* Track(const Request& request,
@@ -119,10 +119,10 @@ class Memory {
     return data;
   }
 
-  static std::unique_ptr<Page> NewPage();
+  Page* FindPage(uint64_t number);
   static bool RewritesValue(Request request, History history,
                             const std::byte* data);
-  bool FindRegion(Request request);
+  bool FindAllocation(Request request);
   std::byte* LocateElsewhere(Space space, Request request);
 
   std::byte* Refuse(cudaError_t code, const Request& request,
@@ -137,8 +137,10 @@ class Memory {
   RaceClock clock_;
   int first_thread_ = 0;  // Of the warp whose turn it is.
 
-  std::map<uint64_t, Region> regions_;
-  Region* region_;  // The last one used.
+  Allocation allocation_;  // The last one used.
+  // Sparse, since a launch touches little of a KV pool.
+  std::unordered_map<uint64_t, Page> pages_;
+  std::array<RecentPage, 256> recent_pages_;
   std::vector<std::byte> shared_;
   std::vector<Stamp> shared_writes_;
   std::vector<Stamp> shared_reads_;

@@ -14,8 +14,42 @@ namespace {
 // The rows of a load or store: the address, then a row for each 32-bit word.
 using TransferRows = std::array<Row, 5>;
 
+// Whether several lanes take part, and all have one address. A generic address
+// may be a local one, which means another place to each.
+template <Space kSpace>
+bool SharesAddress(const Instruction& instruction, const Warp& warp) {
+  const Row base = instruction.rows[0];
+  return kSpace != Space::kGeneric && !std::has_single_bit(warp.enabled()) &&
+         warp.IsUniform(base) && (!IsWide(kSpace) || warp.IsUniform(base + 1));
+}
+
+// Such loads are common, and need to be checked only once.
+template <Space kSpace, int kBytes>
+void LoadOnce(const Instruction& instruction, Warp& warp) {
+  const int lane = std::countr_zero(warp.enabled());
+  const std::byte* const data = warp.memory().Locate<kSpace>(
+      {AddressOf<kSpace>(warp.row(instruction.rows[0]), lane,
+                         instruction.immediate),
+       kBytes, Access::kRead, kSeveralThreads});
+  if (data == nullptr) {
+    warp.Fail(lane, warp.memory().fault());
+    return;
+  }
+  std::array<uint32_t, (kBytes + 3) / 4> words = {};
+  std::memcpy(words.data(), data, kBytes);
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::array<uint32_t, kLanes> values;
+    values.fill(words[i]);
+    warp.Write(instruction.rows[i + 1], values.data());
+  }
+}
+
 template <Space kSpace, int kBytes, Access kAccess>
 void Transfer(const Instruction& instruction, Warp& warp) {
+  if (kAccess == Access::kRead && SharesAddress<kSpace>(instruction, warp)) {
+    LoadOnce<kSpace, kBytes>(instruction, warp);
+    return;
+  }
   constexpr int kWords = (kBytes + 3) / 4;
   Memory& memory = warp.memory();
   const uint32_t* const base = warp.row(instruction.rows[0]);
@@ -82,6 +116,8 @@ struct TransferForm {
       run = TransferOf<Space::kShared, kAccess>(bytes);
     } else if (space == Space::kGlobal) {
       run = TransferOf<Space::kGlobal, kAccess>(bytes);
+    } else if (space == Space::kParameter && kAccess == Access::kRead) {
+      run = TransferOf<Space::kParameter, Access::kRead>(bytes);
     } else {
       address = ToGeneric(decoder, space, address);
     }
@@ -97,24 +133,6 @@ struct TransferForm {
   Type type;
   int count = 1;
 };
-
-// Reads parameters at a fixed place. Every warp starts with several of these.
-void LoadParameter(const Instruction& instruction, Warp& warp) {
-  const int bytes = instruction.immediate >> 32;
-  const std::byte* const data = warp.memory().Locate<Space::kParameter>(
-      {static_cast<uint32_t>(instruction.immediate), bytes});
-  if (data == nullptr) {
-    warp.Fail(std::countr_zero(warp.enabled()), warp.memory().fault());
-    return;
-  }
-  std::array<uint32_t, 4> words = {};
-  std::memcpy(words.data(), data, bytes);
-  for (int i = 0; i * 4 < bytes; ++i) {
-    std::array<uint32_t, kLanes> values;
-    values.fill(words[i]);
-    warp.Write(instruction.rows[i + 1], values.data());
-  }
-}
 
 enum class Update {
   kAdd,
@@ -193,17 +211,7 @@ void DecodeLoad(Decoder& decoder) {
     rows[form.WordOf(i)] = form.type.bits < 32 ? decoder.Temporary() : out;
     if (form.type.bits == 64) rows[form.WordOf(i) + 1] = out + 1;
   }
-
-  const std::optional<uint64_t> fixed = form.space == Space::kParameter
-                                            ? decoder.ValueOf(address.base)
-                                            : std::nullopt;
-  if (fixed.has_value()) {
-    const int64_t bytes = form.count * form.type.bits / 8;
-    decoder.Emit(LoadParameter, rows,
-                 bytes << 32 | static_cast<uint32_t>(*fixed + address.offset));
-  } else {
-    form.Emit<Access::kRead>(decoder, address, rows);
-  }
+  form.Emit<Access::kRead>(decoder, address, rows);
 
   for (int i = 0; i < form.count; ++i) {
     Row value = rows[form.WordOf(i)];

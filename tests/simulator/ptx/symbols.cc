@@ -114,13 +114,6 @@ Row Symbols::Constant(uint64_t value) {
   return row;
 }
 
-std::optional<uint64_t> Symbols::ValueOf(Row constant) const {
-  for (const auto& [value, row] : constants_) {
-    if (row == constant) return value;
-  }
-  return std::nullopt;
-}
-
 Row Symbols::Temporary() {
   if (temporaries_in_use_ == temporaries_.size()) {
     temporaries_.push_back(NewRows(2));

@@ -35,8 +35,6 @@ class Symbols {
   Row Temporary();
   void ReleaseTemporaries() { temporaries_in_use_ = 0; }
 
-  std::optional<uint64_t> ValueOf(Row constant) const;
-
   // Places dynamic shared memory, behind the variables that were used.
   void Finish();
 

@@ -1,6 +1,7 @@
 #include "tests/simulator/ptx/warp.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace lockstep::simulator {
@@ -88,9 +89,23 @@ LaneMask Warp::MaskOf(Row predicate) const {
   return mask;
 }
 
+bool Warp::IsUniform(int index) const {
+  const uint32_t* const values = row(index);
+  const uint32_t first = values[std::countr_zero(enabled_)];
+  LaneMask different = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    different |= (values[lane] != first ? ~0U : 0) & kLaneBits[lane];
+  }
+  return (different & enabled_) == 0;
+}
+
 void Warp::Write(int index, const uint32_t* values) const {
   uint32_t* const out = row(index);
   const LaneMask enabled = enabled_;
+  if (enabled == kEveryLane) {
+    std::memcpy(out, values, kLanes * sizeof(*values));
+    return;
+  }
 #pragma GCC ivdep
   for (int lane = 0; lane < kLanes; ++lane) {
     const uint32_t take = (enabled & kLaneBits[lane]) != 0 ? ~0U : 0;

@@ -88,6 +88,8 @@ class Warp {
 
   // The lanes where a predicate is true.
   LaneMask MaskOf(Row predicate) const;
+  // Whether a row has one value in all the enabled lanes.
+  bool IsUniform(int index) const;
   // Sets a row in the enabled lanes.
   void Write(int index, const uint32_t* values) const;
 

@@ -14,8 +14,12 @@ namespace {
 using LaneValues = std::array<uint32_t, kLanes>;
 
 bool GatherMembers(Warp& warp, Row members) {
+  const uint32_t* const masks = warp.row(members);
+  if (warp.IsUniform(members)) {
+    return warp.Gather(masks[std::countr_zero(warp.enabled())]);
+  }
   LaneMask all = 0;
-  for (const int lane : LanesOf(warp.enabled())) all |= warp.row(members)[lane];
+  for (const int lane : LanesOf(warp.enabled())) all |= masks[lane];
   return warp.Gather(all);
 }
 
@@ -26,29 +30,38 @@ template <Shuffle kMode>
 void RunShuffle(const Instruction& instruction, Warp& warp) {
   const auto& rows = instruction.rows;
   if (!GatherMembers(warp, rows[2])) return;
-  LaneValues values = {};
-  LaneValues in_bounds = {};
-  for (const int lane : LanesOf(warp.enabled())) {
-    const int step = warp.row(rows[3])[lane] & 31;
-    const int bounds = warp.row(rows[4])[lane];
-    const int segment = bounds >> 8 & 31;
-    const int limit = (lane & segment) | (bounds & 31 & ~segment);
+  const LaneMask enabled = warp.enabled();
+  const uint32_t* const members = warp.row(rows[2]);
+  const uint32_t* const steps = warp.row(rows[3]);
+  const uint32_t* const bounds = warp.row(rows[4]);
+  LaneValues sources;
+  LaneValues in_bounds;
+  LaneMask stranded = 0;  // Those whose source takes no part.
+  // It covers every lane and has no exit, so that it becomes vector code.
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int step = steps[lane] & 31;
+    const int segment = bounds[lane] >> 8 & 31;
+    const int limit = (lane & segment) | (bounds[lane] & 31 & ~segment);
     int source = (lane & segment) | (step & ~segment);
     if (kMode == Shuffle::kUp) source = lane - step;
     if (kMode == Shuffle::kDown) source = lane + step;
     if (kMode == Shuffle::kButterfly) source = lane ^ step;
     const bool valid =
         kMode == Shuffle::kUp ? source >= limit : source <= limit;
-    if (!valid) source = lane;
-    if (((warp.enabled() & warp.row(rows[2])[lane]) >> source & 1) == 0) {
-      warp.Fail(lane, {cudaErrorIllegalInstruction,
-                       "the warp diverges: a shuffle reads from a lane that "
-                       "takes no part"});
-      return;
-    }
-    values[lane] = warp.row(rows[1])[source];
+    sources[lane] = valid ? source : lane;
     WriteLane(in_bounds.data(), lane, valid);
+    stranded |= (~(enabled & members[lane]) >> sources[lane] & 1) << lane;
   }
+  if ((stranded & enabled) != 0) {
+    warp.Fail(std::countr_zero(stranded & enabled),
+              {cudaErrorIllegalInstruction,
+               "the warp diverges: a shuffle reads from a lane that takes no "
+               "part"});
+    return;
+  }
+  const uint32_t* const input = warp.row(rows[1]);
+  LaneValues values;
+  for (int lane = 0; lane < kLanes; ++lane) values[lane] = input[sources[lane]];
   warp.Write(rows[0], values.data());
   warp.Write(rows[5], in_bounds.data());
 }
