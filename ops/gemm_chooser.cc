@@ -130,8 +130,11 @@ absl::Status GemmChooser::Multiply(const Handle& handle, const ConstView& a,
       RowAlignment(out) == kFullRowAlignment) {
     for (; rest.size() >= checked_rows_; rest.begin += checked_rows_) {
       const Range piece = {rest.begin, rest.begin + checked_rows_};
-      RETURN_IF_ERROR(
-          Gemm::Call(handle, {kVendorSlot}, a.Rows(piece), b, out.Rows(piece)));
+      const absl::Status status =
+          Gemm::Call(handle, {kVendorSlot}, a.Rows(piece), b, out.Rows(piece));
+      // It may still turn down a stride that the check did not have.
+      if (absl::IsUnimplemented(status)) break;
+      RETURN_IF_ERROR(status);
     }
   }
   return Gemm::Call(handle, {}, a.Rows(rest), b, out.Rows(rest));
