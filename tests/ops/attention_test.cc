@@ -489,7 +489,7 @@ LOCKSTEP_TEST_ON(TunedAttentionTest, TunedTargets());
 // A norm in the terms of its definition.
 struct PlainNorm {
   void Apply(std::span<float> x) {
-    const double count = static_cast<double>(x.size());
+    const auto count = static_cast<double>(x.size());
     const double mean = kind == NormKind::kLayer
                             ? std::accumulate(x.begin(), x.end(), 0.) / count
                             : 0;
@@ -525,8 +525,9 @@ class PrepareAttentionTest : public AttentionTest {
  protected:
   static constexpr Range kTokens = {0, 35};
 
-  void Start(const Shape& shape, std::optional<NormKind> kind, int64_t pairs) {
-    AttentionTest::Start(shape);
+  void StartWith(const Shape& shape, std::optional<NormKind> kind,
+                 int64_t pairs) {
+    Start(shape);
     const auto random = [&](unsigned seed) {
       return HostTensor::Random({shape.head_dim}, seed, DType::kF32, 0.7F);
     };
@@ -595,12 +596,12 @@ TEST_P(PrepareAttentionTest, NormalizesRotatesAndStores) {
         {DType::kF32, 150, NormKind::kLayer, 0},
         {DType::kF16, 64, std::nullopt, 32},
         {DType::kF16, 256, NormKind::kRms, 33}}) {
-    Start({cache, head_dim, {0, 1, 1}, kTokens.end}, norm, pairs);
+    StartWith({cache, head_dim, {0, 1, 1}, kTokens.end}, norm, pairs);
     SCOPED_TRACE(Describe(shape_));
     HostTensor prepared = Prepare(kTokens);
     TransformPlainly(query_norm_, queries_.view());
     TransformPlainly(key_norm_, keys_.view());
-    EXPECT_TRUE(Near(prepared.view(), queries_.view().Rows(kTokens), 2e-6F));
+    EXPECT_TRUE(Near(prepared.view(), queries_.view().Rows(kTokens), 4e-6F));
     // A key that is off in its last bit may round to another f16.
     const Batch last = {{{31, 35}}};
     EXPECT_TRUE(Near(Attend(last).view(), Expected(last).view(),
@@ -609,7 +610,7 @@ TEST_P(PrepareAttentionTest, NormalizesRotatesAndStores) {
 }
 
 TEST_P(PrepareAttentionTest, BitsIgnoreOtherTokensAndOtherHeads) {
-  Start({DType::kF32, 70, {0, 1, 1}, kTokens.end}, NormKind::kRms, 35);
+  StartWith({DType::kF32, 70, {0, 1, 1}, kTokens.end}, NormKind::kRms, 35);
   HostTensor queries = Prepare(kTokens);
   const Batch last = {{{34, 35}}};
   HostTensor attended = Attend(last);

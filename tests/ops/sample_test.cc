@@ -201,8 +201,8 @@ TEST_P(SampleTest, ARowDrawsTheSameAloneAndInABatch) {
 
 LOCKSTEP_TEST_ON(SampleTest, AllTargets());
 
-// Each device rounds a token's weight in its own way, so about one draw in a
-// million may differ. None of these is so close.
+// Each slot rounds a token's weight in its own way, so a point at the very edge
+// of a token's mass could fall on either side. These seeds give no such point.
 class TunedSampleTest : public SampleTest {};
 
 TEST_P(TunedSampleTest, DrawsWhatTheReferenceDraws) {

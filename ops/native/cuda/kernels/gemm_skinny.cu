@@ -32,8 +32,7 @@ struct Plan {
       std::conditional_t<kRounds, SharedTile<float, kRows, kStageInputs, 2>,
                          SharedTile<T, kRows, kStageInputs>>;
 
-  // Leaving out the rows that a small
-  // batch lacks lets more blocks share an SM.
+  // Leaving out the rows that a small batch lacks lets more blocks share an SM.
   static constexpr int StageBytes(int rows) {
     return Weights::kBytes +
            (kRounds && rows < kRows ? rows : kRows) * Activations::kRowBytes;

@@ -1,5 +1,6 @@
 #include "ops/native/cuda/kernels/norm.h"
 #include "ops/native/cuda/kernels/quad.cuh"
+#include "ops/native/cuda/kernels/warp.cuh"
 
 namespace lockstep::ops::cuda {
 namespace {
@@ -9,21 +10,12 @@ constexpr int kMostThreads = 1024;
 // read a second time.
 constexpr int kHeldQuads = 2;
 
-__device__ float SumOverWarp(float value) {
-#pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(kAllLanes, value, distance);
-  }
-  return value;
-}
-
 // Each call needs its own `partial_sums`, with a place for each warp.
 __device__ float SumOverBlock(float4 quad, float* partial_sums) {
-  const int lane = threadIdx.x % kWarpSize;
-  const float sum = SumOverWarp((quad.x + quad.y) + (quad.z + quad.w));
-  if (lane == 0) partial_sums[threadIdx.x / kWarpSize] = sum;
+  const float sum = SumInWarp((quad.x + quad.y) + (quad.z + quad.w));
+  if (Lane() == 0) partial_sums[Warp()] = sum;
   __syncthreads();
-  return SumOverWarp(lane * kWarpSize < blockDim.x ? partial_sums[lane] : 0);
+  return SumInWarp(Lane() * kWarpSize < blockDim.x ? partial_sums[Lane()] : 0);
 }
 
 // x - mean, and zero from `width` on.
