@@ -22,9 +22,10 @@ constexpr milliseconds kGrace(500);
 
 }  // namespace
 
-Watchdog::Watchdog(HostCommunicator& host, milliseconds abort_timeout,
-                   std::function<void()> abort)
+Watchdog::Watchdog(HostCommunicator& host, milliseconds patience,
+                   milliseconds abort_timeout, std::function<void()> abort)
     : host_(host),
+      patience_(patience),
       abort_timeout_(abort_timeout),
       abort_(std::move(abort)),
       thread_([this](const std::stop_token& stop) {
@@ -45,13 +46,15 @@ void Watchdog::Watch(const std::stop_token& stop) {
   milliseconds failed_for(0);
   while (failed_for < kGrace && !stop.stop_requested()) {
     host_.Pulse();
+    // First, so that a new patience does not apply to an old silence.
+    const milliseconds patience = patience_;
+    silent_for = fed_.exchange(false) ? milliseconds(0) : silent_for + kTick;
     if (!host_.Health().ok()) {
       failed_for += kTick;
-    } else if (silent_for >= host_.timeout() + kGrace) {
+    } else if (silent_for >= patience + kGrace) {
       host_.TimeOut(std::nullopt).IgnoreError();
     }
     sleeper.wait_for(lock, stop, kTick, [] { return false; });
-    silent_for = fed_.exchange(false) ? milliseconds(0) : silent_for + kTick;
   }
 }
 

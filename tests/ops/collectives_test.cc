@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "ops/collectives/shared_memory.h"
+#include "ops/collectives/watchdog.h"
 #include "tests/ops/host_tensor.h"
 #include "tests/support/status_matchers.h"
 
@@ -108,6 +109,19 @@ TEST(CollectivesTest, AnAbortWakesEveryRankWithItsReason) {
     EXPECT_THAT(group.Broadcast(words),
                 FailsWith(absl::StatusCode::kUnavailable, "the reason"));
   });
+}
+
+TEST(CollectivesTest, AWatchdogBearsSilenceAsLongAsItIsTold) {
+  ASSERT_OK_AND_ASSIGN(const SharedMemoryLeader leader,
+                       CreateSharedMemoryGroup(1, milliseconds(1)));
+  HostCommunicator& host = *leader.communicator;
+  absl::Status at_the_abort;
+  Watchdog watchdog(host, kPatient, kPatient,
+                    [&] { at_the_abort = host.Health(); });
+  std::this_thread::sleep_for(milliseconds(700));
+  watchdog.Finish();
+  EXPECT_THAT(at_the_abort,
+              FailsWith(absl::StatusCode::kUnavailable, "rank 0 has left"));
 }
 
 TEST(CollectivesTest, RanksThatDisagreeFail) {

@@ -202,7 +202,9 @@ class RankGroupServiceImpl final : public RankGroupService,
     --lifelines_;
     changed_.notify_all();
     if (dismissed_ || !loss_.ok()) return;
-    loss_ = RankLost(rank);
+    // If the group had failed before, that is why the rank left.
+    loss_ = host_->Health();
+    loss_.Update(RankLost(rank));
     host_->Abort(loss_);
     on_lost_(loss_);
   }

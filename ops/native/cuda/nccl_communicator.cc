@@ -1,6 +1,7 @@
 #include "ops/native/cuda/nccl_communicator.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "core/logging.h"
@@ -58,17 +59,17 @@ class NcclCommunicator final : public Communicator {
                    std::shared_ptr<HostCommunicator> host,
                    const DeviceGroupSpec& spec)
       : host_(std::move(host)),
-        connection_(nccl, gpu, *host_, spec.close_timeout) {}
+        connection_(nccl, gpu, *host_, spec.join_timeout, spec.close_timeout) {}
 
   // NCCL connects the GPUs at their first collective. Running one here gives
   // that the time to join, and shows a broken link before the group serves.
-  absl::Status Join(Device& device, const DeviceGroupSpec& spec) {
+  absl::Status Join(Device& device, std::string_view id) {
     ASSIGN_OR_RETURN(greeting_,
                      Tensor::Allocate(device, {DType::kI32, {1, size()}},
                                       MemoryUse::kDense));
     ASSIGN_OR_RETURN(greeting_stream_, device.NewStream(1));
     ASSIGN_OR_RETURN(const auto greeted, greeting_stream_->NewEvent());
-    RETURN_IF_ERROR(connection_.Join(spec.id, spec.join_timeout));
+    RETURN_IF_ERROR(connection_.Join(id));
     RETURN_IF_ERROR(GatherColumns({.stream = greeting_stream_.get()},
                                   Partition::Even(size(), size()),
                                   greeting_.view()));
@@ -193,13 +194,13 @@ absl::StatusOr<std::shared_ptr<Communicator>> FormNcclGroup(
     Device& device, int gpu, const std::shared_ptr<HostCommunicator>& host,
     const DeviceGroupSpec& spec) {
   const auto fail = [&](const absl::Status& reason) {
-    host->Abort(reason);
+    host->Abort(WithContext(reason, absl::StrFormat("rank %d", host->rank())));
     return reason;
   };
   const absl::StatusOr<const NcclLibrary*> nccl = NcclLibrary::Open();
   if (!nccl.ok()) return fail(nccl.status());
   auto group = std::make_shared<NcclCommunicator>(**nccl, gpu, host, spec);
-  const absl::Status joined = group->Join(device, spec);
+  const absl::Status joined = group->Join(device, spec.id);
   if (!joined.ok()) return fail(joined);
   return group;
 }

@@ -45,14 +45,15 @@ absl::StatusOr<std::string> NcclConnection::NewId() {
 
 NcclConnection::NcclConnection(const NcclLibrary& nccl, int gpu,
                                HostCommunicator& host,
+                               std::chrono::milliseconds join_timeout,
                                std::chrono::milliseconds close_timeout)
     : nccl_(nccl),
       gpu_(gpu),
       host_(host),
-      watchdog_(host, close_timeout, [this] { AbortNccl(); }) {}
+      join_timeout_(join_timeout),
+      watchdog_(host, join_timeout, close_timeout, [this] { AbortNccl(); }) {}
 
-absl::Status NcclConnection::Join(std::string_view id,
-                                  std::chrono::milliseconds timeout) {
+absl::Status NcclConnection::Join(std::string_view id) {
   ncclUniqueId unique_id = {};
   if (id.size() != sizeof(unique_id.internal)) {
     return Invalid("the NCCL id has %d bytes, not %d", id.size(),
@@ -61,13 +62,17 @@ absl::Status NcclConnection::Join(std::string_view id,
   id.copy(unique_id.internal, id.size());
   RETURN_IF_ERROR(PreferLoopback());
   RETURN_IF_ERROR(UseGpu(gpu_));
-  join_timeout_ = timeout;
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   return Issue("ncclCommInitRankConfig", [&] {
     return nccl_.comm_init_rank_config(&comm_, host_.size(), unique_id,
                                        host_.rank(), &config);
   });
+}
+
+void NcclConnection::Joined() {
+  joining_ = false;
+  watchdog_.SetPatience(host_.timeout());
 }
 
 absl::Status NcclConnection::AllGather(const void* own, void* all,
@@ -109,17 +114,21 @@ absl::Status NcclConnection::Issue(std::string_view name,
 
 absl::StatusOr<bool> NcclConnection::Ready(std::string_view last_call) {
   const std::lock_guard lock(mutex_);
-  RETURN_IF_ERROR(host_.Health());
   ncclResult_t state = ncclSuccess;
-  RETURN_IF_ERROR(Check(nccl_.comm_get_async_error(comm_, &state),
-                        "ncclCommGetAsyncError"));
+  if (comm_ != nullptr) {
+    RETURN_IF_ERROR(Check(nccl_.comm_get_async_error(comm_, &state),
+                          "ncclCommGetAsyncError"));
+  }
+  if (state == ncclInProgress) return false;
+  // The group knows the cause, of which an error here may be only the effect.
+  RETURN_IF_ERROR(host_.Health());
   RETURN_IF_ERROR(Check(state, last_call));
-  return state == ncclSuccess;
+  return true;
 }
 
 absl::Status NcclConnection::Check(ncclResult_t result,
                                    std::string_view call) const {
-  const absl::Status status = nccl_.ToStatus(result, call);
+  absl::Status status = nccl_.ToStatus(result, call);
   if (!joining_ || result != ncclInvalidUsage) return status;
   return Error(absl::StatusCode::kFailedPrecondition,
                "each rank needs a GPU of its own (--gpus), or else an "
@@ -144,6 +153,7 @@ absl::Status NcclConnection::PollUntil(
     const Clock::time_point before = std::exchange(last, Clock::now());
     waited += std::min<Clock::duration>(last - before, kLongestGap);
   }
+  RETURN_IF_ERROR(host_.Health());
   if (!joining_) return host_.TimeOut(std::nullopt);
   return Fail(Error(absl::StatusCode::kDeadlineExceeded,
                     "NCCL did not connect the ranks within %g s "
@@ -152,7 +162,9 @@ absl::Status NcclConnection::PollUntil(
 }
 
 absl::Status NcclConnection::Fail(absl::Status reason) {
-  if (!reason.ok()) host_.Abort(reason);
+  if (!reason.ok()) {
+    host_.Abort(WithContext(reason, absl::StrFormat("rank %d", host_.rank())));
+  }
   return reason;
 }
 

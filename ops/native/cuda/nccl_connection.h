@@ -23,13 +23,15 @@ class NcclConnection {
  public:
   static absl::StatusOr<std::string> NewId();
 
+  // Until Joined(), waits last up to `join_timeout`, and afterwards as long as
+  // those of `host`.
   NcclConnection(const NcclLibrary& nccl, int gpu, HostCommunicator& host,
+                 std::chrono::milliseconds join_timeout,
                  std::chrono::milliseconds close_timeout);
 
-  // All ranks call it together, once, with the same `id`. Until Joined(), waits
-  // last up to `timeout`, and afterwards as long as those of `host`.
-  absl::Status Join(std::string_view id, std::chrono::milliseconds timeout);
-  void Joined() { joining_ = false; }
+  // All ranks call it together, once, with the same `id`.
+  absl::Status Join(std::string_view id);
+  void Joined();
 
   // These return once the collective is on `stream`. A word has 32 bits.
   absl::Status AllGather(const void* own, void* all, int64_t words_per_rank,
@@ -48,7 +50,8 @@ class NcclConnection {
   // Makes a call, and waits until NCCL is ready for the next.
   absl::Status Issue(std::string_view name,
                      absl::FunctionRef<ncclResult_t()> call);
-  // False while the last call is in progress.
+  // False while the last call is in progress, even in a group that has failed:
+  // NCCL's thread may still use the stream. The watchdog ends that wait.
   absl::StatusOr<bool> Ready(std::string_view last_call);
   absl::Status Check(ncclResult_t result, std::string_view call) const;
   absl::Status PollUntil(absl::FunctionRef<absl::StatusOr<bool>()> done);
@@ -58,8 +61,8 @@ class NcclConnection {
   const NcclLibrary& nccl_;
   const int gpu_;
   HostCommunicator& host_;
+  const std::chrono::milliseconds join_timeout_;
   bool joining_ = true;
-  std::chrono::milliseconds join_timeout_ = {};
 
   // No thread may be inside NCCL when another aborts it. Under this lock,
   // `comm_` stays valid for as long as `host_` is healthy.
