@@ -28,7 +28,9 @@ target_compile_options(lockstep_simulator PRIVATE -O1)
 foreach(target IN ITEMS lockstep_ptx lockstep_simulator)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  # Apart, these small files would spend most of their time on the same headers.
   set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
     POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 endforeach()
 target_link_libraries(lockstep_ptx PRIVATE lockstep_cuda_headers absl::str_format)
@@ -42,6 +44,13 @@ set_target_properties(lockstep_simulator PROPERTIES
 target_link_options(lockstep_simulator
   PRIVATE -Wl,-Bsymbolic-functions
   INTERFACE -Wl,--disable-new-dtags -Wl,-rpath,${library_folder})
+
+# Never built. It gives clang-tidy and editors a command for each of those files.
+lockstep_glob(sources ptx/*.cc runtime/*.cc)
+add_library(lockstep_simulator_files OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(lockstep_simulator_files PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(lockstep_simulator_files PRIVATE
+  lockstep_cuda_headers absl::str_format)
 
 add_executable(lockstep_simulated $<TARGET_OBJECTS:lockstep_cli>)
 target_link_libraries(lockstep_simulated PRIVATE
