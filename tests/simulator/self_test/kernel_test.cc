@@ -110,6 +110,7 @@ TEST_F(SimulatedKernelTest, ThreadsExchangeValuesAsTheManualSays) {
     };
     SCOPED_TRACE(i);
     const Exchanged& got = all[i];
+    EXPECT_EQ(got.loaded, values[(i + 1) % kWarpLanes == 0 ? 1 : 0]);
     EXPECT_EQ(got.from_lane_5, values[i / kWarpLanes * kWarpLanes + 5]);
     EXPECT_EQ(got.from_lane_5_of_8, values[i / 8 * 8 + 5]);
     EXPECT_EQ(got.up_3, from(i - 3, kWarpLanes));

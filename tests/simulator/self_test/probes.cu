@@ -99,7 +99,8 @@ __global__ void Exchange(const int* in, Exchanged* out) {
   if (threadIdx.x == 0) total = 0;
   __syncthreads();
   atomicAdd(&total, value);
-  out[threadIdx.x] = {__shfl_sync(kAllLanes, value, 5),
+  out[threadIdx.x] = {in[threadIdx.x % kWarpLanes / (kWarpLanes - 1)],
+                      __shfl_sync(kAllLanes, value, 5),
                       __shfl_sync(kAllLanes, value, 5, 8),
                       __shfl_up_sync(kAllLanes, value, 3),
                       __shfl_up_sync(kAllLanes, value, 3, 8),

@@ -38,6 +38,7 @@ cudaError_t LaunchCalculate(const Operands* in, Results* out, int count);
 
 // What a thread gets from the operations that threads do together.
 struct Exchanged {
+  int loaded;  // in[0], but in[1] in the last lane of each warp.
   int from_lane_5;
   int from_lane_5_of_8;
   int up_3;
