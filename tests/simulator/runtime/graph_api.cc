@@ -79,8 +79,8 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   });
 }
 
-// NOLINTNEXTLINE(google-runtime-int): as it is declared.
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 // NOLINTNEXTLINE(google-runtime-int)
                                  unsigned long long flags) {
   return CallOnGpu([&](Runtime& runtime) {
     if (flags != 0) return cudaErrorNotSupported;
