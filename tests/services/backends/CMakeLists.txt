@@ -1,1 +1,4 @@
 lockstep_test(backends LIBRARIES lockstep_backends lockstep_router lockstep_rpc)
+if(LOCKSTEP_HAS_CUDA)
+  target_link_libraries(backends_test PRIVATE lockstep_cuda lockstep_simulator)
+endif()

@@ -9,10 +9,13 @@
 #include "core/registry.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/generic/generic_stub.h"
+#include "ops/device.h"
 #include "protos/rpc/endpoint.h"
+#include "services/backends/gpu_files.h"
 #include "services/router/router_server.h"
 #include "tests/support/scripted_engine.h"
 #include "tests/support/status_matchers.h"
+#include "tests/support/temp_folder.h"
 
 namespace lockstep {
 namespace {
@@ -71,18 +74,55 @@ TEST(RegistryTest, PrefersCudaThenCpuThenTheRestByNameAndNeverFallsBack) {
               FailsWith(Code::kNotFound, "[abe, cpu, cuda, zed]"));
 }
 
-TEST(CpuBackendTest, IsTheDefaultAndHonoursTheContextLength) {
-  const std::string folder =
-      LOCKSTEP_SOURCE_DIR "/tests/data/tiny_models/llama";
-  ASSERT_OK_AND_ASSIGN(const auto model,
-                       LoadModel(folder, {.context_length = 32, .threads = 1}));
-  EXPECT_EQ(model->Info().name, "llama");
+constexpr const char* kModel =
+    LOCKSTEP_SOURCE_DIR "/tests/data/tiny_models/llama_biased";
+
+TEST(LocalBackendTest, HonoursTheContextLength) {
+  ASSERT_OK_AND_ASSIGN(
+      const auto model,
+      LoadModel(kModel,
+                {.backend = "cpu", .context_length = 32, .threads = 1}));
+  EXPECT_EQ(model->Info().name, "llama_biased");
+  EXPECT_EQ(model->Info().device, "cpu");
   TokenStream stream = model->Generate(Ids(30, 5), {.max_tokens = 100});
   EXPECT_EQ(ReadIds(stream).size(), 2);
   EXPECT_OK(stream.Err());
 
-  EXPECT_THAT(LoadModel(folder, {.address = "127.0.0.1:1"}),
+  EXPECT_THAT(LoadModel(kModel, {.address = "127.0.0.1:1"}),
               FailsWith(Code::kInvalidArgument, "address"));
+}
+
+// A build with CUDA has a simulated GPU here.
+TEST(LocalBackendTest, TheDefaultIsAGpuIfThereIsOneAndAgreesWithTheCpu) {
+  ASSERT_OK_AND_ASSIGN(const auto chosen, LoadModel(kModel, {}));
+  EXPECT_EQ(chosen->Info().device,
+            ops::FindDevice("cuda").ok() ? "cuda" : "cpu");
+  ASSERT_OK_AND_ASSIGN(const auto cpu, LoadModel(kModel, {.backend = "cpu"}));
+  const auto answer = [](TextModel& model) {
+    TokenStream stream =
+        model.Generate(Ids{5, 6, 7}, {.max_tokens = 4, .temperature = 0});
+    return ReadIds(stream);
+  };
+  const Ids expected = answer(*cpu);
+  EXPECT_EQ(expected.size(), 4);
+  EXPECT_EQ(answer(*chosen), expected);
+}
+
+TEST(GpuFilesTest, CountsNumberedFilesThatAreNotHidden) {
+  const testing::TempFolder dev;
+  EXPECT_FALSE(HasGpuFiles(dev.path() / "missing", nullptr));
+  dev.Write("nvidiactl", "");
+  dev.Write("nvidia-uvm", "");
+  EXPECT_FALSE(HasGpuFiles(dev.path(), nullptr));
+  dev.Write("nvidia3", "");
+  dev.Write("nvidia5", "");
+  EXPECT_TRUE(HasGpuFiles(dev.path(), nullptr));
+  for (const char* const visible : {"0", "1,7", "GPU-8932f937"}) {
+    EXPECT_TRUE(HasGpuFiles(dev.path(), visible)) << visible;
+  }
+  for (const char* const visible : {"", "-1", "2,0", "none"}) {
+    EXPECT_FALSE(HasGpuFiles(dev.path(), visible)) << visible;
+  }
 }
 
 // The remote backend against a real router, over a scripted engine.
