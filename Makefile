@@ -1,7 +1,7 @@
 # Each target sets up what it needs. CMake does the building; see docs/development.md.
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-# Arguments for `run`, `bench` and `test-reference`.
+# Arguments for `run`, `bench`, `test-reference` and `test-gpu-bundle`.
 ARGS ?=
 # Options for CMake, such as -DLOCKSTEP_WERROR=ON.
 CMAKE_ARGS ?=
@@ -9,7 +9,8 @@ CMAKE_ARGS ?=
 REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
 WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
 
-.PHONY: build run test test-asan test-reference test-arm bench lint format clean help
+.PHONY: build run test test-asan test-reference test-arm test-gpu-bundle gpu-bundle bench \
+  lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
@@ -41,6 +42,18 @@ test-reference: ## Compare real models with transformers (installs PyTorch)
 test-arm: ## Test the arm64 kernels in an emulator
 	@scripts/setup build test arm
 	scripts/test-arm
+
+test-gpu-bundle: ## Test the GPU bundle: on the simulator, and as far as it goes without a GPU
+	@scripts/setup build test
+	@scripts/build release $(WITH_TESTS) lockstep_gpu_bundle_programs \
+	  lockstep_simulated_bundle_programs
+	.venv/bin/python -m pytest tests/gpu/bundle_test.py $(ARGS)
+
+gpu-bundle: ## Write build/gpu-bundle, which tests and times Lockstep on a host with a GPU
+	@scripts/setup build test
+	@scripts/build release $(WITH_TESTS) lockstep_gpu_bundle_programs
+	rm -rf build/gpu-bundle
+	.venv/bin/python -m tests.gpu.bundle real build/gpu-bundle
 
 bench: ## Measure this machine and Lockstep, with ARGS
 	@scripts/setup build test
