@@ -301,9 +301,11 @@ TEST_F(NcclTest, AFrozenPeerIsNamedAndTheGraphThatWaitsForItEnds) {
 TEST_F(NcclTest, TheWatchdogEndsAWaitThatHasNoDeadline) {
   ASSERT_OK(Form({.ranks = 2, .step_timeout = milliseconds(1000)}));
   ASSERT_OK_AND_ASSIGN(const auto graph, LaunchAloneInAGraph());
-  EXPECT_OK(stream().Synchronize());
-  // The stream is idle, but its data is wrong.
-  EXPECT_THAT(Finish(),
+  ASSERT_OK_AND_ASSIGN(const auto event, stream().NewEvent());
+  ASSERT_OK(event->Record());
+  EXPECT_OK(event->Wait());
+  // It has been reached, but the data before it is wrong.
+  EXPECT_THAT(group().Await(*event),
               FailsWith(absl::StatusCode::kUnavailable, "rank 1 did not"));
 }
 
