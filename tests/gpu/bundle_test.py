@@ -31,6 +31,7 @@ def libraries_from_outside(folder, traces):
     # Programs that a process was before its last exec wrote the start of its file.
     loads = ["".join(text.split("transferring control: ")[-2:]) for text in ours]
     paths = {Path(path) for text in loads for path in re.findall("calling init: (.+)", text)}
+    paths.discard(Path("/proc/self/fd/9"))  # The bundle's own loader.
     return {path.name for path in paths if not path.is_relative_to(folder)}
 
 
