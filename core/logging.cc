@@ -21,8 +21,8 @@ spdlog::logger* NewLogger(std::string_view name) {
 
 // Never destroyed: other threads may log while the process exits.
 spdlog::logger& Logger() {
-  static spdlog::logger* const logger = NewLogger("lockstep");
-  return *logger;
+  static spdlog::logger& logger = *NewLogger("lockstep");
+  return logger;
 }
 
 spdlog::level::level_enum ToSpdlog(LogLevel level) {

@@ -36,7 +36,7 @@ class TokenStream {
     const Token& operator*() const { return stream_->next_.front(); }
     Iterator& operator++();
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t) const {
+    bool operator==(std::default_sentinel_t /*end*/) const {
       return stream_->next_.empty();
     }
 
@@ -45,6 +45,7 @@ class TokenStream {
   };
 
   explicit TokenStream(std::shared_ptr<TokenChannel> channel);
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): a deque allocates.
   TokenStream(TokenStream&&) = default;
   ~TokenStream();
 

@@ -8,8 +8,8 @@ namespace lockstep {
 namespace {
 
 std::map<std::string, ArchitectureParser>& Families() {
-  static auto* const families = new std::map<std::string, ArchitectureParser>;
-  return *families;
+  static auto& families = *new std::map<std::string, ArchitectureParser>;
+  return families;
 }
 
 }  // namespace

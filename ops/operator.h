@@ -49,7 +49,7 @@ class OperatorBase : public Instance {
     (key.Add(rest), ...);
 
     thread_local InstanceCache cache;
-    cache.ClearIfOlderThan(cache_generation_.load(std::memory_order_relaxed));
+    cache.ClearIfOlderThan(cache_generation.load(std::memory_order_relaxed));
     Instance* instance = cache.Find(key);
     if (instance == nullptr) {
       ASSIGN_OR_RETURN(std::unique_ptr<Instance> created,
@@ -60,7 +60,7 @@ class OperatorBase : public Instance {
   }
 
   // Makes every thread drop its instances at its next call.
-  static void ClearCache() { ++cache_generation_; }
+  static void ClearCache() { ++cache_generation; }
 
   static std::vector<int> ActiveImplementationIndices(DeviceType device) {
     std::vector<int> indices;
@@ -86,7 +86,10 @@ class OperatorBase : public Instance {
   }
 
  private:
+  friend Op;
   using Factory = std::unique_ptr<Instance> (*)(const First&, const Rest&...);
+
+  OperatorBase() = default;
 
   virtual absl::Status Run(const Handle& handle, const First& first,
                            const Rest&... rest) = 0;
@@ -112,7 +115,7 @@ class OperatorBase : public Instance {
     return Slot(first.device(), index)(first, rest...);
   }
 
-  static inline std::atomic<uint64_t> cache_generation_ = 0;
+  static inline std::atomic<uint64_t> cache_generation = 0;
 };
 
 }  // namespace lockstep::ops

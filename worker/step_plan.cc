@@ -8,13 +8,14 @@
 namespace lockstep {
 namespace {
 
+constexpr size_t kWordBytes = sizeof(int32_t);
+
 template <typename T>
-constexpr size_t kWordsIn = sizeof(T) / sizeof(int32_t);
+constexpr size_t kWordsIn = sizeof(T) / kWordBytes;
 
 template <typename T>
 void Append(const std::vector<T>& items, std::vector<int32_t>& words) {
-  static_assert(std::is_trivially_copyable_v<T> &&
-                sizeof(T) % sizeof(int32_t) == 0);
+  static_assert(std::is_trivially_copyable_v<T> && sizeof(T) % kWordBytes == 0);
   words.push_back(static_cast<int32_t>(items.size()));
   const size_t start = words.size();
   words.resize(start + items.size() * kWordsIn<T>);

@@ -222,7 +222,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> JoinSharedMemoryGroup(
       !absl::SimpleAtoi(fields[2], &secret)) {
     return Invalid("the shared memory ticket is malformed");
   }
-  const absl::Status unreachable = absl::FailedPreconditionError(
+  absl::Status unreachable = absl::FailedPreconditionError(
       "cannot reach the memory of rank 0: all ranks must run on one machine, "
       "as one user, in one PID namespace");
 

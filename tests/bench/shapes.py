@@ -70,7 +70,9 @@ class Shape:
         random = np.random.default_rng(0)
         for name, shape in self.tensors():
             values = random.standard_normal(shape, dtype=np.float32)
-            values = values / np.float32(shape[-1] ** 0.5) if len(shape) == 2 else 1 + values / 10
+            values /= np.float32(shape[-1] ** 0.5 if len(shape) == 2 else 10)
+            if len(shape) == 1:
+                values += 1
             yield name, (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
 
     def checkpoint(self, parent: Path) -> Path:

@@ -45,8 +45,8 @@ class HostDevice final : public Device {
 
 absl::StatusOr<Device*> CpuDevice() {
   RETURN_IF_ERROR(cpu::SelectedKernels().status());
-  static auto* const device = new HostDevice;
-  return device;
+  static auto& device = *new HostDevice;
+  return &device;
 }
 
 }  // namespace lockstep::ops

@@ -50,7 +50,7 @@ absl::StatusOr<std::byte*> ReserveBytes(const Handle& handle, int64_t bytes) {
 void ForEachRow(const Handle& handle, int64_t rows, int64_t width,
                 absl::FunctionRef<void(int64_t row)> visit) {
   ThreadPool& pool = PoolOf(handle);
-  const int64_t tasks = std::min<int64_t>(
+  const auto tasks = std::min<int64_t>(
       {rows, DivideRoundingUp(rows * width, kLeastValuesPerTask),
        pool.threads()});
   pool.Run(tasks, [&](int64_t task, int /*thread*/) {

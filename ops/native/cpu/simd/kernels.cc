@@ -89,8 +89,8 @@ absl::StatusOr<const KernelTable*> SelectKernels() {
 }  // namespace
 
 const absl::StatusOr<const KernelTable*>& SelectedKernels() {
-  static const auto* const selected = new auto(SelectKernels());
-  return *selected;
+  static auto& selected = *new auto(SelectKernels());
+  return selected;
 }
 
 const KernelTable& Kernels() { return *SelectedKernels().value(); }
