@@ -42,9 +42,10 @@ absl::StatusOr<Architecture> ParseFamily(const ConfigReader& json) {
 
 }  // namespace lockstep
 
-#define LOCKSTEP_REGISTER_CAUSAL_LM_MODEL(model_type, Class, CreateConfig)    \
-  [[maybe_unused]] static const bool LOCKSTEP_CONCAT(kRegistered, __LINE__) = \
-      ::lockstep::RegisterFamily(#model_type,                                 \
+#define LOCKSTEP_REGISTER_CAUSAL_LM_MODEL(model_type, Class, CreateConfig) \
+  [[maybe_unused]] static const bool LOCKSTEP_CONCAT(kRegistered,          \
+                                                     __COUNTER__) =        \
+      ::lockstep::RegisterFamily(#model_type,                              \
                                  ::lockstep::ParseFamily<Class, CreateConfig>)
 
 #endif  // LOCKSTEP_MODELS_REGISTRY_H_

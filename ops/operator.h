@@ -120,8 +120,9 @@ class OperatorBase : public Instance {
 
 }  // namespace lockstep::ops
 
-#define LOCKSTEP_REGISTER_OPERATOR(Op, device, index)                         \
-  [[maybe_unused]] static const bool LOCKSTEP_CONCAT(kRegistered, __LINE__) = \
+#define LOCKSTEP_REGISTER_OPERATOR(Op, device, index)               \
+  [[maybe_unused]] static const bool LOCKSTEP_CONCAT(kRegistered,   \
+                                                     __COUNTER__) = \
       Op::Register<::lockstep::ops::DeviceType::device, index>()
 
 #endif  // LOCKSTEP_OPS_OPERATOR_H_

@@ -28,6 +28,8 @@ function(lockstep_proto_library name folder)
   # The code is not ours to warn about or lint, and -O2 gains little on it.
   target_include_directories(${target} SYSTEM PUBLIC ${root})
   target_compile_options(${target} PRIVATE -w -O1)
+  # Each .pb.cc defines the same private names.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(${target} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 endfunction()
 

@@ -29,8 +29,7 @@ DECLARED_NAME = re.compile(
     re.MULTILINE,
 )
 ALIAS = re.compile(r"^using (\w+) =\s*(.*)", re.MULTILINE)
-# A registration declares a variable that is named after the line where it ends.
-REGISTRATION = re.compile(r"^LOCKSTEP_\w+\([^;]*\);", re.MULTILINE)
+INCLUDED_SOURCE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 FINDING = re.compile(r"^(/[^:\n]+)(:\d+:\d+: (?:fatal )?error: .*)$", re.MULTILINE)
 
 
@@ -55,8 +54,6 @@ class Source:
         text = path.read_text("utf-8")
         names = {a or b: str(path) for a, b in DECLARED_NAME.findall(text)}
         names.update(ALIAS.findall(text))
-        for registration in REGISTRATION.finditer(text):
-            names[str(text.count("\n", 0, registration.end()))] = str(path)
         # Highway compiles a file once for each instruction set, by including it again.
         return cls(path, preprocessor_flags(command), names, solitary="HWY_TARGET_INCLUDE" in text)
 
@@ -123,9 +120,20 @@ def lint_unit(unit: list[Source]) -> set[Finding]:
     return lint_unit(parted) | lint_unit([source for source in unit if source not in parted])
 
 
+def compiled_files(file: Path) -> list[Path]:
+    """The file itself, or the sources that CMake has joined in it."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in INCLUDED_SOURCE.findall(file.read_text("utf-8"))]
+
+
 def read_sources(build: Path, paths: set[Path]) -> list[Source]:
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    commands = {
+        path.resolve(): entry["command"]
+        for entry in entries
+        for path in compiled_files(Path(entry["file"]))
+    }
     wanted = sorted(path for path in paths if path.suffix == ".cc")
     if missing := [str(path) for path in wanted if path not in commands]:
         raise SystemExit(f"no target in {build} compiles {', '.join(missing)}")

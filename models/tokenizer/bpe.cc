@@ -17,7 +17,7 @@ size_t Seam(std::string_view left, std::string_view right) {
 }
 
 // Older files name no type, which then follows from the model's fields.
-std::optional<std::string_view> ImpliedType(const Field& model) {
+std::optional<std::string_view> ImpliedModelType(const Field& model) {
   if (model["merges"].present()) return "BPE";
   if (model["max_input_chars_per_word"].present()) return "WordPiece";
   if (model["unk_id"].present()) return "Unigram";
@@ -27,7 +27,7 @@ std::optional<std::string_view> ImpliedType(const Field& model) {
 absl::Status CheckIsPlainBpe(const Field& model) {
   if (!model.present()) return model.Wrong("missing; expected an object");
   ASSIGN_OR_RETURN(const std::string_view type,
-                   model["type"].String(ImpliedType(model)));
+                   model["type"].String(ImpliedModelType(model)));
   if (type != "BPE") return model["type"].Unsupported(Quoted(type), "BPE");
   ASSIGN_OR_RETURN(const double dropout, model["dropout"].Number(0));
   if (dropout != 0) {

@@ -9,9 +9,7 @@
 namespace lockstep::tokenization {
 namespace {
 
-using Step = Normalizer::Step;
-
-Step UnicodeStep(NormalForm form) {
+Normalizer::Step UnicodeStep(NormalForm form) {
   return [form](NormalizedText& normal) {
     normal.text = ToNormalForm(normal.text, form);
     return absl::OkStatus();
@@ -23,7 +21,7 @@ absl::Status Lowercase(NormalizedText& normal) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Step> StripStep(const Field& field) {
+absl::StatusOr<Normalizer::Step> StripStep(const Field& field) {
   ASSIGN_OR_RETURN(const bool left, field["strip_left"].Bool());
   ASSIGN_OR_RETURN(const bool right, field["strip_right"].Bool());
   return [left, right](NormalizedText& normal) {
@@ -36,7 +34,7 @@ absl::StatusOr<Step> StripStep(const Field& field) {
   };
 }
 
-absl::StatusOr<Step> PrependStep(const Field& field) {
+absl::StatusOr<Normalizer::Step> PrependStep(const Field& field) {
   ASSIGN_OR_RETURN(const std::string_view prefix, field["prepend"].String());
   return [prefix = std::string(prefix)](NormalizedText& normal) {
     if (!normal.text.empty()) normal.text.insert(0, prefix);
@@ -61,7 +59,7 @@ bool ReplacingMovesStart(const Pattern& pattern, std::string_view text,
   return moves;
 }
 
-absl::StatusOr<Step> ReplaceStep(const Field& field) {
+absl::StatusOr<Normalizer::Step> ReplaceStep(const Field& field) {
   ASSIGN_OR_RETURN(Pattern pattern, Pattern::FromField(field["pattern"]));
   ASSIGN_OR_RETURN(const std::string_view content, field["content"].String());
   return [pattern = std::move(pattern), content = std::string(content)](
@@ -74,23 +72,23 @@ absl::StatusOr<Step> ReplaceStep(const Field& field) {
 }
 
 // Older files name no type, which then follows from the step's fields.
-std::optional<std::string_view> ImpliedType(const Field& field) {
+std::optional<std::string_view> ImpliedNormalizerType(const Field& field) {
   if (field["strip_left"].present()) return "Strip";
   if (field["prepend"].present()) return "Prepend";
   if (field["pattern"].present()) return "Replace";
   return std::nullopt;
 }
 
-absl::StatusOr<Step> ParseStep(const Field& field) {
+absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Field& field) {
   ASSIGN_OR_RETURN(const std::string_view type,
-                   field["type"].String(ImpliedType(field)));
+                   field["type"].String(ImpliedNormalizerType(field)));
   if (type == "NFC") return UnicodeStep({.compose = true});
   if (type == "NFD") return UnicodeStep({});
   if (type == "NFKC") {
     return UnicodeStep({.compatibility = true, .compose = true});
   }
   if (type == "NFKD") return UnicodeStep({.compatibility = true});
-  if (type == "Lowercase") return Step(Lowercase);
+  if (type == "Lowercase") return Normalizer::Step(Lowercase);
   if (type == "Strip") return StripStep(field);
   if (type == "Prepend") return PrependStep(field);
   if (type == "Replace") return ReplaceStep(field);
@@ -105,7 +103,8 @@ absl::StatusOr<Normalizer> Normalizer::FromField(const Field& field) {
   ASSIGN_OR_RETURN(const std::vector<Field> steps, field.Steps("normalizers"));
   Normalizer normalizer;
   for (const Field& step : steps) {
-    ASSIGN_OR_RETURN(normalizer.steps_.emplace_back(), ParseStep(step));
+    ASSIGN_OR_RETURN(normalizer.steps_.emplace_back(),
+                     ParseNormalizerStep(step));
   }
   return normalizer;
 }

@@ -47,7 +47,7 @@ absl::StatusOr<PostProcessor> ParseTemplate(const Field& field, int id_limit) {
 }
 
 // Older files name no type, which then follows from the step's fields.
-std::optional<std::string_view> ImpliedType(const Field& field) {
+std::optional<std::string_view> ImpliedProcessorType(const Field& field) {
   if (field["single"].present()) return "TemplateProcessing";
   return std::nullopt;
 }
@@ -60,7 +60,7 @@ absl::StatusOr<PostProcessor> PostProcessor::FromField(const Field& field,
   std::optional<PostProcessor> processor;
   for (const Field& step : steps) {
     ASSIGN_OR_RETURN(const std::string_view type,
-                     step["type"].String(ImpliedType(step)));
+                     step["type"].String(ImpliedProcessorType(step)));
     if (type == "ByteLevel") continue;  // It changes only offsets.
     if (type != "TemplateProcessing") {
       return step["type"].Unsupported(

@@ -97,7 +97,7 @@ Value StrftimeNow(const Call& call) {
   return out;
 }
 
-Value Unsupported(const Call& call) {
+Value UnsupportedGlobal(const Call& call) {
   Fail("the function '%s' is not supported", call.name);
 }
 
@@ -107,9 +107,9 @@ constexpr auto kGlobals = std::to_array<Builtin>({
     {"raise_exception", RaiseException},
     {"range", Range},
     {"strftime_now", StrftimeNow},
-    {"cycler", Unsupported},
-    {"joiner", Unsupported},
-    {"lipsum", Unsupported},
+    {"cycler", UnsupportedGlobal},
+    {"joiner", UnsupportedGlobal},
+    {"lipsum", UnsupportedGlobal},
 });
 
 }  // namespace

@@ -13,7 +13,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 

@@ -44,7 +44,6 @@ bool AppendShortEscape(char32_t code, std::u32string_view codes,
 }
 
 void AppendQuoted(std::string_view text, Text& out) {
-  constexpr size_t kAbsent = std::string_view::npos;
   const char quote =
       text.find('\'') != kAbsent && text.find('"') == kAbsent ? '"' : '\'';
   out += quote;

@@ -12,8 +12,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
-
 // Removes the leading run of `characters` from `text` and returns it.
 std::string_view TakeRun(std::string_view& text, std::string_view characters) {
   const std::string_view run =

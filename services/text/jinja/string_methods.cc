@@ -12,8 +12,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
-
 template <std::string_view (*kConvert)(Context&, std::string_view)>
 Value ChangeCase(const Call& call) {
   call.TakeNoArguments();
@@ -62,7 +60,7 @@ Value ReplaceMethod(const Call& call) {
                  to->AsString(), limit.value_or(-1).AsInteger());
 }
 
-Value Join(const Call& call) {
+Value JoinMethod(const Call& call) {
   const std::string_view separator = call.SelfText();
   const Sequence items = Iterate(call.context, call.OnlyArgument());
   call.context.Step(items.size());
@@ -188,7 +186,7 @@ constexpr auto kMethods = std::to_array<Builtin>({
     {"islower", Consists<IsLowercase, true>},
     {"isspace", Consists<IsSpace>},
     {"isupper", Consists<IsUppercase, true>},
-    {"join", Join},
+    {"join", JoinMethod},
     {"lower", ChangeCase<Lower>},
     {"lstrip", StripMethod<Side::kLeft>},
     {"partition", Partition<Side::kLeft>},

@@ -9,8 +9,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
-
 std::string_view Pop(std::string_view& text, Side side) {
   return side == Side::kLeft ? PopFront(text) : PopBack(text);
 }

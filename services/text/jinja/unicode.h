@@ -9,6 +9,8 @@
 
 namespace lockstep::jinja {
 
+inline constexpr size_t kAbsent = std::string_view::npos;
+
 // Python's view of UTF-8 text. A character is a byte and the continuation bytes
 // after it, so malformed text passes through whole.
 
