@@ -103,6 +103,10 @@ HWY_INLINE void StoreUpTo(Vec v, int64_t count, float* to) {
 // A strip of a panel's line is two vectors: the outputs from `first` on, and
 // those that stand kHalfPanel after them.
 struct Strip {
+  // GCC would compile an implicit one without the target's instructions.
+  HWY_INLINE Strip() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Strip(Vec first, Vec second) : low(first), high(second) {}
+
   Vec low;
   Vec high;
 };
