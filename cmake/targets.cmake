@@ -1,9 +1,12 @@
 # Functions that declare Lockstep's libraries and tests.
 
-# Sets `out` to the .cc files that the patterns in ARGN match.
+# Sets `out` to the files that the patterns in ARGN match.
 function(lockstep_glob out)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   set(${out} ${sources} PARENT_SCOPE)
+  # Later versions of CMake would join these too, and they share private names.
+  list(FILTER sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # lockstep_library(name [REGISTERS] [SOURCES patterns...]

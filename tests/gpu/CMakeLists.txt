@@ -39,6 +39,7 @@ endfunction()
 lockstep_gpu_program(gpu_limits gpu_limits_objects)
 lockstep_gpu_program(gpu_ops_test
   ops_test_objects nccl_test_objects lockstep_ops lockstep_cuda GTest::gtest_main)
+add_dependencies(gpu_ops_test_simulated lockstep_fake_cublas_lt lockstep_fake_nccl)
 
 add_custom_target(lockstep_gpu_bundle_programs)
 add_dependencies(lockstep_gpu_bundle_programs
@@ -46,4 +47,4 @@ add_dependencies(lockstep_gpu_bundle_programs
 add_custom_target(lockstep_simulated_bundle_programs)
 add_dependencies(lockstep_simulated_bundle_programs
   lockstep_simulated gpu_limits_simulated gpu_ops_test_simulated models_test
-  worker_bench lockstep_fake_cublas_lt lockstep_fake_nccl)
+  worker_bench)

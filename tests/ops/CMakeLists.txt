@@ -7,7 +7,7 @@ target_compile_options(ops_test_objects PRIVATE -O0)
 add_executable(ops_test)
 target_link_libraries(ops_test PRIVATE
   ops_test_objects lockstep_ops GTest::gtest_main)
-if(LOCKSTEP_HAS_CUDA AND EXISTS ${PROJECT_SOURCE_DIR}/tests/simulator/CMakeLists.txt)
+if(LOCKSTEP_HAS_CUDA)
   target_link_libraries(ops_test PRIVATE lockstep_cuda lockstep_simulator)
 endif()
 set_target_properties(ops_test PROPERTIES

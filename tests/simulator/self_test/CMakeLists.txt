@@ -11,7 +11,7 @@ lockstep_test(simulator SOURCES kernel_test.cc runtime_test.cc
 lockstep_test(simulator_decoding SOURCES decoding_test.cc
   LIBRARIES lockstep_cuda lockstep_simulator)
 
-# CuTe's headers come with a wheel in tests/requirements.txt.
+# CuTe's headers come with a wheel in ../requirements.txt.
 lockstep_glob(found
   ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/cutlass_library/source/include)
 if(NOT found)
