@@ -37,6 +37,14 @@ int64_t ActivationBuffers::bytes() const {
   return elements * SizeOf(ops::DType::kF32);
 }
 
+int64_t ActivationBuffers::largest_bytes() const {
+  int64_t elements = 0;
+  for (const auto& [name, buffer] : buffers_) {
+    elements = std::max(elements, buffer.elements_);
+  }
+  return elements * SizeOf(ops::DType::kF32);
+}
+
 absl::Status ActivationBuffers::Allocate(ops::Device& device) {
   for (auto& [name, buffer] : buffers_) {
     ASSIGN_OR_RETURN(

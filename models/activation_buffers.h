@@ -34,6 +34,7 @@ class ActivationBuffers {
                                   int64_t max_columns);
 
   int64_t bytes() const;
+  int64_t largest_bytes() const;
   absl::Status Allocate(ops::Device& device);
 
  private:

@@ -1,11 +1,20 @@
 #include "models/model.h"
 
+#include <algorithm>
+
 #include "core/status_macros.h"
 
 namespace lockstep {
 
 absl::Status Model::BindWeights(const WeightSource& source) {
   return context_.parameters.Bind(source, device().type());
+}
+
+int64_t Model::ScratchBytes() const {
+  if (!device().asynchronous()) return 0;
+  // Collectives and Gemm copy a whole activation, with some padding.
+  const int64_t copy = context_.activations.largest_bytes() * 9 / 8;
+  return std::max(context_.scratch_bytes, copy);
 }
 
 absl::Status Model::LoadWeights(int threads) {

@@ -33,6 +33,7 @@ struct BuildContext {
   ActivationBuffers activations;
   KvCache kv_cache;
   ops::GemmChooser gemm;
+  int64_t scratch_bytes = 0;  // The most that a layer needs of a Workspace.
 };
 
 // One step: the next tokens of several sequences, one after the other. The
@@ -64,6 +65,8 @@ class Model {
   absl::Status BindWeights(const WeightSource& source);
   const ParameterSet& parameters() const { return context_.parameters; }
   int64_t activation_bytes() const { return context_.activations.bytes(); }
+  // What to set aside in the steps' Workspace, so that it need not grow.
+  int64_t ScratchBytes() const;
   absl::Status LoadWeights(int threads);
 
   // A family whose state is not paged keys and values overrides these two.

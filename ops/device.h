@@ -36,6 +36,14 @@ struct DeviceGroupSpec {
   std::chrono::milliseconds close_timeout = std::chrono::seconds(10);
 };
 
+// The largest call of PagedAttention that a model can make.
+struct AttentionBounds {
+  int sequences = 0;
+  int query_heads = 0;
+  int head_dim = 0;
+  int positions = 0;
+};
+
 // A processor with memory. Devices live as long as the process. Thread-safe.
 class Device {
  public:
@@ -50,6 +58,11 @@ class Device {
 
   virtual absl::StatusOr<MemoryBudget> Memory() const = 0;
 
+  // How much of a Workspace attention can take, where that is worth planning.
+  virtual int64_t ScratchBytes(const AttentionBounds& /*bounds*/) const {
+    return 0;
+  }
+
   // Uninitialized memory, aligned for any vector. ResourceExhausted if there
   // is not enough.
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes, MemoryUse use) = 0;
@@ -59,6 +72,8 @@ class Device {
   // `threads` is how many host threads the stream may compute on.
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream(int threads) = 0;
 
+  // Fails if a library that groups need is absent.
+  virtual absl::Status CheckGroupSupport() const { return absl::OkStatus(); }
   // For rank 0: the bytes by which the devices of a new group find each other.
   virtual absl::StatusOr<std::string> NewGroupId();
   // All ranks call this together, and get collectives for their devices' memory

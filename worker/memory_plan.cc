@@ -120,7 +120,7 @@ absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
 absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
                                          const Footprint& footprint,
                                          const MemoryBudget& memory) {
-  // For operators' scratch memory, graphs and the buffers of NCCL.
+  // For graphs, and the buffers of NCCL and cuBLASLt.
   const int64_t reserve = std::min(int64_t{1} << 30, memory.total_bytes / 16);
   const auto allowed = static_cast<int64_t>(
       options.gpu_memory_utilization * static_cast<double>(memory.total_bytes));

@@ -15,7 +15,7 @@ struct Footprint {
   struct Sizes {
     int64_t weight_bytes = 0;
     int64_t bytes_per_page = 0;
-    int64_t activation_bytes = 0;
+    int64_t activation_bytes = 0;  // With the operators' scratch memory.
   };
 
   Sizes own;

@@ -47,7 +47,7 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
     ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
     return Footprint::Sizes{model->parameters().bytes(),
                             model->CacheBytesPerPage(cache_dtype),
-                            model->activation_bytes()};
+                            model->activation_bytes() + model->ScratchBytes()};
   };
   Footprint footprint = {.max_positions =
                              folder.architecture.config.max_positions};
@@ -114,6 +114,8 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
   CHECK(0 <= rank && rank < size);
   RETURN_IF_ERROR(CheckEngineOptions(given));
   ASSIGN_OR_RETURN(ops::Device* const device, OpenDevice(given));
+  // Before the weights, which can take minutes.
+  if (size > 1) RETURN_IF_ERROR(device->CheckGroupSupport());
   const EngineOptions options = WithDeviceDefaults(given, *device);
   ASSIGN_OR_RETURN(
       ModelFolder folder,

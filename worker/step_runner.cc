@@ -34,6 +34,9 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
   std::unique_ptr<StepRunner> runner(
       new StepRunner(std::move(model), placement));
   ASSIGN_OR_RETURN(runner->stream_, device.NewStream(threads));
+  // Memory that runs short should do so now, and not under a large batch.
+  RETURN_IF_ERROR(
+      runner->workspace_.Reserve(runner->model_->ScratchBytes()).status());
   ASSIGN_OR_RETURN(runner->inputs_,
                    StepInputs::Create(placement, context_length));
   const ops::Geometry tokens(ops::DType::kI32, {placement.max_logit_rows});

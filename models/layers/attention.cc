@@ -1,5 +1,6 @@
 #include "models/layers/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 
@@ -63,6 +64,13 @@ Attention::Attention(const TextConfig& config, const AttentionSpec& spec,
       cache_(&context.kv_cache.DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
           "projected", context.placement.max_tokens, values_.end * head_dim_)) {
+  context.scratch_bytes =
+      std::max(context.scratch_bytes,
+               context.placement.device->ScratchBytes(
+                   {.sequences = context.placement.max_logit_rows,
+                    .query_heads = static_cast<int>(queries_.size()),
+                    .head_dim = config.head_dim,
+                    .positions = config.max_positions}));
 }
 
 absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,

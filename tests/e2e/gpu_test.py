@@ -26,7 +26,7 @@ SMALL_POOL = ["--kv-cache-tokens", 2048]
 DEBUG = ["--log-level", "debug"]
 # The largest difference in a logit, by the weights' type, to which tensor cores round the
 # activations. The logits' own deviation is about 1.3.
-TOLERANCE = {"float32": 1e-4, "float16": 3e-2, "bfloat16": 0.15}
+TOLERANCE = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 0.1}
 
 
 def tolerance_of(name):

@@ -21,7 +21,6 @@ namespace {
 
 using ::lockstep::testing::FailsWith;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr int64_t kSequences = 3;
 
 struct Shape {
@@ -218,10 +217,19 @@ class AttentionTest : public DeviceTest {
     const Range rows = {0, RowsOf(batch)};
     HostTensor blank = WithGaps(rows.size() + padding, heads_.size());
     const View out = Put(blank);
-    EXPECT_OK(PagedAttention::Call(
-        handle(), config(), PutRows(queries_, heads_, batch, padding), cache_,
-        PutBatch(batch, padding), Put(HostTensor::Of(kv_head_of)), scale(),
-        Inside(out)));
+    Workspace workspace(device());
+    const absl::StatusOr<std::byte*> planned =
+        workspace.Reserve(device().ScratchBytes(
+            {.sequences = static_cast<int>(std::ssize(batch) + padding),
+             .query_heads = static_cast<int>(heads_.size()),
+             .head_dim = static_cast<int>(shape_.head_dim),
+             .positions = static_cast<int>(shape_.length)}));
+    EXPECT_OK(PagedAttention::Call({handle().stream, &workspace}, config(),
+                                   PutRows(queries_, heads_, batch, padding),
+                                   cache_, PutBatch(batch, padding),
+                                   Put(HostTensor::Of(kv_head_of)), scale(),
+                                   Inside(out)));
+    EXPECT_TRUE(!on_gpu() || workspace.Reserve(0) == planned) << "it grew";
 
     HostTensor written = Get(out);
     HostTensor result({rows.size(), heads_.size(), shape_.head_dim});

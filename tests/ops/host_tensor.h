@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <initializer_list>
+#include <limits>
 #include <memory>
 #include <random>
 #include <vector>
@@ -13,6 +14,8 @@
 #include "ops/operator.h"
 
 namespace lockstep::ops {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 inline constexpr Config kReference = {kReferenceSlot};
 inline constexpr Config kTuned = {kTunedSlot};

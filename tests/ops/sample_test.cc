@@ -13,8 +13,6 @@ namespace {
 
 using ::testing::Each;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
 struct Row {
   SamplingParams params;
   int32_t position;

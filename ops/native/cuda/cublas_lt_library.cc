@@ -1,44 +1,36 @@
 #include "ops/native/cuda/cublas_lt_library.h"
 
-#include <dlfcn.h>
-
 #include <map>
 #include <mutex>
 
 #include "core/status_macros.h"
+#include "ops/native/cuda/shared_library.h"
 
 namespace lockstep::ops::cuda {
 namespace {
 
-constexpr const char* kFile = "libcublasLt.so.13";
-constexpr auto kUnusable = absl::StatusCode::kFailedPrecondition;
-
-absl::StatusOr<CublasLtLibrary> Load() {
-  void* const file = dlopen(kFile, RTLD_NOW | RTLD_LOCAL);
-  if (file == nullptr) {
-    return Error(kUnusable, "cuBLASLt cannot be opened (%s)", dlerror());
+absl::StatusOr<CublasLtLibrary> LoadCublasLt() {
+  SharedLibrary file("libcublasLt.so.13");
+  if (!file.status().ok()) {
+    return Error(file.status().code(), "cuBLASLt cannot be opened (%s)",
+                 file.status().message());
   }
-  absl::Status status;
-  const auto find = [&]<typename Function>(const char* name, Function*& to) {
-    to = reinterpret_cast<Function*>(dlsym(file, name));
-    if (to == nullptr) status = Error(kUnusable, "%s has no %s", kFile, name);
-  };
   CublasLtLibrary library;
   decltype(&cublasLtGetVersion) get_version = nullptr;
-  find("cublasLtGetVersion", get_version);
-  find("cublasLtGetStatusName", library.get_status_name);
-  find("cublasLtCreate", library.create);
-  find("cublasLtMatmulDescCreate", library.desc_create);
-  find("cublasLtMatmulDescSetAttribute", library.desc_set);
-  find("cublasLtMatmulDescDestroy", library.desc_destroy);
-  find("cublasLtMatrixLayoutCreate", library.layout_create);
-  find("cublasLtMatrixLayoutDestroy", library.layout_destroy);
-  find("cublasLtMatmulPreferenceCreate", library.preference_create);
-  find("cublasLtMatmulPreferenceSetAttribute", library.preference_set);
-  find("cublasLtMatmulPreferenceDestroy", library.preference_destroy);
-  find("cublasLtMatmulAlgoGetHeuristic", library.get_heuristic);
-  find("cublasLtMatmul", library.matmul);
-  RETURN_IF_ERROR(status);
+  file.Find("cublasLtGetVersion", get_version);
+  file.Find("cublasLtGetStatusName", library.get_status_name);
+  file.Find("cublasLtCreate", library.create);
+  file.Find("cublasLtMatmulDescCreate", library.desc_create);
+  file.Find("cublasLtMatmulDescSetAttribute", library.desc_set);
+  file.Find("cublasLtMatmulDescDestroy", library.desc_destroy);
+  file.Find("cublasLtMatrixLayoutCreate", library.layout_create);
+  file.Find("cublasLtMatrixLayoutDestroy", library.layout_destroy);
+  file.Find("cublasLtMatmulPreferenceCreate", library.preference_create);
+  file.Find("cublasLtMatmulPreferenceSetAttribute", library.preference_set);
+  file.Find("cublasLtMatmulPreferenceDestroy", library.preference_destroy);
+  file.Find("cublasLtMatmulAlgoGetHeuristic", library.get_heuristic);
+  file.Find("cublasLtMatmul", library.matmul);
+  RETURN_IF_ERROR(file.status());
 
   const size_t code = get_version();
   library.version =
@@ -49,7 +41,8 @@ absl::StatusOr<CublasLtLibrary> Load() {
 }  // namespace
 
 absl::StatusOr<const CublasLtLibrary*> CublasLtLibrary::Open() {
-  static const auto& library = *new absl::StatusOr<CublasLtLibrary>(Load());
+  static const auto& library =
+      *new absl::StatusOr<CublasLtLibrary>(LoadCublasLt());
   RETURN_IF_ERROR(library.status());
   return &*library;
 }
@@ -73,7 +66,7 @@ absl::StatusOr<cublasLtHandle_t> CublasLtLibrary::HandleOf(int gpu) const {
   if (!handles.contains(gpu)) {
     cublasLtHandle_t handle = nullptr;
     const absl::Status status = ToStatus(create(&handle), "cublasLtCreate");
-    if (!status.ok()) return absl::Status(kUnusable, status.message());
+    if (!status.ok()) return absl::FailedPreconditionError(status.message());
     handles[gpu] = handle;
   }
   return handles[gpu];

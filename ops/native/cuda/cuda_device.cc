@@ -10,9 +10,12 @@
 
 #include "core/status_macros.h"
 #include "ops/device.h"
+#include "ops/layouts.h"
 #include "ops/native/cuda/cuda_stream.h"
+#include "ops/native/cuda/kernels/attention.h"
 #include "ops/native/cuda/nccl_communicator.h"
 #include "ops/native/cuda/nccl_connection.h"
+#include "ops/native/cuda/nccl_library.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops::cuda {
@@ -41,6 +44,13 @@ class CudaDevice final : public Device {
                         .available_bytes = static_cast<int64_t>(free)};
   }
 
+  int64_t ScratchBytes(const AttentionBounds& bounds) const override {
+    return MostAttentionScratchBytes(
+        bounds.sequences, bounds.query_heads,
+        static_cast<int>(RoundUp(bounds.head_dim, kPanelWidth)),
+        static_cast<int>(DivideRoundingUp(bounds.positions, kPageTokens)));
+  }
+
   absl::StatusOr<Buffer> Allocate(int64_t bytes, MemoryUse /*use*/) override {
     if (bytes == 0) return Buffer();
     RETURN_IF_ERROR(UseGpu(gpu_));
@@ -67,6 +77,10 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream(int /*threads*/) override {
     return CudaStream::Create(*this, gpu_);
+  }
+
+  absl::Status CheckGroupSupport() const override {
+    return NcclLibrary::Open().status();
   }
 
   absl::StatusOr<std::string> NewGroupId() override {

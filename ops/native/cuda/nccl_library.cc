@@ -1,16 +1,13 @@
 #include "ops/native/cuda/nccl_library.h"
 
-#include <dlfcn.h>
-
 #include "core/status_macros.h"
+#include "ops/native/cuda/shared_library.h"
 
 namespace lockstep::ops::cuda {
 namespace {
 
-constexpr const char* kFile = "libnccl.so.2";
 // The first release that was built for CUDA 13.
 constexpr int kLeastVersion = NCCL_VERSION(2, 27, 0);
-constexpr auto kUnusable = absl::StatusCode::kFailedPrecondition;
 
 std::string VersionText(int code) {
   const int major_unit = code < NCCL_VERSION(2, 9, 0) ? 1000 : 10000;
@@ -18,23 +15,19 @@ std::string VersionText(int code) {
                          code % 100);
 }
 
-template <typename Function>
-absl::Status Find(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
-  if (function != nullptr) return absl::OkStatus();
-  return Error(kUnusable, "%s has no %s", kFile, name);
-}
-
-absl::StatusOr<NcclLibrary> Load() {
-  void* const file = dlopen(kFile, RTLD_NOW | RTLD_LOCAL);
-  if (file == nullptr) {
+absl::StatusOr<NcclLibrary> LoadNccl() {
+  constexpr const char* kFile = "libnccl.so.2";
+  constexpr auto kUnusable = absl::StatusCode::kFailedPrecondition;
+  SharedLibrary file(kFile);
+  if (!file.status().ok()) {
     return Error(kUnusable,
                  "--tp above 1 on GPUs needs NCCL; install it, or add its "
                  "folder to LD_LIBRARY_PATH (%s)",
-                 dlerror());
+                 file.status().message());
   }
   decltype(&ncclGetVersion) get_version = nullptr;
-  RETURN_IF_ERROR(Find(file, "ncclGetVersion", get_version));
+  file.Find("ncclGetVersion", get_version);
+  RETURN_IF_ERROR(file.status());
   int version = 0;
   if (get_version(&version) != ncclSuccess) {
     return Error(kUnusable, "%s does not tell its version", kFile);
@@ -46,23 +39,22 @@ absl::StatusOr<NcclLibrary> Load() {
   }
 
   NcclLibrary nccl = {.version = VersionText(version)};
-  RETURN_IF_ERROR(Find(file, "ncclGetErrorString", nccl.get_error_string));
-  RETURN_IF_ERROR(Find(file, "ncclGetLastError", nccl.get_last_error));
-  RETURN_IF_ERROR(Find(file, "ncclGetUniqueId", nccl.get_unique_id));
-  RETURN_IF_ERROR(
-      Find(file, "ncclCommInitRankConfig", nccl.comm_init_rank_config));
-  RETURN_IF_ERROR(
-      Find(file, "ncclCommGetAsyncError", nccl.comm_get_async_error));
-  RETURN_IF_ERROR(Find(file, "ncclCommAbort", nccl.comm_abort));
-  RETURN_IF_ERROR(Find(file, "ncclAllGather", nccl.all_gather));
-  RETURN_IF_ERROR(Find(file, "ncclAllReduce", nccl.all_reduce));
+  file.Find("ncclGetErrorString", nccl.get_error_string);
+  file.Find("ncclGetLastError", nccl.get_last_error);
+  file.Find("ncclGetUniqueId", nccl.get_unique_id);
+  file.Find("ncclCommInitRankConfig", nccl.comm_init_rank_config);
+  file.Find("ncclCommGetAsyncError", nccl.comm_get_async_error);
+  file.Find("ncclCommAbort", nccl.comm_abort);
+  file.Find("ncclAllGather", nccl.all_gather);
+  file.Find("ncclAllReduce", nccl.all_reduce);
+  RETURN_IF_ERROR(file.status());
   return nccl;
 }
 
 }  // namespace
 
 absl::StatusOr<const NcclLibrary*> NcclLibrary::Open() {
-  static const auto& library = *new absl::StatusOr<NcclLibrary>(Load());
+  static const auto& library = *new absl::StatusOr<NcclLibrary>(LoadNccl());
   RETURN_IF_ERROR(library.status());
   return &*library;
 }

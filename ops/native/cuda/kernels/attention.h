@@ -30,6 +30,10 @@ struct AttentionProblem {
 // What LaunchF16Attention() needs. It depends on the counts alone.
 int64_t F16AttentionScratchBytes(const AttentionProblem& problem);
 
+// The most of that for any number of tokens. `width` is that of KvPages.
+int64_t MostAttentionScratchBytes(int sequences, int heads, int width,
+                                  int most_pages);
+
 // On tensor cores: queries and softmax weights are rounded to f16.
 cudaError_t LaunchF16Attention(const AttentionProblem& problem,
                                std::byte* scratch, cudaStream_t stream);

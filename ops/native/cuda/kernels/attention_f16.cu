@@ -224,6 +224,16 @@ int64_t F16AttentionScratchBytes(const AttentionProblem& problem) {
          (problem.cache.width * sizeof(float) + sizeof(Softmax));
 }
 
+int64_t MostAttentionScratchBytes(int sequences, int heads, int width,
+                                  int most_pages) {
+  return F16AttentionScratchBytes(
+      {.queries = {.count = heads},
+       .cache = {.width = width},
+       .tokens = std::max(sequences, int{AttentionPlan::kFewTokens}),
+       .sequences = sequences,
+       .most_pages = most_pages});
+}
+
 cudaError_t LaunchF16Attention(const AttentionProblem& problem,
                                std::byte* scratch, cudaStream_t stream) {
   const AttentionPlan plan(problem, scratch);
