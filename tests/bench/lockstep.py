@@ -38,12 +38,15 @@ class Served:
 
 
 @contextmanager
-def quiet_server(folder: Path, tp: int, threads: int) -> Iterator[Server]:
-    with redirect_stdout(io.StringIO()), serve(folder, "--tp", tp, "--threads", threads) as server:
+def quiet_server(folder: Path, tp: int, threads: int, numerics: str) -> Iterator[Server]:
+    flags = ["--device=cpu", f"--tp={tp}", f"--threads={threads}", f"--numerics={numerics}"]
+    with redirect_stdout(io.StringIO()), serve(folder, *flags) as server:
         yield server
 
 
-def measure_served(shape: Shape, folder: Path, tp: int, threads: int) -> Served:
+def measure_served(
+    shape: Shape, folder: Path, tp: int, threads: int, numerics: str = "exact"
+) -> Served:
     """Starts a server with `threads` for each rank, warms it up, and times it."""
     with (folder / "model.safetensors").open("rb") as weights:
         while weights.read(1 << 24):  # Warms the page cache.
@@ -64,7 +67,7 @@ def measure_served(shape: Shape, folder: Path, tp: int, threads: int) -> Served:
         return time.perf_counter() - start
 
     launch = time.perf_counter()
-    with quiet_server(folder, tp, threads) as server:
+    with quiet_server(folder, tp, threads, numerics) as server:
         seconds(16, 1)
         launch_seconds = time.perf_counter() - launch
         seconds(PREFILL_TOKENS, 1)

@@ -116,6 +116,21 @@ def benchmark(shape: Shape, peer: LlamaCpp, threads: int, round_count: int) -> N
     print_footprints(shape, rounds)
 
 
+def compare_numerics(shapes: list[Shape], threads: int, round_count: int) -> None:
+    rows = []
+    for shape in shapes:
+        say(f"{shape.name}: exact and fast, {round_count} rounds")
+        folder = shape.checkpoint(CACHE)
+        pairs = [
+            [measure_served(shape, folder, 2, threads // 2, how).speed for how in ("exact", "fast")]
+            for _ in range(round_count)
+        ]
+        prefill = cell((exact.prefill / fast.prefill for exact, fast in pairs), ".2f")
+        decode = cell((exact.decode / fast.decode for exact, fast in pairs), ".2f")
+        rows.append([shape.name, prefill, decode])
+    print_table(["Speed of `exact` against `fast`, TP 2", "Prefill", "Decode"], rows)
+
+
 def main() -> None:
     cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
     names = [shape.name for shape in SHAPES]
@@ -123,9 +138,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=cores, help="in all, for each contender")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--shapes", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--price-of-exact", action="store_true", help="compare the two kinds of --numerics instead"
+    )
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
+    shapes = [shape for shape in SHAPES if shape.name in options.shapes]
+    if options.price_of_exact:
+        if options.threads < 2:
+            parser.error("--price-of-exact needs a thread for each of two ranks")
+        compare_numerics(shapes, options.threads, options.rounds)
+        return
 
     peer = LlamaCpp(CACHE, options.threads)
     instructions = peer.vector_instructions()
@@ -134,9 +158,8 @@ def main() -> None:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{processor[1] if processor else os.uname().machine}, {options.threads} threads.")
     print(f"llama.cpp from {PACKAGE} {VERSION}, with {', '.join(instructions)}.\n")
-    for shape in SHAPES:
-        if shape.name in options.shapes:
-            benchmark(shape, peer, options.threads, options.rounds)
+    for shape in shapes:
+        benchmark(shape, peer, options.threads, options.rounds)
 
 
 if __name__ == "__main__":
