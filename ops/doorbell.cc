@@ -23,7 +23,7 @@ constexpr nanoseconds kYieldTime = std::chrono::microseconds(500);
 constexpr nanoseconds kLongestSleep = std::chrono::milliseconds(999);
 
 void RelaxCore() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("isb");

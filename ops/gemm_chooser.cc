@@ -80,7 +80,7 @@ uint32_t RowAlignment(const View& out) {
 
 absl::Status GemmChooser::AllowVendorEverywhere(Device& device) {
   if (!HasVendorSlot(device)) return absl::OkStatus();
-  const absl::Status status = QuickCheckOfVendor(device);
+  absl::Status status = QuickCheckOfVendor(device);
   everywhere_ = status.ok();
   if (!absl::IsFailedPrecondition(status)) return status;
   LogWarning("%s; --numerics fast multiplies with Lockstep's own kernels",

@@ -1,7 +1,6 @@
 """Runs clang-tidy on C++ files, many to a translation unit.
 
-clang-tidy spends nearly all its time walking library headers, and walks them anew for each
-translation unit. So files are included together in one, unless their private names clash.
+Parsing library headers is much of its time, so files are included together as the build joins them.
 
 usage: tidy.py BUILD_DIR FILE...
 """
@@ -19,18 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-MAX_FILES_PER_UNIT = 32
 # Only a build with the CUDA toolkit compiles what is under folders of these names.
 CUDA_FOLDERS = frozenset({"cuda", "gpu", "simulator"})
 
-# What formatted code declares at the left margin: a type (but not a specialization), a macro,
-# a function or a variable.
-DECLARED_NAME = re.compile(
-    r"^(?:(?:class|struct|enum(?: class)?|#define) (\w+)\b(?!<)"
-    r"|(?!namespace|using)[\w\[][^=(\n]*[ *&](\w+)(?:\(|\{|\[| =|;))",
-    re.MULTILINE,
-)
-ALIAS = re.compile(r"^using (\w+) =\s*(.*)", re.MULTILINE)
 INCLUDED_SOURCE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 FINDING = re.compile(r"^(/[^:\n]+)(:\d+:\d+: (?:fatal )?error: .*)$", re.MULTILINE)
 
@@ -42,27 +32,11 @@ def preprocessor_flags(command: str) -> list[str]:
 
 
 @dataclass
-class Source:
-    """A .cc file, and what decides the files that it can be linted with."""
+class Unit:
+    """Sources that compile together."""
 
-    path: Path
+    paths: list[Path]
     flags: list[str]
-    # By name, its declaration. Two files may repeat a declaration only if it is an alias.
-    names: dict[str, str]
-    solitary: bool
-
-    @classmethod
-    def read(cls, path: Path, command: str) -> "Source":
-        text = path.read_text("utf-8")
-        names = {a or b: str(path) for a, b in DECLARED_NAME.findall(text)}
-        names.update(ALIAS.findall(text))
-        # Highway compiles a file once for each instruction set, by including it again.
-        return cls(path, preprocessor_flags(command), names, solitary="HWY_TARGET_INCLUDE" in text)
-
-    def can_join(self, other: "Source") -> bool:
-        if self.solitary or other.solitary:
-            return False
-        return all(other.names.get(name, mine) == mine for name, mine in self.names.items())
 
 
 @dataclass(frozen=True, order=True)
@@ -75,51 +49,25 @@ class Finding:
         return "[clang-diagnostic-error]" in self.message
 
 
-def group_into_units(sources: list[Source]) -> list[list[Source]]:
-    units: list[list[Source]] = []
-    for source in sources:
-        for unit in units:
-            if len(unit) < MAX_FILES_PER_UNIT and all(map(source.can_join, unit)):
-                unit.append(source)
-                break
-        else:
-            units.append([source])
-    return units
-
-
 def parse_findings(output: str) -> Iterator[Finding]:
     for path, message in FINDING.findall(output):
         # Headers are reached through the links under the build's include/.
         yield Finding(Path(path).resolve(), message)
 
 
-def run_clang_tidy(unit: list[Source]) -> set[Finding]:
-    flags = dict.fromkeys(flag for source in unit for flag in source.flags)
+def run_clang_tidy(unit: Unit) -> set[Finding]:
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
-        joined.writelines(f'#include "{source.path}"  // NOLINT\n' for source in unit)
+        joined.writelines(f'#include "{path}"  // NOLINT\n' for path in unit.paths)
         joined.flush()
-        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", joined.name]
-        command += ["--", "-ferror-limit=0", *flags]
+        command = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", joined.name]
+        command += ["--", "-ferror-limit=0", *unit.flags]
         result = subprocess.run(
             command, capture_output=True, text=True, errors="replace", check=False
         )
     findings = set(parse_findings(result.stdout))
     if result.returncode != 0 and not findings:
-        raise SystemExit(f"clang-tidy failed on {unit[0].path}:\n{result.stdout}{result.stderr}")
+        raise SystemExit(f"clang-tidy failed on {unit.paths[0]}:\n{result.stdout}{result.stderr}")
     return findings
-
-
-def lint_unit(unit: list[Source]) -> set[Finding]:
-    findings = run_clang_tidy(unit)
-    broken = {finding.path for finding in findings if finding.is_compile_error}
-    if not broken or len(unit) == 1:
-        return findings
-    # A clash that the names did not foretell: part the files that it broke from the rest.
-    parted = [source for source in unit if source.path in broken]
-    if len(parted) in (0, len(unit)):
-        parted = unit[len(unit) // 2 :]
-    print(f"clang-tidy: {parted[0].path} does not compile beside others; splitting", flush=True)
-    return lint_unit(parted) | lint_unit([source for source in unit if source not in parted])
 
 
 def needs_cuda(path: Path) -> bool:
@@ -133,31 +81,32 @@ def compiled_files(file: Path) -> list[Path]:
     return [Path(name) for name in INCLUDED_SOURCE.findall(file.read_text("utf-8"))]
 
 
-def read_sources(build: Path, paths: set[Path]) -> list[Source]:
+def read_units(build: Path, paths: set[Path]) -> list[Unit]:
+    """The build's units, cut down to the .cc files among `paths`."""
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
-    commands = {
-        path.resolve(): entry["command"]
-        for entry in entries
-        for path in compiled_files(Path(entry["file"]))
-    }
-    wanted = sorted(path for path in paths if path.suffix == ".cc")
-    if not any(path.suffix == ".cu" for path in commands):
-        for_cuda = [path for path in wanted if path not in commands and needs_cuda(path)]
-        if for_cuda:
-            print(f"clang-tidy: {build} has no CUDA, so {len(for_cuda)} files are left out")
-        wanted = [path for path in wanted if path not in for_cuda]
-    if missing := [str(path) for path in wanted if path not in commands]:
-        raise SystemExit(f"no target in {build} compiles {', '.join(missing)}")
-    return [Source.read(path, commands[path]) for path in wanted]
+    missing = {path for path in paths if path.suffix == ".cc"}
+    units = []
+    for entry in entries:
+        files = (path.resolve() for path in compiled_files(Path(entry["file"])))
+        if wanted := [path for path in files if path in missing]:
+            units.append(Unit(wanted, preprocessor_flags(entry["command"])))
+            missing.difference_update(wanted)
+    has_cuda = any(entry["file"].endswith(".cu") for entry in entries)
+    if not has_cuda and (for_cuda := set(filter(needs_cuda, missing))):
+        print(f"clang-tidy: {build} has no CUDA, so {len(for_cuda)} files are left out")
+        missing -= for_cuda
+    if missing:
+        raise SystemExit(f"no target in {build} compiles {', '.join(map(str, sorted(missing)))}")
+    return units
 
 
 def main(build: str, *files: str) -> int:
     paths = {Path(file).resolve() for file in files}
-    sources = read_sources(Path(build), paths)
-    units = sorted(group_into_units(sources), key=len, reverse=True)
-    print(f"clang-tidy: {len(sources)} files in {len(units)} units", flush=True)
+    units = sorted(read_units(Path(build), paths), key=lambda unit: -len(unit.paths))
+    count = sum(len(unit.paths) for unit in units)
+    print(f"clang-tidy: {count} files in {len(units)} units", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        findings = set[Finding]().union(*pool.map(lint_unit, units))
+        findings = set[Finding]().union(*pool.map(run_clang_tidy, units))
     reported = sorted(f for f in findings if f.path in paths or f.is_compile_error)
     for finding in reported:
         print(os.path.relpath(finding.path) + finding.message)

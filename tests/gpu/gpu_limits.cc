@@ -44,7 +44,7 @@ void Require(cublasStatus_t result, const char* call) {
 }
 
 void* FindInCublas(const char* name) {
-  static void* const library = dlopen("libcublasLt.so.13", RTLD_NOW);
+  static void* library = dlopen("libcublasLt.so.13", RTLD_NOW);
   if (library == nullptr) GiveUp("dlopen", dlerror());
   void* const function = dlsym(library, name);
   if (function == nullptr) GiveUp("dlsym", dlerror());

@@ -10,7 +10,7 @@ namespace lockstep::jinja {
 namespace {
 
 // A long double holds every 64-bit integer and every double exactly.
-long double Exact(const Value& number) {
+long double Exact(const Value& number) {  // NOLINT(google-runtime-float)
   if (number.Is<double>()) return number.As<double>();
   if (number.Is<HugeInt>()) return number.As<HugeInt>().value;
   return number.AsInteger();

@@ -27,7 +27,7 @@ namespace {
 
 int Setting(const char* name, int otherwise) {
   const char* const text = std::getenv(name);
-  return text == nullptr ? otherwise : std::atoi(text);
+  return text == nullptr ? otherwise : std::stoi(text);
 }
 
 // No handle is freed, so that a stale one is recognized.
@@ -173,7 +173,7 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count,
                            ncclDataType_t datatype, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
   const bool integers = datatype == ncclInt32 || datatype == ncclUint32;
-  if (op != ncclSum || !(integers || datatype == ncclFloat32)) {
+  if (op != ncclSum || (!integers && datatype != ncclFloat32)) {
     return Refuse(ncclInvalidArgument, "only sums of 32 bits are simulated");
   }
   return Issue(comm, {integers ? Action::kAddIntegers : Action::kAddFloats,

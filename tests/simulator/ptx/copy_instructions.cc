@@ -2,6 +2,7 @@
 // only at the wait.
 
 #include <cstring>
+#include <utility>
 
 #include "tests/simulator/ptx/addresses.h"
 #include "tests/simulator/ptx/instructions.h"
@@ -24,8 +25,9 @@ bool ReadSource(Warp& warp, uint64_t from, uint32_t present,
     std::memcpy(&copy.data[offset], data, kCount);
     return true;
   };
-  if (present == kBytes) return read.template operator()<kBytes>(0);
-  if (present > kBytes) {
+  if (std::cmp_equal(present, kBytes))
+    return read.template operator()<kBytes>(0);
+  if (std::cmp_greater(present, kBytes)) {
     warp.Fail(copy.lane, {cudaErrorIllegalInstruction,
                           "the source is longer than the copy"});
     return false;

@@ -68,7 +68,7 @@ class BodyDecoder {
       }
       kernel_.code[instruction].immediate = labels_[label];
     }
-    if (kernel_.rows > std::numeric_limits<Row>::max()) {
+    if (!std::in_range<Row>(kernel_.rows)) {
       parser_.Fail("it has too many registers");
     }
     return parser_.error();

@@ -17,7 +17,7 @@ bool Mentions(const Operand& operand, std::string_view name) {
 }
 
 // Stands in for operands that are missing.
-const auto& kBlanks = *new std::array<Operand, 4>;
+const auto& blank_operands = *new std::array<Operand, 4>;
 
 }  // namespace
 
@@ -87,13 +87,13 @@ std::string Decoder::TakeRest() {
 }
 
 const Operand& Decoder::PeekOperand() const {
-  return HasOperand() ? statement_.operands[taken_] : kBlanks[0];
+  return HasOperand() ? statement_.operands[taken_] : blank_operands[0];
 }
 
 const Operand& Decoder::TakeOperand() {
   if (HasOperand()) return statement_.operands[taken_++];
   Fail("too few operands");
-  return kBlanks[0];
+  return blank_operands[0];
 }
 
 std::span<const Operand> Decoder::TakeList(size_t count) {
@@ -103,7 +103,7 @@ std::span<const Operand> Decoder::TakeList(size_t count) {
                                             : std::span(&operand, 1);
   if (list.size() == count) return list;
   Fail("a list has the wrong length");
-  return std::span(kBlanks).first(count);
+  return std::span(blank_operands).first(count);
 }
 
 int64_t Decoder::TakeInteger() {

@@ -28,7 +28,7 @@ enum FixedRow : Row {
   kBlockId = kThreadCount + 3,
   kBlockCount = kBlockId + 3,
   kLaneNumber = kBlockCount + 3,
-  kScratchRows,  // For results that only some lanes keep.
+  kScratchRows = kLaneNumber + 1,  // For results that only some lanes keep.
   kFirstFreeRow = kScratchRows + 2,
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 #include <vector>
 
 namespace lockstep::simulator {
@@ -23,7 +24,8 @@ int UnwrittenChunk() {
   static const int kFile = [] {
     const int file = memfd_create("unwritten", MFD_CLOEXEC);
     const std::vector<char> bytes(kChunk, '\xFF');
-    return write(file, bytes.data(), kChunk) == kChunk ? file : -1;
+    return std::cmp_equal(write(file, bytes.data(), kChunk), kChunk) ? file
+                                                                     : -1;
   }();
   return kFile;
 }

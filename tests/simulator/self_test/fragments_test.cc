@@ -73,8 +73,8 @@ class FragmentLayoutTest : public GpuFixture {
   template <typename Instruction>
   void CheckLoad(bool transposed) {
     constexpr int kBits = 16;
-    using Source = typename cute::Copy_Traits<Instruction>::SrcLayout;
-    using Target = typename cute::Copy_Traits<Instruction>::DstLayout;
+    using Source = cute::Copy_Traits<Instruction>::SrcLayout;
+    using Target = cute::Copy_Traits<Instruction>::DstLayout;
     const int values = cute::size(Target()) / kWarpLanes / kBits;
 
     std::vector<MatrixRow> lanes(kWarpLanes);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tests/ops/native/cuda/rank_processes.h"
@@ -29,7 +30,7 @@ constexpr int kRankFailed = 2;
 // denormals or -0, which only a copy leaves as they are.
 Words Pattern(int64_t count, uint32_t seed) {
   Words words(count);
-  for (uint32_t i = 0; i < count; ++i) {
+  for (uint32_t i = 0; std::cmp_less(i, count); ++i) {
     words[i] = i % 5 == 4 ? 0x80000000 : (i + seed * 1'000'003) * 0x9E3779B1;
   }
   return words;
