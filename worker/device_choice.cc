@@ -1,5 +1,6 @@
 #include "worker/device_choice.h"
 
+#include "core/logging.h"
 #include "core/status_macros.h"
 #include "ops/check/quick_check.h"
 
@@ -21,7 +22,19 @@ absl::StatusOr<ops::Device*> OpenDevice(const EngineOptions& options) {
                  options.device, status.message());
   }
   RETURN_IF_ERROR(status);
-  RETURN_IF_ERROR(ops::QuickCheck(**device));
+  if (options.device == "auto" && options.gpu == 0 &&
+      (*device)->type() == ops::DeviceType::kCpu) {
+    LogInfo("using the CPU: %s", ops::FindDevice("cuda").status().message());
+  }
+  const absl::Status checked = ops::QuickCheck(**device);
+  if (absl::IsResourceExhausted(checked) &&
+      (*device)->type() != ops::DeviceType::kCpu) {
+    return Error(checked.code(),
+                 "%s; something else fills GPU %d, so choose another with "
+                 "--gpus",
+                 checked.message(), options.gpu);
+  }
+  RETURN_IF_ERROR(checked);
   return device;
 }
 

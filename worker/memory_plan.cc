@@ -120,8 +120,9 @@ absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
 absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
                                          const Footprint& footprint,
                                          const MemoryBudget& memory) {
-  // For graphs, and the buffers of NCCL and cuBLASLt.
-  const int64_t reserve = std::min(int64_t{1} << 30, memory.total_bytes / 16);
+  // For graphs and cuBLASLt, and as much again for NCCL's buffers.
+  const int64_t reserve = (footprint.each_rank.size() > 1 ? 2 : 1) *
+                          std::min(int64_t{1} << 30, memory.total_bytes / 32);
   const auto allowed = static_cast<int64_t>(
       options.gpu_memory_utilization * static_cast<double>(memory.total_bytes));
   const int64_t usable = std::min(allowed, memory.available_bytes);

@@ -8,6 +8,7 @@
 #include "core/machine.h"
 #include "core/status_macros.h"
 #include "models/model_folder.h"
+#include "ops/check/quick_check.h"
 #include "worker/device_choice.h"
 #include "worker/fingerprint.h"
 #include "worker/memory_plan.h"
@@ -129,6 +130,8 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
       .fast_numerics = options.numerics == "fast"};
   ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
   const ops::DType cache_dtype = CacheDType(options.kv_cache_dtype, *model);
+  RETURN_IF_ERROR(ops::QuickCheckOfHeads(*device, cache_dtype,
+                                         folder.architecture.config.head_dim));
   ASSIGN_OR_RETURN(const Footprint footprint,
                    Measure(folder, placement, cache_dtype));
   ASSIGN_OR_RETURN(const MemoryBudget memory, device->Memory());

@@ -21,13 +21,17 @@ struct Sequence {
   bool quick;
 };
 
+// A GPU has kernels for heads of up to 32, 64, 128 and 256, and for calls of up
+// to 64 queries and of more.
 constexpr auto kSequences = std::to_array<Sequence>({
     {DType::kF16, 64, 37, 2, true},
     {DType::kF32, 10, 37, 2, true},
     {DType::kF16, 10, 70, 70, false},
     {DType::kF16, 64, 600, 1, false},
-    {DType::kF16, 128, 600, 1, false},
+    {DType::kF16, 64, 150, 70, false},
     {DType::kF16, 128, 530, 35, false},
+    {DType::kF16, 128, 150, 70, false},
+    {DType::kF16, 256, 150, 70, false},
     {DType::kF32, 64, 530, 19, false},
 });
 
@@ -84,14 +88,16 @@ class CachedSequence {
   View cache_;
 };
 
-// All but two of a head's dimensions are rotated.
+// A head's last dimensions are not rotated.
 HeadTransforms RandomTransforms(Trial& trial, int64_t tokens,
                                 int64_t head_dim) {
   const auto norm = [&] {
     return NormParams{NormKind::kRms, 1e-6F,
                       trial.Random({head_dim}, DType::kF32, 8)};
   };
-  return {norm(), norm(), trial.Random({tokens, head_dim - 2}, DType::kF32, 2)};
+  const int64_t rotated = (head_dim - 1) / 2 * 2;
+  if (rotated == 0) return {norm(), norm()};
+  return {norm(), norm(), trial.Random({tokens, rotated}, DType::kF32, 2)};
 }
 
 // The cache's layout is the device's own, so it shows only through attention.
@@ -114,7 +120,20 @@ void TryAttention(Trial& trial, const Sequence& sequence) {
 // Tensor cores take the queries and the softmax's weights as f16.
 float ToleranceFor(DType cache) { return cache == DType::kF16 ? 5e-3F : 1e-4F; }
 
+KernelCheck CheckOf(const Sequence& sequence) {
+  return {
+      "PrepareAttention, PagedAttention",
+      absl::StrFormat("%s, heads of %d, %d of %d tokens", Name(sequence.cache),
+                      sequence.head_dim, sequence.queries, sequence.length),
+      sequence.quick, ToleranceFor(sequence.cache),
+      [=](Trial& t) { TryAttention(t, sequence); }};
+}
+
 }  // namespace
+
+KernelCheck AttentionCheckFor(DType cache, int64_t head_dim) {
+  return CheckOf({cache, head_dim, 135, 65, true});
+}
 
 std::vector<KernelCheck> AttentionChecks() {
   std::vector<KernelCheck> checks = {{.kernel = RopeAngles::kName,
@@ -122,12 +141,7 @@ std::vector<KernelCheck> AttentionChecks() {
                                       .quick = true,
                                       .run = TryRopeAngles}};
   for (const Sequence& sequence : kSequences) {
-    checks.push_back({"PrepareAttention, PagedAttention",
-                      absl::StrFormat("%s, heads of %d, %d of %d tokens",
-                                      Name(sequence.cache), sequence.head_dim,
-                                      sequence.queries, sequence.length),
-                      sequence.quick, ToleranceFor(sequence.cache),
-                      [=](Trial& t) { TryAttention(t, sequence); }});
+    checks.push_back(CheckOf(sequence));
   }
   return checks;
 }

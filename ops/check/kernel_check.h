@@ -31,6 +31,9 @@ std::vector<KernelCheck> RowChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();
 
+// Prefill and decode with the attention kernels that such a model gets.
+KernelCheck AttentionCheckFor(DType cache, int64_t head_dim);
+
 // Cases of Gemm for kVendorSlot, whose bits may depend on the batch.
 std::vector<KernelCheck> VendorChecks();
 

@@ -73,18 +73,19 @@ void TryGemm(Trial& trial, DType dtype, const Product& size, bool same_bits) {
 // can be checked. So from this slot on, each runs one tile whatever the sizes.
 constexpr int kFirstTileSlot = 16;
 
-void TryEachTile(Trial& trial, DType dtype) {
-  constexpr int64_t kRows = 5;
-  constexpr int64_t kOutputs = 24;
-  constexpr int64_t kInputs = 130;
-  const View b = RandomPackedWeights(trial, dtype, kOutputs, kInputs);
-  const View a = trial.Random({kRows, kInputs});
-  const View out = trial.Blank({kRows, kOutputs});
+constexpr auto kTileProducts = std::to_array<Product>({
+    {5, 24, 130, true}, {130, 260, 130, false},  // Fills the largest tile.
+});
+
+void TryEachTile(Trial& trial, DType dtype, const Product& size) {
+  const View b = RandomPackedWeights(trial, dtype, size.outputs, size.inputs);
+  const View a = trial.Random({size.rows, size.inputs});
+  const View out = trial.Blank({size.rows, size.outputs});
   trial.Run<Gemm>(a, b, out);
   trial.Keep(out);
   for (const int slot : Gemm::ActiveImplementationIndices(trial.device())) {
     if (slot < kFirstTileSlot) continue;
-    const View again = trial.Blank({kRows, kOutputs});
+    const View again = trial.Blank({size.rows, size.outputs});
     trial.RunWith<Gemm>({slot}, a, b, again);
     trial.RequireSameBits(
         again, out,
@@ -112,12 +113,13 @@ std::vector<KernelCheck> MatrixChecks(DeviceType device) {
     checks.push_back({"PackWeights, Embedding", std::string(Name(dtype)), true,
                       0, [=](Trial& t) { TryEmbedding(t, dtype); }});
     AddProducts(Gemm::kName, dtype, /*same_bits=*/true, checks);
-    if (device == DeviceType::kCuda && dtype != DType::kF32) {
-      checks.push_back(
-          {.kernel = Gemm::kName,
-           .variant = absl::StrFormat("%s, each tile", Name(dtype)),
-           .quick = true,
-           .run = [=](Trial& t) { TryEachTile(t, dtype); }});
+    if (device != DeviceType::kCuda || dtype == DType::kF32) continue;
+    for (const Product& size : kTileProducts) {
+      checks.push_back({.kernel = Gemm::kName,
+                        .variant = absl::StrFormat("%s, each tile, %d rows",
+                                                   Name(dtype), size.rows),
+                        .quick = size.quick,
+                        .run = [=](Trial& t) { TryEachTile(t, dtype, size); }});
     }
   }
   return checks;

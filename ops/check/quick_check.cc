@@ -17,6 +17,10 @@ absl::Status RunQuickOnes(const std::vector<KernelCheck>& checks,
     if (!check.quick) continue;
     absl::Status status = RunCheck(check, device, *stream, config).status();
     if (status.ok()) continue;
+    // These are no fault of the kernel.
+    if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) {
+      return status;
+    }
     if (config.implementation_index == kVendorSlot) {
       if (absl::IsUnimplemented(status)) continue;
       if (absl::IsFailedPrecondition(status)) return status;
@@ -33,6 +37,10 @@ absl::Status RunQuickOnes(const std::vector<KernelCheck>& checks,
 
 absl::Status QuickCheck(Device& device, const Config& config) {
   return RunQuickOnes(KernelChecks(device.type()), device, config);
+}
+
+absl::Status QuickCheckOfHeads(Device& device, DType cache, int64_t head_dim) {
+  return RunQuickOnes({AttentionCheckFor(cache, head_dim)}, device, {});
 }
 
 absl::Status QuickCheckOfVendor(Device& device) {

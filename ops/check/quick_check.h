@@ -11,6 +11,9 @@ namespace lockstep::ops {
 // error names the first kernel that disagrees. It frees all that it allocates.
 absl::Status QuickCheck(Device& device, const Config& config = {});
 
+// The same for a model's heads. InvalidArgument if they are too large.
+absl::Status QuickCheckOfHeads(Device& device, DType cache, int64_t head_dim);
+
 // The same for Gemm's kVendorSlot. FailedPrecondition if its library is absent.
 absl::Status QuickCheckOfVendor(Device& device);
 

@@ -153,13 +153,13 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags(int index, int ranks) {
   if (options.device == "cpu" && !for_gpus.empty()) {
     return Invalid("%s is for GPUs, but --device is cpu", for_gpus.front());
   }
+  if (!for_gpus.empty()) options.device = "cuda";
   ASSIGN_OR_RETURN(const std::vector<int> gpus, GpusFromFlags());
   if (gpus.empty()) return options;
   if (std::ssize(gpus) != ranks) {
     return Invalid("--gpus lists %d, but needs one for each rank: %d",
                    gpus.size(), ranks);
   }
-  options.device = "cuda";
   options.gpu = gpus[index];
   return options;
 }

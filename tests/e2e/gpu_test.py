@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.support.checkpoints import TINY_MODEL_NAMES
+from tests.support.checkpoints import TINY_MODEL_NAMES, copy_tiny_model
 from tests.support.cluster import (
     ANY_PORT,
     Process,
@@ -120,6 +120,8 @@ def test_the_pool_fills_the_share_of_memory_that_is_allowed():
         (["--replicas", 2, "--tp", 2], {"GPUS": "3"}, "there is no GPU 3"),
         (["--gpus", 5], {"GPUS": "2"}, "there is no GPU 5"),
         (["--device", "cuda"], {"GPUS": "0"}, "no GPU is visible; use --device cpu"),
+        (["--gpu-memory-utilization", 0.5], {"GPUS": "0"}, "no GPU is visible"),
+        ([], {"GPU_MB": "0"}, r"MB were needed.*choose another with --gpus"),
         (
             ["--gpu-memory-utilization", 0.05],
             {"GPU_MB": "64"},
@@ -136,9 +138,18 @@ def test_too_few_gpus_or_too_little_memory_says_what_to_change(flags, machine, m
         assert re.search(message, process.log.splitlines()[-1])
 
 
+def test_heads_too_large_for_a_gpu_are_refused_at_load(tmp_path):
+    folder = copy_tiny_model("qwen3", tmp_path, head_dim=288)
+    words = ["serve", "--model", folder, "--random-weights", "--grpc", ANY_PORT]
+    with Process(*words, program=SIMULATED) as process:
+        assert process.wait() == 1
+        assert "head_dim is 288, but a GPU takes at most 256" in process.log.splitlines()[-1]
+
+
 def test_without_a_gpu_auto_takes_the_cpu_and_cuda_is_refused():
     with serve(TINY_MODELS / "qwen3") as server:
         assert server.text_model.Info(text_model_pb2.InfoRequest()).device == "cpu"
+        assert re.search("using the CPU: no (NVIDIA driver|GPU)", server.process.log)
     with Process(
         "serve", "--model", TINY_MODELS / "qwen3", "--grpc", ANY_PORT, "--device=cuda"
     ) as process:

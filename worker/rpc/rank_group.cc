@@ -17,6 +17,7 @@
 #include "ops/collectives/shared_memory.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
+#include "worker/device_choice.h"
 #include "worker/rpc/wire.h"
 
 namespace lockstep {
@@ -29,6 +30,14 @@ double Seconds(std::chrono::milliseconds duration) {
 absl::Status RankLost(int rank) {
   return Error(absl::StatusCode::kUnavailable,
                "rank %d was lost, so its group cannot go on", rank);
+}
+
+absl::StatusOr<std::shared_ptr<ops::Communicator>> FormDeviceGroup(
+    const Shard& shard, const std::shared_ptr<ops::HostCommunicator>& host,
+    const ops::DeviceGroupSpec& spec) {
+  auto group = shard.device().FormGroup(host, spec);
+  if (group.ok()) return group;
+  return ExplainShortage(group.status(), shard.device());
 }
 
 class RankGroupServiceImpl final : public RankGroupService,
@@ -66,7 +75,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     if (host_ == nullptr) {
       communicator_ = ops::NewSoloCommunicator();
     } else {
-      ASSIGN_OR_RETURN(communicator_, shard.device().FormGroup(host_, spec));
+      ASSIGN_OR_RETURN(communicator_, FormDeviceGroup(shard, host_, spec));
     }
     lock.lock();
     RETURN_IF_ERROR(AwaitAll(lock, Stage::kAttached));
@@ -255,9 +264,9 @@ class RankGroupMemberImpl final : public RankGroupMember {
       stream_->Read(&unused);
       if (!stop.stop_requested()) host_->Abort(RankLost(0));
     });
-    ASSIGN_OR_RETURN(communicator_,
-                     shard.device().FormGroup(
-                         host_, {invitation.device_group_id(), timeout}));
+    ASSIGN_OR_RETURN(
+        communicator_,
+        FormDeviceGroup(shard, host_, {invitation.device_group_id(), timeout}));
 
     wire::JoinRequest attached;
     attached.mutable_attached();

@@ -61,8 +61,7 @@ class NcclCommunicator final : public Communicator {
       : host_(std::move(host)),
         connection_(nccl, gpu, *host_, spec.join_timeout, spec.close_timeout) {}
 
-  // NCCL connects the GPUs at their first collective. Running one here gives
-  // that the time to join, and shows a broken link before the group serves.
+  // Running a collective here shows a broken link before the group serves.
   absl::Status Join(Device& device, std::string_view id) {
     ASSIGN_OR_RETURN(greeting_,
                      Tensor::Allocate(device, {DType::kI32, {1, size()}},

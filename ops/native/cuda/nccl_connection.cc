@@ -24,11 +24,14 @@ constexpr std::chrono::microseconds kNap(50);
 // peer's fault.
 constexpr std::chrono::seconds kLongestGap(1);
 
-// NCCL would listen on the first outside interface, without authentication,
-// though all ranks are on this machine.
-absl::Status PreferLoopback() {
-  if (setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0) != 0) {
-    return ErrnoError("cannot set NCCL_SOCKET_IFNAME");
+// The user's own settings stand.
+absl::Status SetNcclDefaults() {
+  // NCCL would listen on the first outside interface, without authentication,
+  // though all ranks are on this machine. And it would connect each algorithm,
+  // and allocate for it, in the first step that uses it.
+  if (setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0) != 0 ||
+      setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0) != 0) {
+    return ErrnoError("cannot set NCCL's variables");
   }
   return absl::OkStatus();
 }
@@ -37,7 +40,7 @@ absl::Status PreferLoopback() {
 
 absl::StatusOr<std::string> NcclConnection::NewId() {
   ASSIGN_OR_RETURN(const NcclLibrary* const nccl, NcclLibrary::Open());
-  RETURN_IF_ERROR(PreferLoopback());
+  RETURN_IF_ERROR(SetNcclDefaults());
   ncclUniqueId id = {};
   RETURN_IF_ERROR(nccl->ToStatus(nccl->get_unique_id(&id), "ncclGetUniqueId"));
   return std::string(id.internal, sizeof(id.internal));
@@ -60,7 +63,7 @@ absl::Status NcclConnection::Join(std::string_view id) {
                    sizeof(unique_id.internal));
   }
   id.copy(unique_id.internal, id.size());
-  RETURN_IF_ERROR(PreferLoopback());
+  RETURN_IF_ERROR(SetNcclDefaults());
   RETURN_IF_ERROR(UseGpu(gpu_));
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;

@@ -65,9 +65,15 @@ absl::Status NcclLibrary::ToStatus(ncclResult_t result,
     return absl::OkStatus();
   }
   const std::string_view account = get_last_error(nullptr);
-  return Error(result == ncclRemoteError ? absl::StatusCode::kUnavailable
-                                         : absl::StatusCode::kInternal,
-               "%s failed with %s%s%s", call, get_error_string(result),
+  auto code = absl::StatusCode::kInternal;
+  if (result == ncclRemoteError) code = absl::StatusCode::kUnavailable;
+  // NCCL has no result of its own for that.
+  if (account.find("out of memory") != std::string_view::npos ||
+      account.find("Failed to CUDA calloc") != std::string_view::npos ||
+      account.find("Failed to CUDA malloc") != std::string_view::npos) {
+    code = absl::StatusCode::kResourceExhausted;
+  }
+  return Error(code, "%s failed with %s%s%s", call, get_error_string(result),
                account.empty() ? "" : ": ", account);
 }
 

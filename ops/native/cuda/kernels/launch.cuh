@@ -18,14 +18,18 @@ template <typename Arguments>
 cudaError_t Launch(void (*kernel)(Arguments), const LaunchShape& shape,
                    cudaStream_t stream, Arguments arguments) {
   constexpr int kSharedBytesWithoutOptIn = 48 << 10;
+  // All that sm_86 and sm_89 allow.
+  constexpr int kMostSharedBytes = 99 << 10;
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) {
     return cudaSuccess;
   }
   const void* const function = reinterpret_cast<const void*>(kernel);
   if (shape.shared_bytes > kSharedBytesWithoutOptIn) {
+    // The limit is the function's, so it must suit other threads and graphs
+    // too.
     const cudaError_t result = cudaFuncSetAttribute(
         function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-        shape.shared_bytes);
+        kMostSharedBytes);
     if (result != cudaSuccess) return result;
   }
   void* pointers[] = {&arguments};
@@ -33,7 +37,7 @@ cudaError_t Launch(void (*kernel)(Arguments), const LaunchShape& shape,
                           shape.shared_bytes, stream);
 }
 
-// The block's LaunchShape::shared_bytes. sm_86 and sm_89 allow 99 KB.
+// The block's LaunchShape::shared_bytes.
 template <typename T>
 __device__ inline T* DynamicShared() {
   extern __shared__ __align__(128) std::byte dynamic_shared[];
