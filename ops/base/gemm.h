@@ -7,6 +7,10 @@
 
 namespace lockstep::ops {
 
+// A GPU picks its tile by the sizes. From this slot on, each runs one tile
+// whatever the sizes, so that checks reach every tile with small matrices.
+inline constexpr int kFirstTileSlot = 16;
+
 // out = a * transpose(weights), where `b` holds the packed `weights`.
 //
 // An output's bits depend on its row of `a` and its row of `weights` alone: not

@@ -69,10 +69,6 @@ void TryGemm(Trial& trial, DType dtype, const Product& size, bool same_bits) {
       "an output has other bits alone than in a batch and a whole matrix");
 }
 
-// A GPU picks its tile by the sizes, and takes the largest only for more than
-// can be checked. So from this slot on, each runs one tile whatever the sizes.
-constexpr int kFirstTileSlot = 16;
-
 constexpr auto kTileProducts = std::to_array<Product>({
     {5, 24, 130, true}, {130, 260, 130, false},  // Fills the largest tile.
 });

@@ -14,9 +14,6 @@ namespace {
 
 constexpr auto kFloatTypes = {DType::kBf16, DType::kF16, DType::kF32};
 
-// From here on, each of a GPU's slots forces one tile for 16-bit weights.
-constexpr int kFirstTileSlot = 16;
-
 struct Size {
   int64_t rows;
   int64_t outputs;

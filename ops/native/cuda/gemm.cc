@@ -84,7 +84,7 @@ class Operator<Gemm, DeviceType::kCuda, kTunedSlot> final : public Gemm {
 };
 
 template <int Index>
-  requires(Index >= cuda::kFirstTileSlot)
+  requires(Index >= kFirstTileSlot)
 class Operator<Gemm, DeviceType::kCuda, Index> final : public Gemm {
   absl::Status Run(const Handle& handle, const ConstView& a, const ConstView& b,
                    const View& out) override {
@@ -93,8 +93,7 @@ class Operator<Gemm, DeviceType::kCuda, Index> final : public Gemm {
     }
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
     return MultiplyInTiles(handle, stream,
-                           cuda::kGemmTiles[Index - cuda::kFirstTileSlot], a, b,
-                           out);
+                           cuda::kGemmTiles[Index - kFirstTileSlot], a, b, out);
   }
 };
 
@@ -102,9 +101,8 @@ LOCKSTEP_REGISTER_OPERATOR(Gemm, kCuda, kTunedSlot);
 
 [[maybe_unused]] static const bool kTileSlotsRegistered =
     []<int... kTile>(std::integer_sequence<int, kTile...>) {
-      return (
-          Gemm::Register<DeviceType::kCuda, cuda::kFirstTileSlot + kTile>() &&
-          ...);
+      return (Gemm::Register<DeviceType::kCuda, kFirstTileSlot + kTile>() &&
+              ...);
     }(std::make_integer_sequence<int, cuda::kGemmTiles.size()>());
 
 }  // namespace lockstep::ops

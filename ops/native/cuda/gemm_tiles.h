@@ -18,6 +18,7 @@ struct GemmTile {
   bool reads_f32() const { return rows == kRoundingTileRows; }
 };
 
+// Gemm's slot kFirstTileSlot + i always uses the one at i.
 inline constexpr auto kGemmTiles = std::to_array<GemmTile>({
     {8, 8, LaunchSkinnyGemm<8, 8>},
     {8, 32, LaunchSkinnyGemm<8, 32>},
@@ -29,10 +30,6 @@ inline constexpr auto kGemmTiles = std::to_array<GemmTile>({
     {128, 128, LaunchTallGemm<128, 128>},
     {128, 256, LaunchTallGemm<128, 256>},
 });
-
-// Gemm's slot kFirstTileSlot + i always uses kGemmTiles[i], so that checks
-// reach every tile with small matrices, and a benchmark can compare them.
-inline constexpr int kFirstTileSlot = 16;
 
 struct GemmSize {
   int64_t rows;

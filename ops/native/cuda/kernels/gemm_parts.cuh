@@ -22,9 +22,6 @@ inline constexpr int kPieceBytes = 16;
 // The pieces that span all banks of shared memory.
 inline constexpr int kLinePieces = 8;
 
-// What sm_86 and sm_89 allow a block.
-inline constexpr int kMostSharedBytes = 99 << 10;
-
 struct TileOrigin {
   int row;
   int output;

@@ -7,6 +7,9 @@
 
 namespace lockstep::ops::cuda {
 
+// What sm_86 and sm_89 allow a block.
+inline constexpr int kMostSharedBytes = 99 << 10;
+
 struct LaunchShape {
   dim3 blocks;
   int threads = 0;
@@ -18,8 +21,6 @@ template <typename Arguments>
 cudaError_t Launch(void (*kernel)(Arguments), const LaunchShape& shape,
                    cudaStream_t stream, Arguments arguments) {
   constexpr int kSharedBytesWithoutOptIn = 48 << 10;
-  // All that sm_86 and sm_89 allow.
-  constexpr int kMostSharedBytes = 99 << 10;
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) {
     return cudaSuccess;
   }
