@@ -1,15 +1,18 @@
 #ifndef LOCKSTEP_CORE_ENGINE_H_
 #define LOCKSTEP_CORE_ENGINE_H_
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/attention_snapshot.h"
 #include "core/sampling_params.h"
 #include "core/token.h"
 
@@ -32,6 +35,9 @@ struct EngineInfo {
   int context_length = 0;  // The most tokens of prompt plus output.
   int tensor_parallel_size = 1;
   std::vector<TokenId> eos_tokens;  // From config.json.
+  int num_query_heads = 0;
+  int num_kv_heads = 0;
+  int head_dim = 0;
 };
 
 // The model's files that the text layer needs, as UTF-8. An absent file is
@@ -44,6 +50,29 @@ struct TextAssets {
   std::string generation_config_json;
 };
 
+// Added to a token's logit before the penalties. -infinity bans the token.
+struct TokenBias {
+  TokenId token = 0;
+  float bias = 0;
+
+  bool operator==(const TokenBias&) const = default;
+};
+
+// Caps the generated tokens that stand between `open` and `close`, over all
+// such spans. The two markers do not count. Once the cap is reached within a
+// span, `close` comes next, whatever the logits say.
+struct ThinkingBudget {
+  TokenId open = 0;
+  TokenId close = 0;
+  int tokens = 0;            // 0 is no cap.
+  bool starts_open = false;  // Whether the prompt ends within a span.
+};
+
+enum class AttentionParts : uint8_t { kNone, kKeys, kKeysAndQueries };
+
+// The most alternatives that a token's scores can list.
+inline constexpr int kMaxTopLogprobs = 20;
+
 struct EngineRequest {
   std::vector<TokenId> prompt;
   // Tokens that an earlier attempt emitted. The engine continues after them as
@@ -55,8 +84,48 @@ struct EngineRequest {
   // Each is emitted, then ends the request. The engine adds none of its own.
   std::vector<TokenId> stop_tokens;
   bool use_prefix_cache = true;
-  // Attaches to each token the logits that it was drawn from.
+  // Attaches to each token the model's logits, before any bias or penalty.
   bool want_logits = false;
+
+  std::vector<TokenBias> logit_bias;  // No token twice.
+  int min_tokens = 0;  // `stop_tokens` are banned until this many are out.
+  ThinkingBudget thinking;
+  // If set, tokens are scored, each with this many alternatives.
+  std::optional<int> logprobs;
+  // These two have the whole prompt computed, whatever the prefix cache holds.
+  // `generated` must be empty.
+  std::optional<int> prompt_logprobs;
+  AttentionParts attention = AttentionParts::kNone;
+  bool want_step_times = false;
+};
+
+// The log-softmax of the model's logits, before any bias, penalty or
+// temperature, at one position.
+struct TokenScores {
+  struct Entry {
+    TokenId token = 0;
+    float logprob = 0;
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  float logprob = 0;       // Of the token that stands there.
+  std::vector<Entry> top;  // The likeliest first, and of a tie the lowest id.
+
+  bool operator==(const TokenScores&) const = default;
+};
+
+// Where the engine's thread spent the step that drew a token.
+struct StepTimes {
+  std::chrono::nanoseconds schedule{};  // Taking requests in, and planning.
+  std::chrono::nanoseconds compute{};   // Issuing the step, and awaiting it.
+};
+
+// Device memory over all ranks: weights, buffers, and the KV pages that
+// requests hold.
+struct MemoryReading {
+  int64_t peak_bytes = 0;    // The most while the request was open.
+  int64_t active_bytes = 0;  // At its last step.
 };
 
 // One token of a request, or its failure.
@@ -69,6 +138,16 @@ struct EngineOutput {
   std::optional<FinishReason> finish_reason;  // Set on the last token.
   int cached_tokens = 0;  // Prompt tokens that the prefix cache supplied.
   std::vector<float> logits;
+
+  std::optional<TokenScores> scores;
+  bool forced = false;  // Whether the thinking budget chose the token.
+  StepTimes step_times;
+  // Set on every token, since the text layer may end a request at any.
+  MemoryReading memory;
+  // These two come with the first token. The scores start at the prompt's
+  // second token.
+  std::vector<TokenScores> prompt_scores;
+  std::shared_ptr<AttentionSnapshot> attention;
 
   bool ends_request() const { return !status.ok() || finish_reason; }
 };
@@ -89,6 +168,12 @@ class EngineSession {
   // request, ResourceExhausted for a full queue, Unavailable for a lost engine.
   // `id` must differ from that of every earlier request of the session.
   virtual void Submit(RequestId id, EngineRequest request) = 0;
+
+  // As Submit(), but they reach the scheduler together, and so share steps.
+  virtual void SubmitAll(
+      std::vector<std::pair<RequestId, EngineRequest>> requests) {
+    for (auto& [id, request] : requests) Submit(id, std::move(request));
+  }
 
   // Stops the work within a step or two; outputs already on their way may still
   // arrive. An unknown or finished `id` is ignored.

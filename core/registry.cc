@@ -39,6 +39,14 @@ std::vector<std::string> BackendRegistry::List() const {
   return names;
 }
 
+std::vector<std::shared_ptr<const Backend>> BackendRegistry::All() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<const Backend>> all;
+  all.reserve(backends_.size());
+  for (const auto& [name, backend] : backends_) all.push_back(backend);
+  return all;
+}
+
 absl::StatusOr<std::shared_ptr<const Backend>> BackendRegistry::Default(
     bool (Backend::*available)() const) const {
   std::vector<std::string> candidates = List();

@@ -37,6 +37,9 @@ class BackendRegistry {
   // The names, sorted.
   std::vector<std::string> List() const;
 
+  // The backends, sorted by name.
+  std::vector<std::shared_ptr<const Backend>> All() const;
+
   // The first available of "cuda", "cpu", and then the rest by name.
   absl::StatusOr<std::shared_ptr<const Backend>> Default(
       bool (Backend::*available)() const = &Backend::Available) const;

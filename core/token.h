@@ -10,8 +10,9 @@ using TokenId = int32_t;
 
 // Why a generation ended without an error.
 enum class FinishReason {
-  kStop,    // A stop token was emitted.
-  kLength,  // `max_tokens` or the end of the context was reached.
+  kStop,       // A stop token was emitted, or a stop string.
+  kLength,     // `max_tokens` or the end of the context was reached.
+  kToolCalls,  // As kStop, after calling a tool. No engine gives it.
 };
 
 }  // namespace lockstep

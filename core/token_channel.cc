@@ -1,6 +1,5 @@
 #include "core/token_channel.h"
 
-#include <iterator>
 #include <utility>
 
 namespace lockstep {
@@ -16,11 +15,7 @@ void TokenChannel::Push(StreamChunk chunk) {
   {
     const std::lock_guard lock(mutex_);
     if (unread_.outcome) return;
-    unread_.tokens.insert(unread_.tokens.end(),
-                          std::make_move_iterator(chunk.tokens.begin()),
-                          std::make_move_iterator(chunk.tokens.end()));
-    unread_.text += chunk.text;
-    unread_.outcome = std::move(chunk.outcome);
+    unread_.Append(std::move(chunk));
     if (IsReady()) on_ready.swap(on_ready_);
   }
   if (on_ready) on_ready();
@@ -82,7 +77,7 @@ void TokenChannel::Abort(absl::Status error) {
 }
 
 bool TokenChannel::IsReady() const {
-  return !unread_.tokens.empty() || !unread_.text.empty() || unread_.outcome;
+  return unread_.has_content() || unread_.outcome;
 }
 
 }  // namespace lockstep

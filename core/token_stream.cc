@@ -55,6 +55,9 @@ void TokenStream::WaitForNextToken() {
     next_.assign(std::make_move_iterator(chunk.tokens.begin()),
                  std::make_move_iterator(chunk.tokens.end()));
     ended = chunk.outcome.has_value();
+    beside_.Append({.reasoning = std::move(chunk.reasoning),
+                    .tool_calls = std::move(chunk.tool_calls),
+                    .prompt_tokens = std::move(chunk.prompt_tokens)});
   }
 }
 

@@ -6,6 +6,8 @@
 #include <functional>
 #include <iterator>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "core/stream_chunk.h"
@@ -70,11 +72,19 @@ class TokenStream {
   const GenerateMetrics& Metrics() const { return outcome_.metrics; }
   const Outcome& outcome() const { return outcome_; }
 
+  // What reading it as a range has passed over so far.
+  const std::string& reasoning() const { return beside_.reasoning; }
+  const std::vector<ToolCall>& tool_calls() const { return beside_.tool_calls; }
+  const std::vector<Token>& prompt_tokens() const {
+    return beside_.prompt_tokens;
+  }
+
  private:
   void WaitForNextToken();
 
   std::shared_ptr<TokenChannel> channel_;
   std::deque<Token> next_;  // Taken from the channel but not yet iterated over.
+  StreamChunk beside_;      // All but the tokens and their text.
   Outcome outcome_;
 };
 

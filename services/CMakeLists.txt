@@ -1,4 +1,5 @@
 add_subdirectory(text)
 add_subdirectory(backends)
+add_subdirectory(front)
 add_subdirectory(router)
 add_subdirectory(cli)

@@ -48,11 +48,14 @@ absl::Status RunRouter() {
   ASSIGN_OR_RETURN(const std::vector<std::string> workers, WorkersFromFlags());
   ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
   ExitOnStopSignals();
-  ASSIGN_OR_RETURN(const std::unique_ptr<RouterServer> router,
-                   RouterServer::Listen(absl::GetFlag(FLAGS_grpc)));
+  FrontState state;
+  FixedHost host;
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<RouterServer> router,
+      RouterServer::Listen(absl::GetFlag(FLAGS_grpc), state, host));
   LogInfo("listening on %s", router->address());
   LogInfo("waiting for the workers at %s", absl::StrJoin(workers, ", "));
-  return Route(*router, workers,
+  return Route(state, *router, workers,
                std::chrono::steady_clock::now() + group.join_timeout, stopwatch,
                WaitForever);
 }

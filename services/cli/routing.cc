@@ -20,7 +20,7 @@ namespace lockstep {
 namespace {
 
 absl::StatusOr<std::unique_ptr<ReplicaPool>> ConnectPool(
-    RouterServer& router, std::span<const std::string> workers,
+    ServedModels& models, std::span<const std::string> workers,
     std::chrono::steady_clock::time_point deadline) {
   std::vector<std::unique_ptr<RemoteEngine>> replicas;
   for (const std::string& address : workers) {
@@ -33,9 +33,10 @@ absl::StatusOr<std::unique_ptr<ReplicaPool>> ConnectPool(
     RETURN_IF_ERROR(replica.status());
     replicas.push_back(*std::move(replica));
   }
-  return ReplicaPool::Create(std::move(replicas), [&router](bool healthy) {
-    router.SetServing(healthy);
-  });
+  const std::string name = replicas.front()->info().model_name;
+  return ReplicaPool::Create(
+      std::move(replicas),
+      [&models, name](bool healthy) { models.SetLive(name, healthy); });
 }
 
 // Where a client on this machine finds the router.
@@ -76,21 +77,26 @@ void LogCommandsToTry(const RouterServer& router, TextSupport support) {
 
 }  // namespace
 
-absl::Status Route(RouterServer& router, std::span<const std::string> workers,
+absl::Status Route(FrontState& state, RouterServer& router,
+                   std::span<const std::string> workers,
                    std::chrono::steady_clock::time_point deadline,
                    Stopwatch& stopwatch,
                    const std::function<absl::Status()>& await_end) {
   ASSIGN_OR_RETURN(const std::shared_ptr<ReplicaPool> pool,
-                   ConnectPool(router, workers, deadline));
+                   ConnectPool(state.models, workers, deadline));
   const auto shut_down = [&] {
     router.Shutdown();
+    state.models.Remove("").IgnoreError();
     pool->Disconnect();
   };
   const absl::Cleanup on_return = shut_down;
   const StopAction on_signal(shut_down);
   LogInfo("connected to the workers in %.2f s", stopwatch.Lap());
 
-  ASSIGN_OR_RETURN(const TextSupport support, router.Serve(pool));
+  ASSIGN_OR_RETURN(std::unique_ptr<EngineTextModel> model,
+                   MakeTextModel(pool, state.limits.request));
+  const TextSupport support = model->Support();
+  RETURN_IF_ERROR(state.models.Add(std::move(model)));
   LogInfo("loaded the tokenizer and template in %.2f s", stopwatch.Lap());
   LogInfo("serving %s on %s after %.2f s", pool->info().model_name,
           router.address(), stopwatch.Total());

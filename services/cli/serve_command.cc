@@ -77,8 +77,11 @@ absl::Status RunServe() {
                    EngineOptionsFromFlags(0, replicas * group.size));
   ExitOnStopSignals();
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<RouterServer> router,
-                   RouterServer::Listen(absl::GetFlag(FLAGS_grpc)));
+  FrontState state;
+  FixedHost host;
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<RouterServer> router,
+      RouterServer::Listen(absl::GetFlag(FLAGS_grpc), state, host));
   LogInfo("listening on %s after %.2f s", router->address(), stopwatch.Lap());
   RETURN_IF_ERROR(LocateModelFromFlags(options));
   LogInfo("found the model in %.2f s: %s", stopwatch.Lap(),
@@ -89,7 +92,7 @@ absl::Status RunServe() {
   ASSIGN_OR_RETURN(const std::vector<std::string> workers,
                    StartWorkers(supervisor, replicas, group, options));
   LogInfo("the workers loaded in %.2f s", stopwatch.Lap());
-  return Route(*router, workers,
+  return Route(state, *router, workers,
                std::chrono::steady_clock::now() + kConnectTimeout, stopwatch,
                [&supervisor] { return supervisor.AwaitEnd(); });
 }

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/registry.h"
-#include "services/router/served_models.h"
+#include "services/front/served_models.h"
 
 namespace grpc {
 class Service;

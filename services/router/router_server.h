@@ -4,34 +4,22 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/engine.h"
-#include "services/text/text_support.h"
+#include "services/front/front_state.h"
+#include "services/router/model_host.h"
 
 namespace lockstep {
 
 // The public gRPC server: lockstep.v1, health and reflection. Thread-safe.
 class RouterServer {
  public:
-  static constexpr int kMaxOpenStreams = 65'536;
-
   // Listens at once, so that a port in use is reported before any model loads.
-  // Until Serve(), health is NOT_SERVING and calls that need a model fail with
-  // UNAVAILABLE. Port 0 picks a free port.
+  // Port 0 picks a free port. Health follows `state.models`. `state` and `host`
+  // must outlive the server.
   static absl::StatusOr<std::unique_ptr<RouterServer>> Listen(
-      const std::string& address, int max_open_streams = kMaxOpenStreams);
+      const std::string& address, FrontState& state, ModelHost& host);
   // Shuts down.
   ~RouterServer();
-
-  // Loads the engine's tokenizer and chat template, then serves it, and returns
-  // what it takes. Call it once. The engine is let go by the end of Shutdown().
-  absl::StatusOr<TextSupport> Serve(std::shared_ptr<Engine> engine);
-
-  // Sets what health checks say, such as NOT_SERVING while no replica is up.
-  // Calls still reach the engine. Health stays NOT_SERVING until Serve(), which
-  // applies the last value given, or else true.
-  void SetServing(bool serving);
 
   int port() const;
   // The address that was asked for, with the bound port in it.

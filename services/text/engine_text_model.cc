@@ -56,7 +56,33 @@ class EngineTextModelImpl final : public EngineTextModel {
   const ModelInfo& Info() const override { return info_; }
   TextSupport Support() const override { return builder_.Support(); }
 
+  Pending<std::vector<Classification>> StartClassify(std::vector<Prompt>,
+                                                     GenerateOptions) override {
+    return Missing<std::vector<Classification>>();
+  }
+  Pending<std::vector<BatchResult>> StartBatchGenerate(
+      std::vector<Prompt>, GenerateOptions) override {
+    return Missing<std::vector<BatchResult>>();
+  }
+  Pending<AttentionSnapshot> StartInspectAttention(Prompt,
+                                                   AttentionOptions) override {
+    return Missing<AttentionSnapshot>();
+  }
+  Pending<Tokenization> StartTokenize(TokenizeInput, TokenizeOptions) override {
+    return Missing<Tokenization>();
+  }
+  Pending<std::string> StartDetokenize(std::vector<TokenId>, bool) override {
+    return Missing<std::string>();
+  }
+
  private:
+  template <typename T>
+  static Pending<T> Missing() {
+    const auto slot = std::make_shared<ResultSlot<T>>();
+    slot->Set(absl::UnimplementedError("not implemented"));
+    return Pending<T>(slot);
+  }
+
   template <typename Input>
   TokenStream Enqueue(Input input, GenerateOptions options) {
     const auto channel = std::make_shared<TokenChannel>();
@@ -104,7 +130,7 @@ class EngineTextModelImpl final : public EngineTextModel {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EngineTextModel>> MakeTextModel(
-    std::shared_ptr<Engine> engine) {
+    std::shared_ptr<Engine> engine, const RequestLimits& /*limits*/) {
   ASSIGN_OR_RETURN(const TextAssets assets, engine->ReadTextAssets());
   ASSIGN_OR_RETURN(RequestBuilder builder,
                    RequestBuilder::Load(engine->info(), assets));

@@ -1,0 +1,32 @@
+#ifndef LOCKSTEP_CORE_ATTENTION_SNAPSHOT_H_
+#define LOCKSTEP_CORE_ATTENTION_SNAPSHOT_H_
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+// What one layer's attention took in, after RoPE. Each head is
+// f32[seq_len * head_dim], indexed by `position * head_dim + d`.
+struct AttentionLayer {
+  std::vector<std::vector<float>> keys;     // By KV head.
+  std::vector<std::vector<float>> queries;  // By query head, if asked for.
+
+  bool operator==(const AttentionLayer&) const = default;
+};
+
+// The keys and queries of one prefill. They are vectors, not attention weights.
+struct AttentionSnapshot {
+  std::string model_type;
+  int seq_len = 0;
+  int head_dim = 0;
+  int num_kv_heads = 0;
+  int num_query_heads = 0;  // 0 if there are no queries.
+  std::vector<AttentionLayer> layers;
+
+  bool operator==(const AttentionSnapshot&) const = default;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_CORE_ATTENTION_SNAPSHOT_H_

@@ -1,0 +1,3 @@
+lockstep_library(front
+  PUBLIC lockstep_core lockstep_text
+  PRIVATE OpenSSL::Crypto)

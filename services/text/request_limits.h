@@ -1,0 +1,23 @@
+#ifndef LOCKSTEP_SERVICES_TEXT_REQUEST_LIMITS_H_
+#define LOCKSTEP_SERVICES_TEXT_REQUEST_LIMITS_H_
+
+#include <cstdint>
+
+namespace lockstep {
+
+// What one model takes. Each field mirrors the flag of the same name, and
+// errors cite that flag.
+struct RequestLimits {
+  int max_prompts = 1024;  // In one call.
+  int max_stop_strings = 64;
+  int max_stop_string_bytes = 1024;  // Each.
+  // Of JSON in a request: a body, a tool's schema, a call's arguments.
+  int max_json_depth = 64;
+  // Logits, attention snapshots and prompt logprobs that have been asked for
+  // and not yet taken, over all calls.
+  int64_t max_bulk_bytes = int64_t{512} << 20;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_SERVICES_TEXT_REQUEST_LIMITS_H_
