@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,38 @@ CHAT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
     "{% if add_generation_prompt %}assistant: {% endif %}"
 )
+# What a model that thinks and calls tools has besides its bytes.
+MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>")
+AGENT_TEMPLATE = (
+    "{{ bos_token }}{% for tool in tools or [] %}tool: {{ tool | tojson }}\n{% endfor %}"
+    "{% for m in messages %}{{ m.role }}{% if m.tool_call_id %} {{ m.tool_call_id }}{% endif %}: "
+    "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}"
+    "{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>"
+    "{% endfor %}{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant: "
+    "{% if enable_thinking is true %}<think>{% elif enable_thinking is false %}<think></think>"
+    "{% endif %}{% endif %}"
+)
+
+
+def byte_tokenizer(markers: Sequence[str] = ()) -> Tokenizer:
+    """A token for each byte, then a BOS, then `markers`, which are not special."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<s>"])
+    tokenizer.add_tokens(list(markers))
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", len(alphabet))]
+    )
+    return tokenizer
+
+
+def _save_text_files(folder: Path, markers: Sequence[str], template: str) -> None:
+    byte_tokenizer(markers).save(str(folder / "tokenizer.json"))
+    settings = {"bos_token": "<s>", "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
 def tiny_text_model(parent: Path, **config_changes: object) -> Path:
@@ -26,18 +59,14 @@ def tiny_text_model(parent: Path, **config_changes: object) -> Path:
     config = json.loads((TINY_MODELS / "llama" / "config.json").read_text())
     config |= {"eos_token_id": None, **config_changes}
     (folder / "config.json").write_text(json.dumps(config))
+    _save_text_files(folder, (), CHAT_TEMPLATE)
+    return folder
 
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<s>"])
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A", special_tokens=[("<s>", len(alphabet))]
-    )
-    tokenizer.save(str(folder / "tokenizer.json"))
-    settings = {"bos_token": "<s>", "chat_template": CHAT_TEMPLATE}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+def tiny_agent_model(parent: Path, **config_changes: object) -> Path:
+    """The same with MARKERS and AGENT_TEMPLATE. With `enable_thinking` it starts in a thought."""
+    folder = tiny_text_model(parent, **config_changes)
+    _save_text_files(folder, MARKERS, AGENT_TEMPLATE)
     return folder
 
 
