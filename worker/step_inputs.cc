@@ -14,7 +14,7 @@ absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
                                               int context_length) {
   // What the two LayOut functions take, beside the page table.
   constexpr int64_t kWordsPerToken = 3;
-  constexpr int64_t kWordsPerChunk = 9;
+  constexpr int64_t kWordsPerChunk = 10;
 
   StepInputs inputs;
   inputs.max_pages_ = ops::DivideRoundingUp(context_length, kPageTokens);
@@ -105,6 +105,7 @@ ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
   const Section temperatures = Take({sampled}, ops::DType::kF32);
   const Section top_k = Take({sampled});
   const Section top_p = Take({sampled}, ops::DType::kF32);
+  const Section min_p = Take({sampled}, ops::DType::kF32);
   const Section seeds = Take({sampled, 2});
   const Section positions = Take({sampled});
 
@@ -116,13 +117,14 @@ ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
     temperatures.host[row] = std::bit_cast<int32_t>(chunk.sampling.temperature);
     top_k.host[row] = chunk.sampling.top_k;
     top_p.host[row] = std::bit_cast<int32_t>(chunk.sampling.top_p);
+    min_p.host[row] = std::bit_cast<int32_t>(chunk.sampling.min_p);
     seeds.host[2 * row] = static_cast<int32_t>(chunk.sampling.seed);
     seeds.host[2 * row + 1] = static_cast<int32_t>(chunk.sampling.seed >> 32);
     positions.host[row] = chunk.end_position();
     ++row;
   }
-  return {temperatures.device, top_k.device, top_p.device, seeds.device,
-          positions.device};
+  return {temperatures.device, top_k.device, top_p.device,
+          min_p.device,        seeds.device, positions.device};
 }
 
 }  // namespace lockstep

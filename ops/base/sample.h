@@ -11,18 +11,20 @@ struct SamplingRows {
   ConstView temperatures;  // f32[rows]
   ConstView top_k;         // i32[rows]
   ConstView top_p;         // f32[rows]
+  ConstView min_p;         // f32[rows]
   ConstView seeds;         // i32[rows, 2]: the low half, then the high half.
   ConstView positions;     // i32[rows]: where the drawn token will stand.
 
   auto Fields() const {
-    return std::tie(temperatures, top_k, top_p, seeds, positions);
+    return std::tie(temperatures, top_k, top_p, min_p, seeds, positions);
   }
 };
 
 // Draws one token id from each row of `logits`.
 //
 // Tokens rank by logit, and the lower id wins a tie. Top-k keeps the first k,
-// and top-p the fewest of those that hold p of their mass. The kept tokens are
+// and top-p the fewest of those that hold p of their mass. Min-p then drops
+// those with less than that share of the first one's mass. The kept tokens are
 // laid out by id, and Philox4x32-10 with the seed as key and the position as
 // counter picks a point in their mass.
 class Sample : public OperatorBase<Sample, ConstView, SamplingRows, View> {
@@ -40,6 +42,7 @@ class Sample : public OperatorBase<Sample, ConstView, SamplingRows, View> {
         .Rows("temperatures", params.temperatures, DType::kF32, {rows})
         .Rows("top_k", params.top_k, DType::kI32, {rows})
         .Rows("top_p", params.top_p, DType::kF32, {rows})
+        .Rows("min_p", params.min_p, DType::kF32, {rows})
         .Rows("seeds", params.seeds, DType::kI32, {rows, 2})
         .Rows("positions", params.positions, DType::kI32, {rows})
         .Rows("out", out, DType::kI32, {rows})

@@ -74,7 +74,8 @@ void TryFeedTokens(Trial& trial) {
   trial.Keep(tokens);
 }
 
-// The rows are greedy, cut by both rules, by top-k, by top-p, and not cut.
+// The rows are greedy, cut by all rules, by top-k, by top-p and min-p, and not
+// cut.
 void TrySample(Trial& trial, int64_t rows, int64_t vocabulary) {
   const Range used = {0, rows};
   const View logits = trial.Random({rows, vocabulary}, DType::kF32, 8);
@@ -82,6 +83,7 @@ void TrySample(Trial& trial, int64_t rows, int64_t vocabulary) {
       trial.Of<float>({0, 0.8F, 2, 1.5F, 1}).Rows(used),
       trial.Of<int32_t>({0, 40, 9, 0, 0}).Rows(used),
       trial.Of<float>({1, 0.9F, 1, 0.7F, 1}).Rows(used),
+      trial.Of<float>({0, 0.3F, 0, 0.5F, 0}).Rows(used),
       trial.Of<int32_t>({1, 0, 2, -3, 4, 5, -6, 7, 8, 9}, 2).Rows(used),
       trial.Of<int32_t>({3, 17, 0, 4000, 1}).Rows(used)};
   const View out = trial.Blank({DType::kI32, {rows}});

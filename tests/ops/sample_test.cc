@@ -26,22 +26,27 @@ std::vector<Row> Repeated(const SamplingParams& params, int count) {
 }
 
 // The fields of SamplingRows, in their order.
-std::array<HostTensor, 5> FieldsOf(const std::vector<Row>& rows) {
+std::array<HostTensor, 6> FieldsOf(const std::vector<Row>& rows) {
   std::vector<float> temperatures;
   std::vector<int32_t> top_k;
   std::vector<float> top_p;
+  std::vector<float> min_p;
   std::vector<int32_t> seeds;
   std::vector<int32_t> positions;
   for (const auto& [params, position] : rows) {
     temperatures.push_back(params.temperature);
     top_k.push_back(params.top_k);
     top_p.push_back(params.top_p);
+    min_p.push_back(params.min_p);
     seeds.push_back(static_cast<int32_t>(params.seed));
     seeds.push_back(static_cast<int32_t>(params.seed >> 32));
     positions.push_back(position);
   }
-  return {HostTensor::Of(temperatures), HostTensor::Of(top_k),
-          HostTensor::Of(top_p), HostTensor::Of(seeds, {std::ssize(rows), 2}),
+  return {HostTensor::Of(temperatures),
+          HostTensor::Of(top_k),
+          HostTensor::Of(top_p),
+          HostTensor::Of(min_p),
+          HostTensor::Of(seeds, {std::ssize(rows), 2}),
           HostTensor::Of(positions)};
 }
 
@@ -59,12 +64,12 @@ std::vector<int32_t> Ids(HostTensor tensor) {
 
 std::vector<int32_t> ReferenceDraws(const std::vector<float>& logits,
                                     const std::vector<Row>& rows) {
-  auto [temperatures, top_k, top_p, seeds, positions] = FieldsOf(rows);
+  auto [temperatures, top_k, top_p, min_p, seeds, positions] = FieldsOf(rows);
   HostTensor ids(Geometry(DType::kI32, {std::ssize(rows)}));
   EXPECT_OK(Sample::Call(
       {}, kReference, AsRows(HostTensor::Of(logits).view(), std::ssize(rows)),
-      {temperatures.view(), top_k.view(), top_p.view(), seeds.view(),
-       positions.view()},
+      {temperatures.view(), top_k.view(), top_p.view(), min_p.view(),
+       seeds.view(), positions.view()},
       ids.view()));
   return Ids(ids);
 }
@@ -72,12 +77,13 @@ std::vector<int32_t> ReferenceDraws(const std::vector<float>& logits,
 class SampleTest : public DeviceTest {
  protected:
   std::vector<int32_t> Draws(const View& logits, const std::vector<Row>& rows) {
-    const auto [temperatures, top_k, top_p, seeds, positions] = FieldsOf(rows);
+    const auto [temperatures, top_k, top_p, min_p, seeds, positions] =
+        FieldsOf(rows);
     const View ids = Fresh(Geometry(DType::kI32, {std::ssize(rows)}));
-    EXPECT_OK(Sample::Call(
-        handle(), config(), logits,
-        {Put(temperatures), Put(top_k), Put(top_p), Put(seeds), Put(positions)},
-        ids));
+    EXPECT_OK(Sample::Call(handle(), config(), logits,
+                           {Put(temperatures), Put(top_k), Put(top_p),
+                            Put(min_p), Put(seeds), Put(positions)},
+                           ids));
     return Ids(Get(ids));
   }
 

@@ -27,7 +27,8 @@ struct Draw {
       : logits(all_logits.data<float>(row), all_logits.size(1)),
         temperature(*rows.temperatures.data<float>(row)),
         top_k(*rows.top_k.data<int32_t>(row)),
-        top_p(*rows.top_p.data<float>(row)) {
+        top_p(*rows.top_p.data<float>(row)),
+        min_p(*rows.min_p.data<float>(row)) {
     const auto low = static_cast<uint32_t>(*rows.seeds.data<int32_t>(row, 0));
     const auto high = static_cast<uint32_t>(*rows.seeds.data<int32_t>(row, 1));
     random_bits =
@@ -44,6 +45,8 @@ struct Draw {
   Mass Nucleus(Mass mass) const {
     return static_cast<Mass>(std::ceil(static_cast<double>(mass) * top_p));
   }
+  // The least that a token must have to pass min-p.
+  Mass LeastMass() const { return ToMass(std::min(min_p, 1.F)); }
   // A uniform point in [0, mass).
   Mass PointIn(Mass mass) const {
     return static_cast<Mass>(static_cast<__uint128_t>(random_bits) * mass >>
@@ -54,6 +57,7 @@ struct Draw {
   float temperature;
   int32_t top_k;
   float top_p;
+  float min_p;
   uint64_t random_bits;
 };
 
@@ -75,7 +79,8 @@ int32_t SampleBySorting(const Draw& draw) {
   Mass mass = 0;
   for (const int32_t id : ids) mass += mass_of(id);
   const Mass needed = draw.has_top_p() ? draw.Nucleus(mass) : mass;
-  while (mass - mass_of(ids.back()) >= needed) {
+  while (mass - mass_of(ids.back()) >= needed ||
+         mass_of(ids.back()) < draw.LeastMass()) {
     mass -= mass_of(ids.back());
     ids.pop_back();
   }
@@ -109,10 +114,11 @@ class HistogramSampler {
     if (draw_.has_top_k() || draw_.has_top_p()) FillHistogram();
     if (draw_.has_top_k()) cut = FindCut(draw_.top_k, kUnlimited);
     if (draw_.has_top_p()) cut = FindCut(kUnlimited, draw_.Nucleus(cut.mass));
+    if (draw_.min_p > 0) cut.mass -= DropUnlikely(cut);
 
     Mass point = draw_.PointIn(cut.mass);
     for (int32_t id = 0;; ++id) {
-      if (cut.last_id >= 0 && draw_.RanksBefore(cut.last_id, id)) continue;
+      if (!Keeps(cut, id)) continue;
       point -= MassOf(id);
       if (point < 0) return id;
     }
@@ -130,6 +136,23 @@ class HistogramSampler {
   };
 
   Mass MassOf(int32_t id) const { return ToMass(weights_[id]); }
+
+  bool Keeps(const Cut& cut, int32_t id) const {
+    return cut.last_id < 0 || !draw_.RanksBefore(cut.last_id, id);
+  }
+
+  // Leaves no mass to the tokens that fail min-p. Returns what `cut` loses.
+  Mass DropUnlikely(const Cut& cut) {
+    const Mass least = draw_.LeastMass();
+    Mass lost = 0;
+    for (int32_t id = 0; id < draw_.size(); ++id) {
+      const Mass mass = MassOf(id);
+      if (mass >= least) continue;
+      if (Keeps(cut, id)) lost += mass;
+      weights_[id] = 0;
+    }
+    return lost;
+  }
 
   // kBuckets for a token without mass.
   int BucketOf(int32_t id) const {
@@ -173,7 +196,7 @@ class HistogramSampler {
   const Draw& draw_;
   const float max_;
   const float buckets_per_logit_;
-  const float* const weights_;
+  float* const weights_;
   int32_t* const ids_;
   std::array<int32_t, kBuckets> counts_ = {};
   std::array<Mass, kBuckets> masses_ = {};
