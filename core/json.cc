@@ -1,7 +1,10 @@
 #include "core/json.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "core/file.h"
@@ -31,6 +34,103 @@ bool NestsTooDeeply(std::string_view text) {
   return false;
 }
 
+absl::Status Malformed(const nlohmann::json::exception& error) {
+  // what() reads "[json.exception.parse_error.101] parse error at ...".
+  const std::string_view what = error.what();
+  // It quotes the input, which need not be UTF-8.
+  std::string reason(what.substr(what.find("] ") + 2, 200));
+  std::ranges::replace_if(
+      reason, [](char c) { return !absl::ascii_isprint(c); }, '?');
+  return Invalid("not valid JSON: %s", reason);
+}
+
+// Builds a value from the parser's events. The library's own builder searches
+// an object for each new key, and copies its members whenever it grows.
+class OrderedBuilder {
+ public:
+  using Json = nlohmann::ordered_json;
+
+  explicit OrderedBuilder(int max_depth) : max_depth_(max_depth) {}
+
+  absl::StatusOr<Json> Take() {
+    RETURN_IF_ERROR(error_);
+    return std::move(open_.front().values.front());
+  }
+
+  // NOLINTBEGIN(readability-identifier-naming): the parser calls these.
+  bool null() { return Add(nullptr); }
+  bool boolean(bool value) { return Add(value); }
+  bool number_integer(int64_t value) { return Add(value); }
+  bool number_unsigned(uint64_t value) { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) {
+    return Add(value);
+  }
+  bool string(std::string& value) { return Add(std::move(value)); }
+  static bool binary(Json::binary_t& /*value*/) { return false; }
+
+  bool start_array(size_t /*size*/) { return Open(); }
+  bool end_array() { return Add(Close().values); }
+
+  bool start_object(size_t /*size*/) { return Open(); }
+  bool key(std::string& key) {
+    open_.back().keys.push_back(std::move(key));
+    return true;
+  }
+  bool end_object() {
+    Container given = Close();
+    Json::object_t object;
+    object.reserve(given.keys.size());
+    std::map<std::string_view, Json*> members;
+    for (size_t i = 0; i < given.keys.size(); ++i) {
+      Json*& member = members[given.keys[i]];
+      if (member == nullptr) {
+        member = &object.emplace_back(given.keys[i], nullptr).second;
+      }
+      *member = std::move(given.values[i]);
+    }
+    return Add(std::move(object));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) {
+    error_ = Malformed(error);
+    return false;
+  }
+  // NOLINTEND(readability-identifier-naming)
+
+ private:
+  struct Container {
+    std::vector<std::string> keys;  // None for an array.
+    Json::array_t values;
+  };
+
+  bool Add(Json value) {
+    open_.back().values.push_back(std::move(value));
+    return true;
+  }
+
+  bool Open() {
+    if (std::ssize(open_) > max_depth_) {
+      error_ = Error(absl::StatusCode::kResourceExhausted,
+                     "JSON nests deeper than %d levels", max_depth_);
+      return false;
+    }
+    open_.emplace_back();
+    return true;
+  }
+
+  Container Close() {
+    Container closed = std::move(open_.back());
+    open_.pop_back();
+    return closed;
+  }
+
+  int max_depth_;
+  // The first receives the whole value.
+  std::vector<Container> open_ = std::vector<Container>(1);
+  absl::Status error_;
+};
+
 }  // namespace
 
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
@@ -40,14 +140,19 @@ absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
   try {
     return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
-    // what() reads "[json.exception.parse_error.101] parse error at ...".
-    const std::string_view what = error.what();
-    // It quotes the input, which need not be UTF-8.
-    std::string reason(what.substr(what.find("] ") + 2, 200));
-    std::ranges::replace_if(
-        reason, [](char c) { return !absl::ascii_isprint(c); }, '?');
-    return Invalid("not valid JSON: %s", reason);
+    return Malformed(error);
   }
+}
+
+absl::StatusOr<nlohmann::ordered_json> ParseOrderedJson(std::string_view text,
+                                                        int max_depth) {
+  // The parser takes a NUL for the end of its input.
+  if (const size_t at = text.find('\0'); at != std::string_view::npos) {
+    return Invalid("not valid JSON: byte %d is a NUL", at);
+  }
+  OrderedBuilder builder(max_depth);
+  nlohmann::ordered_json::sax_parse(text, &builder);
+  return builder.Take();
 }
 
 absl::StatusOr<nlohmann::json> ReadJsonObject(

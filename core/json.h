@@ -15,6 +15,13 @@ inline constexpr int kMaxJsonDepth = 64;
 // Parses JSON in time linear in its length. An error gives the line and column.
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text);
 
+// The same for a request's JSON. An object keeps its keys in order, and of a
+// repeated key the last value. ResourceExhausted if arrays and objects nest
+// deeper than `max_depth`, and InvalidArgument for any other fault. Looking up
+// a key in the result takes time linear in the object's size.
+absl::StatusOr<nlohmann::ordered_json> ParseOrderedJson(std::string_view text,
+                                                        int max_depth);
+
 // Reads a file that holds one JSON object. Errors name the file.
 absl::StatusOr<nlohmann::json> ReadJsonObject(
     const std::filesystem::path& path);
