@@ -1,5 +1,6 @@
 #include "worker/local_engine.h"
 
+#include <array>
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -12,6 +13,8 @@
 
 namespace lockstep {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // How often an idle engine sends an empty step.
 constexpr std::chrono::milliseconds kHeartbeat(200);
@@ -43,7 +46,10 @@ class LocalEngine final : public Engine {
     const std::stop_callback wake(stop, [this] { switchboard_.Wake(); });
     absl::Status status;
     while (status.ok() && !stop.stop_requested()) {
-      TakeCommands();
+      std::vector<Switchboard::Command> commands = switchboard_.Receive(
+          scheduler_.idle() ? kHeartbeat : std::chrono::milliseconds(0));
+      lap_start_ = Clock::now();
+      Obey(std::move(commands));
       status = Step();
     }
     if (status.ok()) {
@@ -63,10 +69,9 @@ class LocalEngine final : public Engine {
     }
   }
 
-  void TakeCommands() {
+  void Obey(std::vector<Switchboard::Command> commands) {
     std::vector<EngineOutput> refusals;
-    for (auto& [id, request] : switchboard_.Receive(
-             scheduler_.idle() ? kHeartbeat : std::chrono::milliseconds(0))) {
+    for (auto& [id, request] : commands) {
       if (!request) {
         scheduler_.Cancel(id);
       } else if (absl::Status status = Submit(id, *std::move(request));
@@ -93,14 +98,24 @@ class LocalEngine final : public Engine {
                plan.chunks.size(),
                preempted > 0 ? "; others were preempted" : "");
     }
+    const std::chrono::nanoseconds schedule = Lap();
     RETURN_IF_ERROR(shard_->Start(plan, communicator_));
+    if (!plan.empty()) times_[started_++ % times_.size()] = {schedule, Lap()};
     // A GPU keeps the newest step, and runs it while the next is planned.
     const int left_running = plan.empty() ? 0 : shard_->lookahead();
     while (scheduler_.uncommitted() > left_running) {
       RETURN_IF_ERROR(shard_->Finish(communicator_, result_));
+      result_.times =
+          times_[(started_ - scheduler_.uncommitted()) % times_.size()];
+      result_.times.compute += Lap();
       switchboard_.Deliver(scheduler_.Commit(result_));
     }
     return absl::OkStatus();
+  }
+
+  std::chrono::nanoseconds Lap() {
+    const Clock::time_point now = Clock::now();
+    return now - std::exchange(lap_start_, now);
   }
 
   const std::unique_ptr<Shard> shard_;
@@ -109,6 +124,9 @@ class LocalEngine final : public Engine {
   const std::function<void(const absl::Status&)> on_failure_;
   Scheduler scheduler_;
   StepResult result_;  // Kept for its memory.
+  Clock::time_point lap_start_;
+  std::array<StepTimes, 2> times_;  // Step n is at n % 2.
+  int64_t started_ = 0;
   Switchboard switchboard_;
   std::jthread thread_;  // Last, so that it stops first.
 };

@@ -69,6 +69,8 @@ class PagePool {
 
   explicit PagePool(int64_t pages) : capacity_(pages) {}
 
+  int64_t leased() const { return capacity_ - Available(); }
+
   // Counts the pages one by one, for audits.
   Census TakeCensus() const;
 

@@ -24,7 +24,8 @@ absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
                  "again later",
                  index_.size());
   }
-  waiting_.emplace_back(id, std::move(request), pool_);
+  waiting_.emplace_back(id, std::move(request), pool_).memory =
+      memory_.StartWatch();
   CHECK(index_.emplace(id, std::prev(waiting_.end())).second);
   return absl::OkStatus();
 }
@@ -37,7 +38,7 @@ void Scheduler::Cancel(RequestId id) {
 }
 
 const StepPlan& Scheduler::Plan() {
-  CHECK(uncommitted() < std::ssize(draws_));
+  CHECK(uncommitted() < std::ssize(steps_));
   plan_.Clear();
   chunk_owners_.clear();
   PlanDecodes();
@@ -151,7 +152,11 @@ void Scheduler::AddChunk(Sequence& sequence, int token_count) {
 // Publishing can free a page that this step writes, so it comes after all of
 // the step's pages have been handed out.
 void Scheduler::AdvancePastPlan() {
-  std::vector<RequestId>& draws = draws_[planned_++ % draws_.size()];
+  PlannedStep& step = steps_[planned_++ % steps_.size()];
+  step.memory_bytes =
+      limits_.fixed_bytes + pool_.leased() * limits_.bytes_per_page;
+  memory_.Record(step.memory_bytes);
+  std::vector<RequestId>& draws = step.draws;
   draws.clear();
   for (size_t i = 0; i < chunk_owners_.size(); ++i) {
     Sequence& sequence = *chunk_owners_[i];
@@ -175,7 +180,8 @@ void Scheduler::PublishPages(Sequence& sequence) {
 
 std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
   CHECK(uncommitted() > 0);
-  const std::vector<RequestId>& draws = draws_[committed_++ % draws_.size()];
+  const PlannedStep& step = steps_[committed_++ % steps_.size()];
+  const std::vector<RequestId>& draws = step.draws;
   CHECK(result.tokens.size() == draws.size());
   std::vector<EngineOutput> outputs;
   outputs.reserve(draws.size());
@@ -188,6 +194,9 @@ std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
     if (row < result.logits.size()) {
       output.logits = std::move(result.logits[row]);
     }
+    output.memory = {.peak_bytes = memory_.Peak(sequence.memory),
+                     .active_bytes = step.memory_bytes};
+    if (sequence.request.want_step_times) output.step_times = result.times;
     PublishPages(sequence);
     if (output.ends_request()) Cancel(sequence.id);
   }

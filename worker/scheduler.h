@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "core/engine.h"
 #include "worker/page_pool.h"
+#include "worker/peak_tracker.h"
 #include "worker/step_plan.h"
 #include "worker/valid_request.h"
 
@@ -26,6 +27,9 @@ struct SchedulerLimits {
   int max_waiting = 0;
   // Where attention has made a token twice as costly as the first.
   int double_cost_position = std::numeric_limits<int>::max();
+  // Over all ranks: the memory of weights and buffers, and that of one page.
+  int64_t fixed_bytes = 0;
+  int64_t bytes_per_page = 0;
 };
 
 // Picks what runs next. No threads, clock, tensors or I/O: the same calls yield
@@ -80,8 +84,15 @@ class Scheduler {
     bool answered = false;  // Whether a token has been drawn for it.
     int cached_prompt_tokens = 0;
     int granted = 0;  // Its share of the step that is being planned.
+    PeakTracker::Watch memory;
   };
   using Queue = std::list<Sequence>;
+
+  // What it takes to hand out a step's result.
+  struct PlannedStep {
+    std::vector<RequestId> draws;  // Whom each row is for.
+    int64_t memory_bytes = 0;
+  };
 
   void PlanDecodes();
   void PlanPrefills();
@@ -104,8 +115,8 @@ class Scheduler {
   StepPlan plan_;
   std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.
   std::vector<Sequence*> prefilling_;    // Likewise.
-  // Whom each row of a step's result is for. Step n is at n % 2.
-  std::array<std::vector<RequestId>, 2> draws_;
+  std::array<PlannedStep, 2> steps_;     // Step n is at n % 2.
+  PeakTracker memory_;
   int64_t planned_ = 0;
   int64_t committed_ = 0;
   int64_t preemptions_ = 0;

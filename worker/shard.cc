@@ -59,6 +59,7 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
     footprint.each_rank.push_back(sizes);
     footprint.all_ranks.weight_bytes += sizes.weight_bytes;
     footprint.all_ranks.bytes_per_page += sizes.bytes_per_page;
+    footprint.all_ranks.activation_bytes += sizes.activation_bytes;
   }
   return footprint;
 }
@@ -155,7 +156,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                   .hidden_size = config.hidden_size,
                   .context_length = plan.context_length,
                   .tensor_parallel_size = size,
-                  .eos_tokens = folder.eos_tokens};
+                  .eos_tokens = folder.eos_tokens,
+                  .num_query_heads = config.num_heads,
+                  .num_kv_heads = config.num_kv_heads,
+                  .head_dim = config.head_dim};
   ASSIGN_OR_RETURN(
       shard->info_.fingerprint,
       Fingerprint(folder, placement, cache_dtype, plan.context_length));
@@ -164,7 +168,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                     .max_interleaved_tokens = options.max_interleaved_tokens,
                     .max_running = options.max_running,
                     .max_waiting = options.max_waiting,
-                    .double_cost_position = DoubleCostPosition(config)};
+                    .double_cost_position = DoubleCostPosition(config),
+                    .fixed_bytes = footprint.all_ranks.weight_bytes +
+                                   footprint.all_ranks.activation_bytes,
+                    .bytes_per_page = footprint.all_ranks.bytes_per_page};
   if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
 
   const int threads =

@@ -5,8 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/sampling_params.h"
-#include "core/token.h"
+#include "core/engine.h"
 #include "worker/page_pool.h"
 
 namespace lockstep {
@@ -50,6 +49,7 @@ struct StepResult {
   std::vector<TokenId> tokens;
   // Empty for a row that returns none. It may have fewer rows than `tokens`.
   std::vector<std::vector<float>> logits;
+  StepTimes times;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #include "worker/switchboard.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 namespace lockstep {
@@ -32,6 +34,17 @@ class Switchboard::Session final : public EngineSession {
     board_.Post({Message::Kind::kSubmit, client_, id, std::move(request)});
   }
 
+  void SubmitAll(
+      std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+    std::vector<Message> messages;
+    messages.reserve(requests.size());
+    for (auto& [id, request] : requests) {
+      messages.push_back(
+          {Message::Kind::kSubmit, client_, id, std::move(request)});
+    }
+    board_.PostAll(messages);
+  }
+
   void Cancel(RequestId id) override {
     board_.Post({Message::Kind::kCancel, client_, id});
   }
@@ -52,9 +65,9 @@ void Switchboard::Wake() {
   posted_.notify_one();
 }
 
-void Switchboard::Post(Message message) {
+void Switchboard::PostAll(std::span<Message> messages) {
   const std::scoped_lock lock(mutex_);
-  inbox_.push_back(std::move(message));
+  std::ranges::move(messages, std::back_inserter(inbox_));
   posted_.notify_one();
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -60,7 +61,9 @@ class Switchboard {
     RequestId client_id;
   };
 
-  void Post(Message message);
+  void Post(Message message) { PostAll({&message, 1}); }
+  // Moves from `messages`. One Receive() gets them all.
+  void PostAll(std::span<Message> messages);
   void Translate(Message message, std::vector<Command>& commands);
 
   std::mutex mutex_;

@@ -59,7 +59,8 @@ absl::StatusOr<ValidRequest> ValidRequest::From(EngineRequest request,
                         .sampling = request.sampling,
                         .stop_tokens = std::move(request.stop_tokens),
                         .use_prefix_cache = request.use_prefix_cache,
-                        .want_logits = request.want_logits};
+                        .want_logits = request.want_logits,
+                        .want_step_times = request.want_step_times};
   valid.tokens.insert(valid.tokens.end(), request.generated.begin(),
                       request.generated.end());
   std::ranges::sort(valid.stop_tokens);

@@ -21,6 +21,7 @@ struct ValidRequest {
   std::vector<TokenId> stop_tokens;  // Sorted.
   bool use_prefix_cache = true;
   bool want_logits = false;
+  bool want_step_times = false;
 };
 
 }  // namespace lockstep
