@@ -21,6 +21,7 @@ void StreamChunk::Append(StreamChunk next) {
   reasoning += next.reasoning;
   MoveToEnd(next.tool_calls, tool_calls);
   MoveToEnd(next.prompt_tokens, prompt_tokens);
+  if (next.prompt_length > 0) prompt_length = next.prompt_length;
 }
 
 bool StreamChunk::has_content() const {

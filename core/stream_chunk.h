@@ -77,6 +77,9 @@ struct StreamChunk {
   // With `prompt_logprobs`, in the first chunk: the prompt's tokens, with the
   // text of special ones too. The first has no `logprobs`.
   std::vector<Token> prompt_tokens;
+  // The number of tokens in the prompt, ahead of the outcome's metrics. It is
+  // in the first chunk of a model in this process, and otherwise may be 0.
+  int prompt_length = 0;
 };
 
 }  // namespace lockstep
