@@ -8,10 +8,25 @@
 #include "core/status_macros.h"
 
 namespace lockstep {
+namespace {
+
+// A batch up to this size stays on one replica, where it shares steps and a
+// common prefix. A larger one is dealt out in such parts.
+constexpr size_t kDealtRequests = 64;
+
+// A tie goes to the first, so a lone client keeps finding its cached prefix. If
+// none is live, the first refuses the request.
+size_t LeastLoaded(const std::vector<int64_t>& loads) {
+  return std::ranges::min_element(loads) - loads.begin();
+}
+
+}  // namespace
 
 // A session with each replica, behind one callback.
 class ReplicaPool::Session final : public EngineSession {
  public:
+  using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
+
   Session(const ReplicaPool& pool, OutputCallback on_outputs)
       : pool_(pool), on_outputs_(std::move(on_outputs)) {
     for (const auto& replica : pool.replicas_) {
@@ -30,7 +45,21 @@ class ReplicaPool::Session final : public EngineSession {
   }
 
   void Submit(RequestId id, EngineRequest request) override {
-    sessions_[pool_.PickReplica()]->Submit(id, std::move(request));
+    sessions_[LeastLoaded(pool_.Loads())]->Submit(id, std::move(request));
+  }
+
+  void SubmitAll(Batch requests) override {
+    std::vector<int64_t> loads = pool_.Loads();
+    std::vector<Batch> shares(sessions_.size());
+    size_t replica = 0;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      if (i % kDealtRequests == 0) replica = LeastLoaded(loads);
+      shares[replica].push_back(std::move(requests[i]));
+      ++loads[replica];
+    }
+    for (size_t i = 0; i < shares.size(); ++i) {
+      if (!shares[i].empty()) sessions_[i]->SubmitAll(std::move(shares[i]));
+    }
   }
 
   // The sessions that do not know `id` ignore it.
@@ -76,7 +105,7 @@ ReplicaPool::ReplicaPool(std::vector<std::unique_ptr<RemoteEngine>> replicas,
 }
 
 absl::StatusOr<TextAssets> ReplicaPool::ReadTextAssets() const {
-  return replicas_[PickReplica()]->ReadTextAssets();
+  return replicas_[LeastLoaded(Loads())]->ReadTextAssets();
 }
 
 std::unique_ptr<EngineSession> ReplicaPool::OpenSession(
@@ -88,14 +117,15 @@ void ReplicaPool::Disconnect() {
   for (const auto& replica : replicas_) replica->Disconnect();
 }
 
-// A tie goes to the first, so a lone client keeps finding its cached prefix. If
-// none is live, the first refuses the request.
-size_t ReplicaPool::PickReplica() const {
-  const auto load = [](const std::unique_ptr<RemoteEngine>& replica) {
-    return replica->live() ? replica->open_requests()
-                           : std::numeric_limits<int>::max();
-  };
-  return std::ranges::min_element(replicas_, {}, load) - replicas_.begin();
+// The open requests of each replica. One that is lost counts as the busiest.
+std::vector<int64_t> ReplicaPool::Loads() const {
+  std::vector<int64_t> loads;
+  loads.reserve(replicas_.size());
+  for (const auto& replica : replicas_) {
+    loads.push_back(replica->live() ? replica->open_requests()
+                                    : std::numeric_limits<int>::max());
+  }
+  return loads;
 }
 
 void ReplicaPool::NoteLiveness(size_t replica, bool live) {

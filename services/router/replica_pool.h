@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_ROUTER_REPLICA_POOL_H_
 #define LOCKSTEP_SERVICES_ROUTER_REPLICA_POOL_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -13,7 +14,8 @@
 namespace lockstep {
 
 // Replicas of one model as one Engine. A request goes to the live replica with
-// the fewest open requests, and ends with Unavailable if that one is lost.
+// the fewest open requests, and ends with Unavailable if that one is lost. So
+// does a batch, unless it is large enough to deal out.
 class ReplicaPool final : public Engine {
  public:
   // `replicas` must not be empty. FailedPrecondition if their fingerprints
@@ -38,7 +40,7 @@ class ReplicaPool final : public Engine {
   ReplicaPool(std::vector<std::unique_ptr<RemoteEngine>> replicas,
               std::function<void(bool)> on_health);
 
-  size_t PickReplica() const;
+  std::vector<int64_t> Loads() const;
   void NoteLiveness(size_t replica, bool live);
 
   const std::function<void(bool)> on_health_;

@@ -523,7 +523,7 @@ def test_logits_for_a_reader_that_falls_behind_are_the_same(tmp_path):
         unread = cluster.start_logits(group.stub, PROMPT, **fields)
         prompt_reader = cluster.collect_logits(group.stub, PROMPT, **fields)
         late_reader = cluster.finish_logits(unread)
-        group.ranks[0].wait_for("replaying a Logits call")
+        group.ranks[0].wait_for("whose reader fell behind")
     assert late_reader.logits.shape == (256, 100_000)
     assert late_reader.tokens == prompt_reader.tokens
     assert late_reader.logits.tobytes() == prompt_reader.logits.tobytes()

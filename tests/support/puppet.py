@@ -109,10 +109,14 @@ class Puppet:
 @contextmanager
 def puppet_worker(template: str = AGENT_TEMPLATE, context: int = 4096) -> Iterator[Puppet]:
     puppet = Puppet(template, context)
-    methods = {"Describe": puppet.Describe, "Session": puppet.Session}
+    methods = {
+        "Describe": puppet.Describe,
+        "Session": puppet.Session,
+        "BulkSession": puppet.Session,
+    }
     servicer = worker_pb2_grpc.WorkerServicer()  # It refuses the other methods.
     vars(servicer).update(methods)
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(8) as threads:
         server = grpc.server(threads)
         worker_pb2_grpc.add_WorkerServicer_to_server(servicer, server)
         puppet.address = f"127.0.0.1:{server.add_insecure_port(ANY_PORT)}"

@@ -1,10 +1,10 @@
 #ifndef LOCKSTEP_WORKER_RPC_MAILBOX_H_
 #define LOCKSTEP_WORKER_RPC_MAILBOX_H_
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <cstddef>
-#include <limits>
+#include <iterator>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -16,21 +16,20 @@ namespace lockstep {
 template <typename T>
 class Mailbox {
  public:
-  // `capacity` bounds the total weight of the items not yet taken.
-  explicit Mailbox(size_t capacity = std::numeric_limits<size_t>::max())
-      : capacity_(capacity) {}
-
-  // False if the mailbox is closed. An item that does not fit closes it, so the
-  // receiver never sees a gap. An empty mailbox takes an item of any weight.
-  bool Push(T item, size_t weight = 1) {
+  // A closed mailbox drops what it is given.
+  void Push(T item) {
     std::unique_lock lock(mutex_);
-    if (!items_.empty() && weight_ + weight > capacity_) closed_ = true;
-    if (closed_) return false;
-    items_.push_back(std::move(item));
-    weight_ += weight;
+    if (!closed_) items_.push_back(std::move(item));
     lock.unlock();
     changed_.notify_one();
-    return true;
+  }
+
+  // As Push(), but one TakeAll() gets them all.
+  void PushAll(std::vector<T> items) {
+    std::unique_lock lock(mutex_);
+    if (!closed_) std::ranges::move(items, std::back_inserter(items_));
+    lock.unlock();
+    changed_.notify_one();
   }
 
   // Refuses further items. Those already here can still be taken.
@@ -50,18 +49,15 @@ class Mailbox {
   std::vector<T> TakeAll() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return HasNews(); });
-    weight_ = 0;
     return std::exchange(items_, {});
   }
 
  private:
   bool HasNews() const { return closed_ || !items_.empty(); }
 
-  const size_t capacity_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<T> items_;
-  size_t weight_ = 0;
   bool closed_ = false;
 };
 

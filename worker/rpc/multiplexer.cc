@@ -1,9 +1,11 @@
 #include "worker/rpc/multiplexer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "worker/rpc/bulk.h"
 
 namespace lockstep {
 
@@ -28,7 +30,14 @@ class Multiplexer::Session final : public EngineSession {
   }
 
   void Submit(RequestId id, EngineRequest request) override {
-    owner_.Submit(sink_, id, std::move(request));
+    std::vector<std::pair<RequestId, EngineRequest>> one;
+    one.emplace_back(id, std::move(request));
+    SubmitAll(std::move(one));
+  }
+
+  void SubmitAll(
+      std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+    owner_.SubmitAll(sink_, std::move(requests));
   }
 
   void Cancel(RequestId id) override { owner_.Cancel(*sink_, id); }
@@ -53,15 +62,16 @@ std::unique_ptr<EngineSession> Multiplexer::OpenSession(
   return std::make_unique<Session>(*this, std::move(on_outputs));
 }
 
-void Multiplexer::Attach(Mailbox<Command>& outbox) {
+void Multiplexer::Attach(Outbox& outbox, Outbox& bulk_outbox) {
   const std::lock_guard lock(mutex_);
   outbox_ = &outbox;
+  bulk_outbox_ = &bulk_outbox;
 }
 
 void Multiplexer::Detach(const absl::Status& reason) {
   CHECK(!reason.ok());
   const std::lock_guard lock(mutex_);
-  outbox_ = nullptr;
+  outbox_ = bulk_outbox_ = nullptr;
   down_reason_ = reason;
   for (const auto& [link_id, route] : routes_) {
     refusals_.Push({.id = link_id, .status = reason});
@@ -101,20 +111,28 @@ int Multiplexer::open_requests() const {
   return static_cast<int>(routes_.size());
 }
 
-void Multiplexer::Submit(const std::shared_ptr<Sink>& sink, RequestId id,
-                         EngineRequest request) {
+void Multiplexer::SubmitAll(
+    const std::shared_ptr<Sink>& sink,
+    std::vector<std::pair<RequestId, EngineRequest>> requests) {
+  const bool bulk = std::ranges::any_of(
+      requests, [](const auto& entry) { return WantsBulk(entry.second); });
+  std::vector<Command> commands;
+  commands.reserve(requests.size());
   const std::lock_guard lock(mutex_);
-  const RequestId link_id = next_link_id_++;
-  CHECK(sink->link_ids.emplace(id, link_id).second);
-  const auto length =
-      static_cast<int>(request.prompt.size() + request.generated.size());
-  routes_.emplace(link_id,
-                  Route{.sink = sink, .id = id, .next_position = length});
-  if (outbox_ == nullptr) {
-    refusals_.Push({.id = link_id, .status = down_reason_});
-  } else {
-    outbox_->Push({.id = link_id, .submit = std::move(request)});
+  for (auto& [id, request] : requests) {
+    const RequestId link_id = next_link_id_++;
+    CHECK(sink->link_ids.emplace(id, link_id).second);
+    const auto length =
+        static_cast<int>(request.prompt.size() + request.generated.size());
+    routes_.emplace(
+        link_id,
+        Route{.sink = sink, .id = id, .next_position = length, .bulk = bulk});
+    if (outbox_ == nullptr) {
+      refusals_.Push({.id = link_id, .status = down_reason_});
+    }
+    commands.push_back({.id = link_id, .submit = std::move(request)});
   }
+  SendLocked(bulk, std::move(commands));
 }
 
 void Multiplexer::Cancel(Sink& sink, RequestId id) {
@@ -134,7 +152,7 @@ void Multiplexer::CheckPositionLocked(Route& route, EngineOutput& output) {
   if (!output.status.ok()) return;
   const int expected = route.next_position++;
   if (output.position == expected) return;
-  if (outbox_ != nullptr) outbox_->Push({.id = output.id});
+  SendLocked(route.bulk, {{.id = output.id}});
   output = {.id = output.id,
             .status = Error(absl::StatusCode::kInternal,
                             "the worker sent position %d where %d was due",
@@ -142,8 +160,13 @@ void Multiplexer::CheckPositionLocked(Route& route, EngineOutput& output) {
 }
 
 void Multiplexer::DropLocked(RequestId link_id) {
+  SendLocked(routes_.at(link_id).bulk, {{.id = link_id}});
   routes_.erase(link_id);
-  if (outbox_ != nullptr) outbox_->Push({.id = link_id});
+}
+
+void Multiplexer::SendLocked(bool bulk, std::vector<Command> commands) {
+  Outbox* const outbox = bulk ? bulk_outbox_ : outbox_;
+  if (outbox != nullptr) outbox->PushAll(std::move(commands));
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -23,14 +24,16 @@ class Multiplexer {
     RequestId id = 0;
     std::optional<EngineRequest> submit;  // If absent, this cancels.
   };
+  using Outbox = Mailbox<Command>;
 
   Multiplexer();
   ~Multiplexer();
 
   std::unique_ptr<EngineSession> OpenSession(OutputCallback on_outputs);
 
-  // The link is up: commands go to `outbox` until Detach().
-  void Attach(Mailbox<Command>& outbox);
+  // The link is up: until Detach(), commands go to `outbox`, or to
+  // `bulk_outbox` for requests that want bulk data. A batch stays in one.
+  void Attach(Outbox& outbox, Outbox& bulk_outbox);
 
   // The link is down: open requests end with the error `reason`, and so do new
   // ones until the next Attach().
@@ -50,17 +53,20 @@ class Multiplexer {
     std::shared_ptr<Sink> sink;
     RequestId id = 0;  // The session's own.
     int next_position = 0;
+    bool bulk = false;  // Which outbox took it.
   };
 
-  void Submit(const std::shared_ptr<Sink>& sink, RequestId id,
-              EngineRequest request);
+  void SubmitAll(const std::shared_ptr<Sink>& sink,
+                 std::vector<std::pair<RequestId, EngineRequest>> requests);
   void Cancel(Sink& sink, RequestId id);
   void CancelAll(Sink& sink);
   void CheckPositionLocked(Route& route, EngineOutput& output);
   void DropLocked(RequestId link_id);
+  void SendLocked(bool bulk, std::vector<Command> commands);
 
   mutable std::mutex mutex_;
-  Mailbox<Command>* outbox_ = nullptr;
+  Outbox* outbox_ = nullptr;
+  Outbox* bulk_outbox_ = nullptr;
   absl::Status down_reason_ = absl::UnavailableError("not connected yet");
   std::map<RequestId, Route> routes_;  // By the link's id.
   RequestId next_link_id_ = 0;

@@ -1,12 +1,12 @@
 #include "worker/rpc/remote_engine.h"
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <stop_token>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
@@ -14,45 +14,20 @@
 #include "lockstep/worker/v1/worker.grpc.pb.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
-#include "worker/rpc/mailbox.h"
 #include "worker/rpc/multiplexer.h"
+#include "worker/rpc/session_stream.h"
 #include "worker/rpc/wire.h"
 
 namespace lockstep {
 namespace {
 
-// Commands that pile up travel together, in messages of about this size.
-constexpr size_t kBatchBytes = size_t{1} << 20;
-// With a batch before it, a command this large still fits into a message.
-constexpr size_t kMaxCommandBytes = rpc::kMaxMessageBytes - (2 * kBatchBytes);
-
 // Between a stream's end and the next. gRPC paces the attempts to connect.
 constexpr std::chrono::milliseconds kReopenPause{250};
 constexpr std::chrono::seconds kDescribeTimeout{60};
 
-using Stream =
-    grpc::ClientReaderWriter<wire::SessionRequest, wire::SessionResponse>;
-
-absl::StatusOr<wire::Command> Encode(const Multiplexer::Command& command) {
-  wire::Command message;
-  message.set_request(command.id);
-  if (!command.submit) {
-    message.mutable_cancel();
-    return message;
-  }
-  if (command.submit->want_logits) {
-    return Invalid("a remote engine gives logits only through its Logits RPC");
-  }
-  *message.mutable_submit() = ToWire(*command.submit);
-  if (message.ByteSizeLong() > kMaxCommandBytes) {
-    return Invalid("the request is over the limit of %d bytes",
-                   kMaxCommandBytes);
-  }
-  return message;
-}
-
-// One thread opens the stream, reads it and runs the sessions' callbacks, so a
-// token passes no queue here. A second thread writes.
+// Each stream has a thread that reads it and runs the sessions' callbacks, so a
+// token passes no queue here, and one that writes. The two streams come and go
+// together.
 class RemoteEngineImpl final : public RemoteEngine {
  public:
   explicit RemoteEngineImpl(const std::string& address)
@@ -103,10 +78,27 @@ class RemoteEngineImpl final : public RemoteEngine {
   void Disconnect() override { reader_.request_stop(); }
 
  private:
+  struct Streams {
+    void Cancel() {
+      tokens.Cancel();
+      bulk.Cancel();
+    }
+
+    // Each stream's end cancels the other, which is not the news.
+    absl::Status Finish() {
+      const absl::Status first = tokens.Finish();
+      const absl::Status second = bulk.Finish();
+      return absl::IsCancelled(first) && !second.ok() ? second : first;
+    }
+
+    SessionStream tokens;
+    SessionStream bulk;
+  };
+
   void KeepConnected(const std::stop_token& stop) {
     absl::Status logged;
     while (true) {
-      const absl::Status end = RunStream(stop, logged);
+      const absl::Status end = RunStreams(stop, logged);
       if (stop.stop_requested()) return;
 
       std::unique_lock lock(mutex_);
@@ -127,27 +119,25 @@ class RemoteEngineImpl final : public RemoteEngine {
     }
   }
 
-  // Runs one stream from start to end, and returns why it ended. Clears
-  // `logged` if the stream came up.
-  absl::Status RunStream(const std::stop_token& stop, absl::Status& logged) {
-    grpc::ClientContext context;
-    context.set_wait_for_ready(true);
-    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
-    const std::unique_ptr<Stream> stream = stub_->Session(&context);
-
+  // Runs a pair of streams from start to end, and returns why it ended. Clears
+  // `logged` if it came up.
+  absl::Status RunStreams(const std::stop_token& stop, absl::Status& logged) {
+    Streams streams;
+    const std::stop_callback cancel(stop, [&] { streams.Cancel(); });
+    wire::EngineInfo offered;
+    wire::EngineInfo offered_again;
     absl::Status refusal;
-    wire::SessionResponse ready;
-    if (stream->Read(&ready)) {
-      refusal = Admit(ready.info());
+    if (streams.tokens.Open(*stub_, SessionStream::Kind::kTokens, offered) &&
+        streams.bulk.Open(*stub_, SessionStream::Kind::kBulk, offered_again)) {
+      refusal = Admit(offered);
+      refusal.Update(CheckFingerprint(offered_again));
       if (refusal.ok()) {
         if (!logged.ok()) LogInfo("the worker at %s is back", address_);
         logged = absl::OkStatus();
-        Exchange(*stream);
-      } else {
-        context.TryCancel();
+        Exchange(streams);
       }
     }
-    const absl::Status end = rpc::FromGrpcStatus(stream->Finish());
+    const absl::Status end = streams.Finish();
     if (!refusal.ok()) return refusal;
     if (absl::IsUnimplemented(end)) return WithContext(end, address_);
     return Error(absl::StatusCode::kUnavailable,
@@ -170,17 +160,29 @@ class RemoteEngineImpl final : public RemoteEngine {
                  address_, info_.fingerprint, offered.fingerprint());
   }
 
-  void Exchange(Stream& stream) {
-    Mailbox<Multiplexer::Command> outbox;
-    const std::jthread writer([&] { WriteCommands(outbox, stream); });
-    multiplexer_.Attach(outbox);
+  void Exchange(Streams& streams) {
+    Multiplexer::Outbox outbox;
+    Multiplexer::Outbox bulk_outbox;
+    const std::jthread writer(
+        [&] { streams.tokens.WriteCommands(outbox, multiplexer_); });
+    const std::jthread bulk_writer(
+        [&] { streams.bulk.WriteCommands(bulk_outbox, multiplexer_); });
+    multiplexer_.Attach(outbox, bulk_outbox);
     AnnounceLiveness();
-    ReadOutputs(stream);
+    const auto read = [&](SessionStream& stream) {
+      const absl::Status status = stream.ReadOutputs(multiplexer_);
+      if (!status.ok()) LogError("%s: %s", address_, status.message());
+      streams.Cancel();
+    };
+    std::jthread bulk_reader(read, std::ref(streams.bulk));
+    read(streams.tokens);
+    bulk_reader.join();  // No token may follow the error below.
     // Clients see this, so it leaves the cluster's addresses out.
     multiplexer_.Detach(absl::UnavailableError(
         "the replica that serves the model was lost; try again"));
     AnnounceLiveness();
     outbox.Close();
+    bulk_outbox.Close();
   }
 
   void AnnounceLiveness() {
@@ -188,42 +190,6 @@ class RemoteEngineImpl final : public RemoteEngine {
     first_contact_ = absl::OkStatus();
     changed_.notify_all();
     if (watcher_) watcher_(live());
-  }
-
-  void ReadOutputs(Stream& stream) {
-    wire::SessionResponse message;
-    while (stream.Read(&message)) {
-      std::vector<EngineOutput> outputs;
-      outputs.reserve(message.outputs_size());
-      for (const wire::Output& output : message.outputs()) {
-        outputs.push_back(FromWire(output));
-      }
-      multiplexer_.Deliver(std::move(outputs));
-    }
-  }
-
-  // A failed write has ended the stream, which the reader sees too.
-  void WriteCommands(Mailbox<Multiplexer::Command>& outbox, Stream& stream) {
-    for (auto commands = outbox.TakeAll(); !commands.empty();
-         commands = outbox.TakeAll()) {
-      wire::SessionRequest batch;
-      size_t bytes = 0;
-      for (const Multiplexer::Command& command : commands) {
-        absl::StatusOr<wire::Command> encoded = Encode(command);
-        if (!encoded.ok()) {
-          multiplexer_.Deliver(
-              {{.id = command.id, .status = encoded.status()}});
-          continue;
-        }
-        bytes += encoded->ByteSizeLong();
-        *batch.add_commands() = *std::move(encoded);
-        if (bytes >= kBatchBytes) {
-          stream.Write(std::exchange(batch, {}));
-          bytes = 0;
-        }
-      }
-      if (batch.commands_size() > 0) stream.Write(batch);
-    }
   }
 
   const std::string address_;

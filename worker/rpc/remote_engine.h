@@ -11,11 +11,13 @@
 
 namespace lockstep {
 
-// The engine of a replica, reached through its rank 0 on one gRPC stream.
+// The engine of a replica, reached through its rank 0 on two gRPC streams. The
+// second is for requests that want logits, prompt scores or attention, whose
+// size would hold up the tokens of the others.
 //
 // When the worker is lost, or frozen so that it answers no ping, requests end
 // with Unavailable until a worker with the same fingerprint is back at the
-// address. `want_logits` is refused: logits have an RPC of their own.
+// address.
 class RemoteEngine : public Engine {
  public:
   // Waits for the worker to listen and to load. DeadlineExceeded if it has not

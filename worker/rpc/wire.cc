@@ -1,5 +1,7 @@
 #include "worker/rpc/wire.h"
 
+#include <algorithm>
+#include <bit>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +19,51 @@ std::vector<TokenId> Tokens(const TokenField& field) {
   return {field.begin(), field.end()};
 }
 
+wire::Sampling SamplingToWire(const SamplingParams& params) {
+  wire::Sampling message;
+  message.set_temperature(params.temperature);
+  message.set_top_k(params.top_k);
+  message.set_top_p(params.top_p);
+  message.set_seed(params.seed);
+  message.set_min_p(params.min_p);
+  message.set_repeat_penalty(params.repeat_penalty);
+  message.set_presence_penalty(params.presence_penalty);
+  message.set_frequency_penalty(params.frequency_penalty);
+  return message;
+}
+
+SamplingParams SamplingFromWire(const wire::Sampling& message) {
+  return {.temperature = message.temperature(),
+          .top_k = message.top_k(),
+          .top_p = message.top_p(),
+          .seed = message.seed(),
+          .min_p = message.min_p(),
+          .repeat_penalty =
+              message.has_repeat_penalty() ? message.repeat_penalty() : 1,
+          .presence_penalty = message.presence_penalty(),
+          .frequency_penalty = message.frequency_penalty()};
+}
+
+wire::AttentionParts PartsToWire(AttentionParts parts) {
+  if (parts == AttentionParts::kNone) return wire::ATTENTION_PARTS_UNSPECIFIED;
+  return parts == AttentionParts::kKeys
+             ? wire::ATTENTION_PARTS_KEYS
+             : wire::ATTENTION_PARTS_KEYS_AND_QUERIES;
+}
+
+AttentionParts PartsFromWire(wire::AttentionParts parts) {
+  if (parts == wire::ATTENTION_PARTS_UNSPECIFIED) return AttentionParts::kNone;
+  return parts == wire::ATTENTION_PARTS_KEYS ? AttentionParts::kKeys
+                                             : AttentionParts::kKeysAndQueries;
+}
+
 }  // namespace
+
+std::string FloatBytes(std::span<const float> values) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto* const bytes = reinterpret_cast<const char*>(values.data());
+  return {bytes, bytes + values.size_bytes()};
+}
 
 wire::EngineInfo ToWire(const EngineInfo& info) {
   wire::EngineInfo message;
@@ -31,6 +77,9 @@ wire::EngineInfo ToWire(const EngineInfo& info) {
   message.set_context_length(info.context_length);
   message.set_tensor_parallel_size(info.tensor_parallel_size);
   Fill(info.eos_tokens, message.mutable_eos_tokens());
+  message.set_num_query_heads(info.num_query_heads);
+  message.set_num_kv_heads(info.num_kv_heads);
+  message.set_head_dim(info.head_dim);
   return message;
 }
 
@@ -44,7 +93,10 @@ EngineInfo FromWire(const wire::EngineInfo& message) {
           .hidden_size = message.hidden_size(),
           .context_length = message.context_length(),
           .tensor_parallel_size = message.tensor_parallel_size(),
-          .eos_tokens = Tokens(message.eos_tokens())};
+          .eos_tokens = Tokens(message.eos_tokens()),
+          .num_query_heads = message.num_query_heads(),
+          .num_kv_heads = message.num_kv_heads(),
+          .head_dim = message.head_dim()};
 }
 
 wire::TextAssets ToWire(TextAssets assets) {
@@ -70,34 +122,82 @@ wire::EngineRequest ToWire(const EngineRequest& request) {
   wire::EngineRequest message;
   Fill(request.prompt, message.mutable_prompt());
   Fill(request.generated, message.mutable_generated());
-  wire::Sampling& sampling = *message.mutable_sampling();
-  sampling.set_temperature(request.sampling.temperature);
-  sampling.set_top_k(request.sampling.top_k);
-  sampling.set_top_p(request.sampling.top_p);
-  sampling.set_seed(request.sampling.seed);
+  *message.mutable_sampling() = SamplingToWire(request.sampling);
   message.set_max_tokens(request.max_tokens);
   Fill(request.stop_tokens, message.mutable_stop_tokens());
   message.set_skip_prefix_cache(!request.use_prefix_cache);
+  for (const TokenBias& entry : request.logit_bias) {
+    wire::TokenBias& bias = *message.add_logit_bias();
+    bias.set_token(entry.token);
+    bias.set_bias(entry.bias);
+  }
+  message.set_min_tokens(request.min_tokens);
+  wire::ThinkingBudget& thinking = *message.mutable_thinking();
+  thinking.set_open(request.thinking.open);
+  thinking.set_close(request.thinking.close);
+  thinking.set_tokens(request.thinking.tokens);
+  thinking.set_starts_open(request.thinking.starts_open);
+  if (request.logprobs) message.set_logprobs(*request.logprobs);
+  message.set_want_step_times(request.want_step_times);
+  message.set_want_logits(request.want_logits);
+  if (request.prompt_logprobs) {
+    message.set_prompt_logprobs(*request.prompt_logprobs);
+  }
+  message.set_attention(PartsToWire(request.attention));
   return message;
 }
 
 EngineRequest FromWire(const wire::EngineRequest& message) {
-  const wire::Sampling& sampling = message.sampling();
-  return {.prompt = Tokens(message.prompt()),
-          .generated = Tokens(message.generated()),
-          .sampling = {.temperature = sampling.temperature(),
-                       .top_k = sampling.top_k(),
-                       .top_p = sampling.top_p(),
-                       .seed = sampling.seed()},
-          .max_tokens = message.max_tokens(),
-          .stop_tokens = Tokens(message.stop_tokens()),
-          .use_prefix_cache = !message.skip_prefix_cache()};
+  const wire::ThinkingBudget& thinking = message.thinking();
+  EngineRequest request{.prompt = Tokens(message.prompt()),
+                        .generated = Tokens(message.generated()),
+                        .sampling = SamplingFromWire(message.sampling()),
+                        .max_tokens = message.max_tokens(),
+                        .stop_tokens = Tokens(message.stop_tokens()),
+                        .use_prefix_cache = !message.skip_prefix_cache(),
+                        .want_logits = message.want_logits(),
+                        .min_tokens = message.min_tokens(),
+                        .thinking = {.open = thinking.open(),
+                                     .close = thinking.close(),
+                                     .tokens = thinking.tokens(),
+                                     .starts_open = thinking.starts_open()},
+                        .attention = PartsFromWire(message.attention()),
+                        .want_step_times = message.want_step_times()};
+  for (const wire::TokenBias& entry : message.logit_bias()) {
+    request.logit_bias.push_back({entry.token(), entry.bias()});
+  }
+  if (message.has_logprobs()) request.logprobs = message.logprobs();
+  if (message.has_prompt_logprobs()) {
+    request.prompt_logprobs = message.prompt_logprobs();
+  }
+  return request;
 }
 
 wire::FinishReason ToWire(std::optional<FinishReason> reason) {
   if (!reason) return wire::FINISH_REASON_UNSPECIFIED;
   return *reason == FinishReason::kStop ? wire::FINISH_REASON_STOP
                                         : wire::FINISH_REASON_LENGTH;
+}
+
+wire::TokenScores ToWire(const TokenScores& scores) {
+  wire::TokenScores message;
+  message.set_logprob(scores.logprob);
+  for (const TokenScores::Entry& entry : scores.top) {
+    message.add_top_tokens(entry.token);
+    message.add_top_logprobs(entry.logprob);
+  }
+  return message;
+}
+
+TokenScores FromWire(const wire::TokenScores& message) {
+  TokenScores scores{.logprob = message.logprob()};
+  const int count =
+      std::min(message.top_tokens_size(), message.top_logprobs_size());
+  scores.top.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    scores.top.push_back({message.top_tokens(i), message.top_logprobs(i)});
+  }
+  return scores;
 }
 
 wire::Output ToWire(const EngineOutput& output) {
@@ -111,23 +211,34 @@ wire::Output ToWire(const EngineOutput& output) {
     message.set_error_code(output.status.raw_code());
     message.set_error_message(std::string(output.status.message()));
   }
+  if (output.scores) *message.mutable_scores() = ToWire(*output.scores);
+  message.set_forced(output.forced);
+  message.set_peak_memory_bytes(output.memory.peak_bytes);
+  message.set_active_memory_bytes(output.memory.active_bytes);
+  message.set_schedule_nanos(output.step_times.schedule.count());
+  message.set_compute_nanos(output.step_times.compute.count());
   return message;
 }
 
-EngineOutput FromWire(const wire::Output& message) {
-  EngineOutput output{
-      .id = message.request(),
-      .status = {static_cast<absl::StatusCode>(message.error_code()),
-                 message.error_message()},
-      .token = message.token(),
-      .position = message.position(),
-      .cached_tokens = message.cached_tokens()};
+void FromWire(const wire::Output& message, EngineOutput& output) {
+  output.id = message.request();
+  output.status = {static_cast<absl::StatusCode>(message.error_code()),
+                   message.error_message()};
+  output.token = message.token();
+  output.position = message.position();
+  output.cached_tokens = message.cached_tokens();
   if (message.finish_reason() == wire::FINISH_REASON_STOP) {
     output.finish_reason = FinishReason::kStop;
   } else if (message.finish_reason() == wire::FINISH_REASON_LENGTH) {
     output.finish_reason = FinishReason::kLength;
   }
-  return output;
+  if (message.has_scores()) output.scores = FromWire(message.scores());
+  output.forced = message.forced();
+  output.memory = {.peak_bytes = message.peak_memory_bytes(),
+                   .active_bytes = message.active_memory_bytes()};
+  output.step_times = {
+      .schedule = std::chrono::nanoseconds(message.schedule_nanos()),
+      .compute = std::chrono::nanoseconds(message.compute_nanos())};
 }
 
 }  // namespace lockstep

@@ -2,7 +2,10 @@
 #define LOCKSTEP_WORKER_RPC_WIRE_H_
 
 #include <chrono>
+#include <cstddef>
 #include <optional>
+#include <span>
+#include <string>
 
 #include "core/engine.h"
 #include "lockstep/worker/v1/worker.pb.h"
@@ -16,21 +19,30 @@ namespace wire = worker::v1;
 // waits looks this often. What it waits for wakes it at once.
 inline constexpr std::chrono::milliseconds kCancelCheckInterval{100};
 
+// Commands or outputs that are ready together travel together, in messages of
+// about this size.
+inline constexpr size_t kBatchBytes = size_t{1} << 20;
+
+// As little-endian f32.
+std::string FloatBytes(std::span<const float> values);
+
 wire::EngineInfo ToWire(const EngineInfo& info);
 EngineInfo FromWire(const wire::EngineInfo& message);
 
 wire::TextAssets ToWire(TextAssets assets);
 TextAssets FromWire(wire::TextAssets message);
 
-// `want_logits` does not travel: the choice of RPC says it.
 wire::EngineRequest ToWire(const EngineRequest& request);
 EngineRequest FromWire(const wire::EngineRequest& message);
 
 wire::FinishReason ToWire(std::optional<FinishReason> reason);
 
-// `id` travels as `request`. Logits do not travel.
+wire::TokenScores ToWire(const TokenScores& scores);
+TokenScores FromWire(const wire::TokenScores& message);
+
+// `id` travels as `request`. These two leave bulk data to bulk.h.
 wire::Output ToWire(const EngineOutput& output);
-EngineOutput FromWire(const wire::Output& message);
+void FromWire(const wire::Output& message, EngineOutput& output);
 
 }  // namespace lockstep
 

@@ -4,19 +4,18 @@
 
 #include <chrono>
 #include <future>
+#include <limits>
 #include <memory>
-#include <stop_token>
+#include <numeric>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "protos/rpc/endpoint.h"
-#include "tests/support/scripted_engine.h"
 #include "tests/support/status_matchers.h"
-#include "worker/rpc/mailbox.h"
+#include "tests/worker/rpc/played_engine.h"
 #include "worker/rpc/worker_service.h"
 
 namespace lockstep {
@@ -24,34 +23,23 @@ namespace {
 
 using ::absl::StatusCode;
 using ::lockstep::testing::FailsWith;
-using ::lockstep::testing::ScriptedEngine;
+using ::lockstep::testing::Inbox;
+using ::lockstep::testing::kHangGuard;
+using ::lockstep::testing::PlayedEngine;
 using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 
-constexpr std::chrono::seconds kHangGuard{60};
+using Job = PlayedEngine::Job;
+using Requests = std::vector<std::pair<RequestId, EngineRequest>>;
+
 constexpr int kMessageLimit = 4 << 20;
 
-// Gives the items of a mailbox one at a time.
-template <typename T>
-class Inbox {
- public:
-  void Push(T item) { mailbox_.Push(std::move(item)); }
-
-  T Next() {
-    if (next_ == taken_.size()) {
-      CHECK(mailbox_.Await(kHangGuard));
-      taken_ = mailbox_.TakeAll();
-      next_ = 0;
-    }
-    return taken_[next_++];
-  }
-
- private:
-  Mailbox<T> mailbox_;
-  std::vector<T> taken_;
-  size_t next_ = 0;
-};
+std::vector<float> Ramp(size_t size, float first) {
+  std::vector<float> values(size);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
 
 struct Client {
   explicit Client(Engine& engine)
@@ -59,6 +47,23 @@ struct Client {
           for (EngineOutput& output : step) outputs.Push(std::move(output));
         })) {}
 
+  Inbox<EngineOutput> outputs;
+  std::unique_ptr<EngineSession> session;
+};
+
+// A client whose callback blocks until Resume(), so that its stream is not
+// read.
+struct StalledClient {
+  explicit StalledClient(Engine& engine)
+      : session(engine.OpenSession([this](std::vector<EngineOutput> step) {
+          resumed.wait();
+          for (EngineOutput& output : step) outputs.Push(std::move(output));
+        })) {}
+
+  void Resume() { resume.set_value(); }
+
+  std::promise<void> resume;
+  std::future<void> resumed = resume.get_future();
   Inbox<EngineOutput> outputs;
   std::unique_ptr<EngineSession> session;
 };
@@ -84,15 +89,26 @@ struct Worker {
 
 class RemoteEngineTest : public ::testing::Test {
  protected:
-  ScriptedEngine engine_;
+  PlayedEngine engine_;
   std::unique_ptr<Worker> worker_ = std::make_unique<Worker>(engine_);
   std::unique_ptr<RemoteEngine> remote_ = worker_->Connect();
   Client client_{*remote_};
 };
 
+// Each of these runs on the session stream, and on the bulk stream.
+class EitherStreamTest : public RemoteEngineTest,
+                         public ::testing::WithParamInterface<bool> {
+ protected:
+  static EngineRequest Request(std::vector<TokenId> prompt = {}) {
+    return {.prompt = std::move(prompt), .want_logits = GetParam()};
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Bulk, EitherStreamTest, ::testing::Bool());
+
 TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
-  EXPECT_THAT(remote_->info(), FieldsAre("scripted", "llama", "cpu", "print",
-                                         12, 3, 20, 16, 5, IsEmpty()));
+  EXPECT_THAT(remote_->info(), FieldsAre("name", "llama", "cpu", "print", 12, 3,
+                                         20, 16, 5, ElementsAre(7), 8, 2, 64));
   const std::string large(40 << 20, '\xff');
   engine_.assets = {large, "b", "c", "d", "e"};
   ASSERT_OK_AND_ASSIGN(const TextAssets assets, remote_->ReadTextAssets());
@@ -100,96 +116,178 @@ TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
   EXPECT_THAT(assets, FieldsAre(::testing::_, "b", "c", "d", "e"));
 }
 
-TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequestAndItsOutputs) {
-  client_.session->Submit(7, {.prompt = {1, 2},
-                              .generated = {3},
-                              .sampling = {0.5F, 4, 0.25F, ~uint64_t{0}},
-                              .max_tokens = 5,
-                              .stop_tokens = {6},
-                              .use_prefix_cache = false});
-  const auto [id, request] = engine_.WaitForRequest();
-  EXPECT_THAT(request, FieldsAre(ElementsAre(1, 2), ElementsAre(3),
-                                 FieldsAre(0.5F, 4, 0.25F, ~uint64_t{0}), 5,
-                                 ElementsAre(6), false, false));
-  EXPECT_EQ(remote_->open_requests(), 1);
+// FieldsAre() stops compiling when a struct gains a field.
+TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
+  constexpr float kBan = -std::numeric_limits<float>::infinity();
+  client_.session->Submit(
+      7, {.prompt = {1, 2},
+          .generated = {3},
+          .sampling = {0.5F, 4, 0.25F, ~uint64_t{0}, 0.125F, 2, -1, 1.5F},
+          .max_tokens = 5,
+          .stop_tokens = {6},
+          .use_prefix_cache = false,
+          .want_logits = true,
+          .logit_bias = {{8, kBan}, {9, 3}},
+          .min_tokens = 10,
+          .thinking = {11, 12, 13, true},
+          .logprobs = 0,
+          .prompt_logprobs = 14,
+          .attention = AttentionParts::kKeysAndQueries,
+          .want_step_times = true});
+  EXPECT_THAT(
+      engine_.NextJob().request,
+      FieldsAre(ElementsAre(1, 2), ElementsAre(3),
+                FieldsAre(0.5F, 4, 0.25F, ~uint64_t{0}, 0.125F, 2, -1, 1.5F), 5,
+                ElementsAre(6), false, true,
+                ElementsAre(TokenBias{8, kBan}, TokenBias{9, 3}), 10,
+                FieldsAre(11, 12, 13, true), 0, 14,
+                AttentionParts::kKeysAndQueries, true));
 
-  engine_.Emit(id, {9, 6}, FinishReason::kStop);
+  client_.session->Submit(8, {.attention = AttentionParts::kKeys});
+  const EngineRequest plain = engine_.NextJob().request;
+  EXPECT_EQ(plain.attention, AttentionParts::kKeys);
+  EXPECT_FALSE(plain.logprobs || plain.prompt_logprobs || plain.want_logits);
+}
+
+TEST_P(EitherStreamTest, CarriesEverySmallFieldOfAnOutput) {
+  using std::chrono::nanoseconds;
+  client_.session->Submit(7, Request({1, 2, 3}));
+  Job job = engine_.NextJob();
+  EXPECT_EQ(remote_->open_requests(), 1);
+  const TokenScores scores{-0.5F, {{4, -0.25F}, {9, -0.5F}}};
+  job.Emit({.token = 9,
+            .cached_tokens = 2,
+            .scores = scores,
+            .forced = true,
+            .step_times = {nanoseconds(5), nanoseconds(6)},
+            .memory = {int64_t{1} << 40, 8}});
+  job.Emit({.finish_reason = FinishReason::kStop});
+
   EXPECT_THAT(client_.outputs.Next(),
-              FieldsAre(7, absl::OkStatus(), 9, 3, std::nullopt, 1, IsEmpty()));
-  EXPECT_EQ(client_.outputs.Next().finish_reason, FinishReason::kStop);
+              FieldsAre(7, absl::OkStatus(), 9, 3, std::nullopt, 2, IsEmpty(),
+                        scores, true, FieldsAre(nanoseconds(5), nanoseconds(6)),
+                        FieldsAre(int64_t{1} << 40, 8), IsEmpty(), nullptr));
+  const EngineOutput last = client_.outputs.Next();
+  EXPECT_EQ(last.finish_reason, FinishReason::kStop);
+  EXPECT_FALSE(last.scores.has_value());
   EXPECT_EQ(remote_->open_requests(), 0);
 }
 
-TEST_F(RemoteEngineTest, ARequestFailsAlone) {
+TEST_F(RemoteEngineTest, CarriesBulkDataOfManyPiecesAndThenMoreTokens) {
+  EngineOutput sent{
+      .token = 1,
+      .logits = Ramp(150'000, 0),
+      .attention = std::make_shared<AttentionSnapshot>(AttentionSnapshot{
+          "qwen3",
+          5,
+          6,
+          2,
+          1,
+          {{.keys = {Ramp(200'000, 1), Ramp(3, 2)}, .queries = {Ramp(9, 3)}},
+           {},
+           {.keys = {{}, Ramp(1 << 16, 4)}}}})};
+  for (const float value : Ramp(2500, -2500)) {
+    sent.prompt_scores.push_back({value, {{3, value / 2}}});
+  }
   client_.session->Submit(1, {.want_logits = true});
-  EXPECT_THAT(client_.outputs.Next().status,
-              FailsWith(StatusCode::kInvalidArgument, "Logits RPC"));
+  Job job = engine_.NextJob();
+  job.Deliver({job.Stamp(sent), job.Stamp({.token = 2, .logits = {5}})});
 
+  const EngineOutput first = client_.outputs.Next();
+  EXPECT_TRUE(first.logits == sent.logits);
+  EXPECT_TRUE(first.prompt_scores == sent.prompt_scores);
+  EXPECT_TRUE(first.attention && *first.attention == *sent.attention);
+  const EngineOutput second = client_.outputs.Next();
+  EXPECT_THAT(second.logits, ElementsAre(5));
+  EXPECT_TRUE(second.prompt_scores.empty() && second.attention == nullptr);
+}
+
+TEST_F(RemoteEngineTest, CarriesASnapshotThatIsLargerThanAnyMessage) {
+  constexpr size_t kValues = (rpc::kMaxMessageBytes / sizeof(float)) + 1;
+  auto snapshot = std::make_shared<AttentionSnapshot>();
+  snapshot->layers.emplace_back().keys.emplace_back(kValues).back() = 7;
+  client_.session->Submit(1, {.attention = AttentionParts::kKeys});
+  engine_.NextJob().Emit({.attention = std::move(snapshot)});
+
+  const EngineOutput output = client_.outputs.Next();
+  ASSERT_OK(output.status);
+  const std::vector<float>& head = output.attention->layers.at(0).keys.at(0);
+  ASSERT_EQ(head.size(), kValues);
+  EXPECT_EQ(head.back(), 7);
+}
+
+TEST_P(EitherStreamTest, ARequestFailsAlone) {
   const absl::Status error = absl::ResourceExhaustedError("not UTF-8: \xff");
-  client_.session->Submit(2, {});
-  engine_.Fail(engine_.WaitForRequest().id, error);
+  client_.session->Submit(2, Request());
+  engine_.NextJob().Emit({.status = error});
   EXPECT_EQ(client_.outputs.Next().status, error);
   EXPECT_TRUE(remote_->live());
 }
 
-TEST_F(RemoteEngineTest, AGapOrARepeatEndsTheRequestAndItsWork) {
+TEST_P(EitherStreamTest, AGapOrARepeatEndsTheRequestAndItsWork) {
   RequestId next_id = 0;
   for (const int slip : {1, -1}) {
-    client_.session->Submit(next_id++, {.prompt = {1, 2}});
-    const RequestId id = engine_.WaitForRequest().id;
-    engine_.Emit(id, {4});
-    engine_.Advance(id, slip);
-    engine_.Emit(id, {5, 6});
+    client_.session->Submit(next_id++, Request({1, 2}));
+    Job job = engine_.NextJob();
+    job.Emit({.token = 4});
+    job.position += slip;
+    job.Emit({.token = 5});
+    job.Emit({.token = 6});
     EXPECT_EQ(client_.outputs.Next().token, 4);
     ASSERT_THAT(client_.outputs.Next().status,
                 FailsWith(StatusCode::kInternal, "where 3 was due"));
-    EXPECT_TRUE(engine_.WaitForCancel(id));
+    EXPECT_EQ(engine_.cancels.Next(), job.id);
     EXPECT_EQ(remote_->open_requests(), 0);
   }
 }
 
-TEST_F(RemoteEngineTest, SessionsWithEqualIdsStayApartAndCancel) {
+TEST_P(EitherStreamTest, SessionsWithEqualIdsStayApartAndCancel) {
   Client other(*remote_);
-  client_.session->Submit(1, {});
-  const RequestId first = engine_.WaitForRequest().id;
-  other.session->Submit(1, {});
-  const RequestId second = engine_.WaitForRequest().id;
+  client_.session->Submit(1, Request());
+  Job first = engine_.NextJob();
+  other.session->Submit(1, Request());
+  Job second = engine_.NextJob();
 
   client_.session->Cancel(1);
-  EXPECT_TRUE(engine_.WaitForCancel(first));
-  engine_.Emit(first, {4});
-  engine_.Emit(second, {5});
+  EXPECT_EQ(engine_.cancels.Next(), first.id);
+  first.Emit({.token = 4});
+  second.Emit({.token = 5});
   EXPECT_EQ(other.outputs.Next().token, 5);
-  EXPECT_FALSE(engine_.WasCancelled(second));
+  EXPECT_TRUE(client_.outputs.empty());
+  EXPECT_TRUE(engine_.cancels.empty());
 
   other.session.reset();
-  EXPECT_TRUE(engine_.WaitForCancel(second));
+  EXPECT_EQ(engine_.cancels.Next(), second.id);
   EXPECT_EQ(remote_->open_requests(), 0);
 }
 
-TEST_F(RemoteEngineTest, SubmitsThatPileUpStayUnderTheMessageLimit) {
-  constexpr int kRequests = 64;
-  // A negative id takes ten bytes, so these come to eight times the limit.
+TEST_P(EitherStreamTest, ABatchOverTheMessageLimitArrivesWholeAndTogether) {
+  constexpr int kRequests = 24;
+  // A negative id takes ten bytes, so these come to three times the limit.
   const std::vector<TokenId> prompt(kMessageLimit / 80, -1);
+  Requests requests;
   for (int i = 0; i < kRequests; ++i) {
-    client_.session->Submit(i, {.prompt = prompt, .max_tokens = i});
+    requests.emplace_back(i, EngineRequest{.prompt = prompt, .max_tokens = i});
   }
-  for (int i = 0; i < kRequests; ++i) {
-    EXPECT_EQ(engine_.WaitForRequest().request.max_tokens, i);
-  }
+  requests.back().second.want_logits = GetParam();
+  client_.session->SubmitAll(std::move(requests));
+
+  const std::vector<Job> batch = engine_.batches.Next();
+  ASSERT_EQ(batch.size(), kRequests);
+  for (int i = 0; i < kRequests; ++i) EXPECT_EQ(batch[i].request.max_tokens, i);
 }
 
-TEST_F(RemoteEngineTest, FailsRequestsWhileTheWorkerIsAwayThenReconnects) {
+TEST_P(EitherStreamTest, FailsRequestsWhileTheWorkerIsAwayThenReconnects) {
   Inbox<bool> liveness;
   remote_->WatchLiveness([&](bool live) { liveness.Push(live); });
   EXPECT_TRUE(liveness.Next());
-  client_.session->Submit(1, {});
-  engine_.WaitForRequest();
+  client_.session->Submit(1, Request());
+  engine_.NextJob();
 
   const std::string address = worker_->server->address();
   worker_.reset();
   EXPECT_FALSE(liveness.Next());
-  client_.session->Submit(2, {});
+  client_.session->Submit(2, Request());
   for (const RequestId id : {1, 2}) {
     const EngineOutput output = client_.outputs.Next();
     EXPECT_EQ(output.id, id);
@@ -198,68 +296,59 @@ TEST_F(RemoteEngineTest, FailsRequestsWhileTheWorkerIsAwayThenReconnects) {
 
   worker_ = std::make_unique<Worker>(engine_, address);
   EXPECT_TRUE(liveness.Next());
-  client_.session->Submit(3, {});
-  engine_.Emit(engine_.WaitForRequest().id, {8}, FinishReason::kLength);
+  client_.session->Submit(3, Request());
+  engine_.NextJob().Emit({.finish_reason = FinishReason::kLength});
   EXPECT_EQ(client_.outputs.Next().finish_reason, FinishReason::kLength);
   remote_->WatchLiveness([](bool) {});
 }
 
-// Answers a request with tokens without end, until its session is destroyed.
-class FloodingEngine final : public Engine {
- public:
-  const EngineInfo& info() const override { return info_; }
-  absl::StatusOr<TextAssets> ReadTextAssets() const override {
-    return TextAssets();
+TEST_F(RemoteEngineTest, CutsOffARouterThatStopsReading) {
+  StalledClient stalled(*remote_);
+  stalled.session->Submit(1, {});
+  Job job = engine_.NextJob();
+  job.Emit({});
+  // This fills the pipe much sooner than tokens would.
+  stalled.session->Submit(2, {});
+  engine_.NextJob().Emit(
+      {.status = absl::AbortedError(std::string(16 << 20, 'x'))});
+  std::vector<EngineOutput> step;
+  do {
+    step.assign(1000, {});
+    for (EngineOutput& output : step) output = job.Stamp({});
+  } while (job.Deliver(std::move(step)));
+
+  stalled.Resume();
+  EngineOutput last;
+  while (last.id != 1 || last.status.ok()) last = stalled.outputs.Next();
+  EXPECT_THAT(last.status, FailsWith(StatusCode::kUnavailable, "lost"));
+}
+
+TEST_F(RemoteEngineTest, UnreadBulkDataIsPausedAndHoldsUpNoOtherRequest) {
+  StalledClient stalled(*remote_);
+  stalled.session->Submit(1, {.want_logits = true});
+  Job job = engine_.NextJob();
+  const std::vector<float> logits(1 << 18);
+  while (engine_.cancels.empty()) {
+    job.Emit({.token = job.position, .logits = logits});
   }
-  std::unique_ptr<EngineSession> OpenSession(OutputCallback callback) override {
-    return std::make_unique<Session>(std::move(callback), flood_ended);
+
+  client_.session->Submit(1, {});
+  // The pipe may have had room left, so that a replay comes first.
+  std::vector<Job> replays;
+  Job other = engine_.NextJob();
+  if (other.request.want_logits) {
+    replays.push_back(std::exchange(other, engine_.NextJob()));
   }
+  other.Emit({.token = 9});
+  EXPECT_EQ(client_.outputs.Next().token, 9);
 
-  Inbox<bool> flood_ended;
-
- private:
-  struct Session final : EngineSession {
-    Session(OutputCallback callback, Inbox<bool>& ended)
-        : callback(std::move(callback)), ended(ended) {}
-
-    void Submit(RequestId id, EngineRequest /*request*/) override {
-      flood = std::jthread([this, id](const std::stop_token& stop) {
-        int position = 0;
-        while (!stop.stop_requested()) {
-          std::vector<EngineOutput> step(1000, {.id = id});
-          for (EngineOutput& output : step) output.position = position++;
-          callback(std::move(step));
-        }
-        ended.Push(true);
-      });
-    }
-    void Cancel(RequestId /*id*/) override {}
-
-    OutputCallback callback;
-    Inbox<bool>& ended;
-    std::jthread flood;
-  };
-
-  EngineInfo info_;
-};
-
-TEST(WorkerServiceTest, CutsOffARouterThatStopsReading) {
-  FloodingEngine engine;
-  const Worker worker(engine);
-  const std::unique_ptr<RemoteEngine> remote = worker.Connect();
-  std::promise<void> resume;
-  const std::future<void> resumed = resume.get_future();
-  Inbox<absl::Status> ending;
-  const auto session =
-      remote->OpenSession([&](const std::vector<EngineOutput>& step) {
-        resumed.wait();
-        if (step.back().ends_request()) ending.Push(step.back().status);
-      });
-
-  session->Submit(1, {});
-  EXPECT_TRUE(engine.flood_ended.Next());
-  resume.set_value();
-  EXPECT_THAT(ending.Next(), FailsWith(StatusCode::kUnavailable, "lost"));
+  stalled.Resume();
+  Job replay = replays.empty() ? engine_.NextJob() : replays.front();
+  const int last = replay.position;
+  EXPECT_LT(last, job.position);
+  replay.Emit({.token = last, .finish_reason = FinishReason::kLength});
+  for (int i = 0; i <= last; ++i) ASSERT_EQ(stalled.outputs.Next().token, i);
+  EXPECT_EQ(remote_->open_requests(), 1);
 }
 
 }  // namespace

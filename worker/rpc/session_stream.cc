@@ -1,0 +1,102 @@
+#include "worker/rpc/session_stream.h"
+
+#include <utility>
+#include <vector>
+
+#include "core/status_macros.h"
+#include "protos/rpc/endpoint.h"
+#include "protos/rpc/status.h"
+#include "worker/rpc/bulk.h"
+
+namespace lockstep {
+namespace {
+
+// A command this large travels alone, and still fits into a message.
+constexpr size_t kMaxCommandBytes = rpc::kMaxMessageBytes - kBatchBytes;
+
+wire::Command Encode(const Multiplexer::Command& command) {
+  wire::Command message;
+  message.set_request(command.id);
+  if (command.submit) {
+    *message.mutable_submit() = ToWire(*command.submit);
+  } else {
+    message.mutable_cancel();
+  }
+  return message;
+}
+
+}  // namespace
+
+bool SessionStream::Open(wire::Worker::Stub& stub, Kind kind,
+                         wire::EngineInfo& info) {
+  // The bulk stream joins a worker that has answered, or fails with it.
+  context_.set_wait_for_ready(kind == Kind::kTokens);
+  stream_ = kind == Kind::kTokens ? stub.Session(&context_)
+                                  : stub.BulkSession(&context_);
+  wire::SessionResponse ready;
+  if (!Read(ready)) return false;
+  info = ready.info();
+  return true;
+}
+
+absl::Status SessionStream::ReadOutputs(Multiplexer& multiplexer) {
+  EngineOutput next;  // The bulk data that has come ahead of its token.
+  for (wire::SessionResponse message; Read(message);) {
+    std::vector<EngineOutput> outputs;
+    for (const wire::Output& output : message.outputs()) {
+      RETURN_IF_ERROR(AppendBulk(output.bulk(), next));
+      if (output.partial()) continue;
+      FromWire(output, next);
+      outputs.push_back(std::exchange(next, {}));
+    }
+    multiplexer.Deliver(std::move(outputs));
+  }
+  return absl::OkStatus();
+}
+
+// A failed write has ended the call, which the reader sees too.
+void SessionStream::WriteCommands(Multiplexer::Outbox& outbox,
+                                  Multiplexer& multiplexer) {
+  for (auto commands = outbox.TakeAll(); !commands.empty();
+       commands = outbox.TakeAll()) {
+    wire::SessionRequest batch;
+    size_t batch_bytes = 0;
+    for (const Multiplexer::Command& command : commands) {
+      wire::Command encoded = Encode(command);
+      const size_t bytes = encoded.ByteSizeLong();
+      if (bytes > kMaxCommandBytes) {
+        multiplexer.Deliver(
+            {{.id = command.id,
+              .status = Invalid("the request is over the limit of %d bytes",
+                                kMaxCommandBytes)}});
+        continue;
+      }
+      if (batch_bytes > 0 && batch_bytes + bytes > kBatchBytes) {
+        batch.set_continues(true);
+        stream_->Write(std::exchange(batch, {}));
+        batch_bytes = 0;
+      }
+      batch_bytes += bytes;
+      *batch.add_commands() = std::move(encoded);
+    }
+    if (batch_bytes > 0) stream_->Write(batch);
+  }
+}
+
+// Cancelling a call that has ended would replace its status.
+void SessionStream::Cancel() {
+  if (!ended_) context_.TryCancel();
+}
+
+absl::Status SessionStream::Finish() {
+  if (stream_ == nullptr) return absl::OkStatus();
+  Cancel();
+  return rpc::FromGrpcStatus(stream_->Finish());
+}
+
+bool SessionStream::Read(wire::SessionResponse& message) {
+  ended_ = !stream_->Read(&message);
+  return !ended_;
+}
+
+}  // namespace lockstep
