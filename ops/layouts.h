@@ -42,11 +42,6 @@ inline Geometry KvCacheGeometry(DType dtype, int64_t pages, int64_t kv_heads,
           device};
 }
 
-// The token that each slot of the KV cache was computed for.
-inline Geometry TokenHistoryGeometry(int64_t pages, DeviceType device) {
-  return {DType::kI32, {pages, kPageTokens}, device};
-}
-
 }  // namespace lockstep::ops
 
 #endif  // LOCKSTEP_OPS_LAYOUTS_H_

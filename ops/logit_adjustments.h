@@ -23,9 +23,10 @@ constexpr float Biased(float logit, float bias) {
   return bias == kBannedLogit ? kBannedLogit : Saturate(logit, logit + bias);
 }
 
-// `penalties` is a row of PenaltyRows::penalties, and `occurrences` is above 0.
+// `penalties` is a row of PenaltyRows::penalties.
 constexpr float Penalized(float logit, int32_t occurrences,
                           const float* penalties) {
+  if (occurrences == 0) return logit;
   const float repeat = penalties[0];
   const float presence = penalties[1];
   const float frequency = penalties[2];

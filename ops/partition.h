@@ -65,6 +65,15 @@ class Partition {
     return scaled;
   }
 
+  // The cut of whole groups of `group` items that gives each group to the rank
+  // with its first item.
+  Partition Grouped(int64_t group) const {
+    Partition grouped = *this;
+    for (int64_t& bound : grouped.bounds_)
+      bound = DivideRoundingUp(bound, group);
+    return grouped;
+  }
+
   int ranks() const { return static_cast<int>(bounds_.size()) - 1; }
   int64_t total() const { return bounds_.back(); }
   Range operator[](int rank) const {

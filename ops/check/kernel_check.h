@@ -26,8 +26,9 @@ struct KernelCheck {
 // first that fails names the culprit.
 std::vector<KernelCheck> KernelChecks(DeviceType device);
 
-// Their three parts.
+// Their four parts.
 std::vector<KernelCheck> RowChecks();
+std::vector<KernelCheck> TokenChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();
 

@@ -5,9 +5,7 @@
 #include "ops/base/activation.h"
 #include "ops/base/add_bias.h"
 #include "ops/base/add_norm.h"
-#include "ops/base/feed_tokens.h"
 #include "ops/base/norm.h"
-#include "ops/base/sample.h"
 #include "ops/base/select_rows.h"
 #include "ops/check/kernel_check.h"
 
@@ -68,29 +66,6 @@ void TrySelectRows(Trial& trial, int64_t width) {
   trial.Keep(out);
 }
 
-void TryFeedTokens(Trial& trial) {
-  const View tokens = trial.Of<int32_t>({7, -3, 0, -1, -2});
-  trial.Run<FeedTokens>(trial.Of<int32_t>({11, Sample::kNoToken, 13}), tokens);
-  trial.Keep(tokens);
-}
-
-// The rows are greedy, cut by all rules, by top-k, by top-p and min-p, and not
-// cut.
-void TrySample(Trial& trial, int64_t rows, int64_t vocabulary) {
-  const Range used = {0, rows};
-  const View logits = trial.Random({rows, vocabulary}, DType::kF32, 8);
-  const SamplingRows params = {
-      trial.Of<float>({0, 0.8F, 2, 1.5F, 1}).Rows(used),
-      trial.Of<int32_t>({0, 40, 9, 0, 0}).Rows(used),
-      trial.Of<float>({1, 0.9F, 1, 0.7F, 1}).Rows(used),
-      trial.Of<float>({0, 0.3F, 0, 0.5F, 0}).Rows(used),
-      trial.Of<int32_t>({1, 0, 2, -3, 4, 5, -6, 7, 8, 9}, 2).Rows(used),
-      trial.Of<int32_t>({3, 17, 0, 4000, 1}).Rows(used)};
-  const View out = trial.Blank({DType::kI32, {rows}});
-  trial.Run<Sample>(logits, params, out);
-  trial.Keep(out);
-}
-
 void AddChecksOfWidth(int64_t width, bool quick,
                       std::vector<KernelCheck>& checks) {
   const auto add = [&](std::string_view kernel, std::string_view what,
@@ -124,11 +99,6 @@ std::vector<KernelCheck> RowChecks() {
   std::vector<KernelCheck> checks;
   AddChecksOfWidth(132, /*quick=*/true, checks);
   AddChecksOfWidth(4099, /*quick=*/false, checks);
-  checks.push_back({Sample::kName, "301 tokens", true, 0,
-                    [](Trial& t) { TrySample(t, 2, 301); }});
-  checks.push_back({Sample::kName, "9001 tokens", false, 0,
-                    [](Trial& t) { TrySample(t, 5, 9001); }});
-  checks.push_back({FeedTokens::kName, "5 tokens", true, 0, TryFeedTokens});
   return checks;
 }
 

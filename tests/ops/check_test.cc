@@ -4,6 +4,7 @@
 #include "ops/base/activation.h"
 #include "ops/base/add_bias.h"
 #include "ops/base/add_norm.h"
+#include "ops/base/adjust_logits.h"
 #include "ops/base/embedding.h"
 #include "ops/base/feed_tokens.h"
 #include "ops/base/gemm.h"
@@ -12,6 +13,7 @@
 #include "ops/base/prepare_attention.h"
 #include "ops/base/rope_angles.h"
 #include "ops/base/sample.h"
+#include "ops/base/score_tokens.h"
 #include "ops/base/select_rows.h"
 #include "ops/check/quick_check.h"
 #include "tests/ops/device_fixture.h"
@@ -30,13 +32,18 @@ struct Fault {
   void (*spoil)(const View& out) = nullptr;
 } fault;
 
+// These take an operator's last argument.
+View ResultIn(const View& out) { return out; }
+View ResultIn(const ScoreRows& out) { return out.logprobs; }
+
 template <typename Op, typename... Arguments>
 class Spoiling : public Op {
   absl::Status Run(const Handle& handle,
                    const Arguments&... arguments) override {
     RETURN_IF_ERROR(Op::Call(handle, {}, arguments...));
     if (fault.victim == Op::kName) {
-      fault.spoil(std::get<sizeof...(Arguments) - 1>(std::tie(arguments...)));
+      fault.spoil(
+          ResultIn(std::get<sizeof...(Arguments) - 1>(std::tie(arguments...))));
     }
     return absl::OkStatus();
   }
@@ -74,9 +81,10 @@ void ExpectEachIsNamed() {
 }
 
 TEST(QuickCheckTest, NamesAnyKernelThatGetsOneValueWrong) {
-  ExpectEachIsNamed<Activation, AddBias, AddNorm, Embedding, FeedTokens, Gemm,
-                    Norm, PackWeights, PagedAttention, PrepareAttention,
-                    RopeAngles, Sample, SelectRows>();
+  ExpectEachIsNamed<Activation, AddBias, AddNorm, AdjustLogits, Embedding,
+                    FeedTokens, Gemm, Norm, PackWeights, PagedAttention,
+                    PrepareAttention, RopeAngles, Sample, ScoreTokens,
+                    SelectRows>();
 }
 
 TEST(QuickCheckTest, RefusesNan) {

@@ -46,6 +46,7 @@ void DeviceTest::SetUp() {
   ASSERT_OK(found);
   device_ = *found;
   ASSERT_OK_AND_ASSIGN(stream_, device_->NewStream(3));
+  graph_workspace_ = std::make_unique<Workspace>(*device_);
 }
 
 void DeviceTest::TearDown() {
@@ -62,9 +63,20 @@ View DeviceTest::Put(const HostTensor& tensor) {
   on_gpu_.push_back(
       Tensor::Allocate(*device_, geometry, MemoryUse::kDense).value());
   const View view = on_gpu_.back().view();
+  Overwrite(view, tensor);
+  return view;
+}
+
+void DeviceTest::Overwrite(const View& view, const HostTensor& tensor) {
   EXPECT_OK(stream_->CopyToDevice(tensor.bytes(), view));
   EXPECT_OK(stream_->Synchronize());
-  return view;
+}
+
+std::unique_ptr<Graph> DeviceTest::Capture(
+    absl::FunctionRef<absl::Status(const Handle&)> issue) {
+  const Handle with_workspace = {stream_.get(), graph_workspace_.get()};
+  EXPECT_OK(issue(with_workspace));
+  return stream_->Capture([&] { return issue(with_workspace); }).value();
 }
 
 HostTensor DeviceTest::Get(const ConstView& view) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "gtest/gtest.h"
 #include "ops/device.h"
 #include "ops/handle.h"
@@ -52,10 +53,17 @@ class DeviceTest : public ::testing::TestWithParam<Target> {
 
   // Waits for the stream, and gives a dense copy of a view that may have gaps.
   HostTensor Get(const ConstView& view);
+  // Gives a dense view the bytes of `tensor`.
+  void Overwrite(const View& view, const HostTensor& tensor);
+
+  // Runs `issue` once, so that it has its scratch memory, and then records it.
+  std::unique_ptr<Graph> Capture(
+      absl::FunctionRef<absl::Status(const Handle&)> issue);
 
  private:
   Device* device_ = nullptr;
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Workspace> graph_workspace_;
   std::deque<HostTensor> on_heap_;
   std::vector<Tensor> on_gpu_;
 };

@@ -108,6 +108,9 @@ TEST_P(SampleTest, EverySharpSettingTakesTheLowestBestId) {
   EXPECT_THAT(Draws(std::vector<float>{1, 2, 0},
                     Repeated({.temperature = 1e-44F, .top_k = 2}, 20)),
               Each(1));
+  EXPECT_THAT(Draws(std::vector<float>{1, 2, 1.99F},
+                    Repeated({.temperature = 5, .min_p = 1}, 20)),
+              Each(1));
   EXPECT_THAT(Draws(std::vector{-1.F, -0.F, 0.F}, Repeated({}, 1)), Each(1));
 }
 
@@ -124,6 +127,14 @@ TEST_P(SampleTest, FrequenciesFollowTheDistribution) {
             {0, 8 / 17., 0, 6 / 17., 3 / 17., 0}},
            // Of what top-k keeps, the first two already hold 0.82.
            {{.temperature = 2, .top_k = 3, .top_p = 0.8F},
+            {0, 4 / 7., 0, 3 / 7., 0, 0}},
+           // Before the temperature, the third would have 0.14 of the first.
+           {{.temperature = 2, .min_p = 0.3F},
+            {0, 8 / 17., 0, 6 / 17., 3 / 17., 0}},
+           // After min-p, top-p would have kept only two.
+           {{.temperature = 2, .top_p = 0.8F, .min_p = 0.3F},
+            {0, 8 / 17., 0, 6 / 17., 3 / 17., 0}},
+           {{.temperature = 2, .top_k = 4, .min_p = 0.5F},
             {0, 4 / 7., 0, 3 / 7., 0, 0}}}) {
     std::vector<float> logits = shares;
     for (float& logit : logits) logit = 2 * std::log(logit);
@@ -165,6 +176,22 @@ TEST_P(SampleTest, PhiloxPicksAmongTheKeptTokensInTheOrderOfIds) {
     }
     EXPECT_EQ(Draws(logits, rows), expected)
         << "top-k " << top_k << ", top-p " << top_p;
+  }
+}
+
+// What is kept has equal logits, or an infinite temperature makes it equal.
+TEST_P(SampleTest, MinPKeepsTheTokensThatTieWithTheBest) {
+  const std::vector<float> logits = {3, 2, 3, 1};
+  for (const auto& [temperature, kept] :
+       {std::pair{1.F, std::vector{0, 2}}, {kInfinity, {0, 1, 2, 3}}}) {
+    const std::vector<Row> rows =
+        Repeated({.temperature = temperature, .min_p = 1}, 24);
+    std::vector<int32_t> expected;
+    for (const Row& row : rows) {
+      const __uint128_t bits = Philox(0, row.position);
+      expected.push_back(kept[bits * kept.size() >> 64]);
+    }
+    EXPECT_EQ(Draws(logits, rows), expected) << "temperature " << temperature;
   }
 }
 
@@ -223,7 +250,8 @@ TEST_P(TunedSampleTest, DrawsWhatTheReferenceDraws) {
       row.params = {.temperature = std::array{0.2F, 1.F, 50.F}[random() % 3],
                     .top_k = std::array{0, 3, 50, 1000}[random() % 4],
                     .top_p = std::array{0.F, 0.3F, 0.95F, 1.F}[random() % 4],
-                    .seed = random()};
+                    .seed = random(),
+                    .min_p = std::array{0.F, 0.F, 0.02F, 0.6F}[random() % 4]};
     }
     EXPECT_EQ(Draws(logits, rows), ReferenceDraws(logits, rows))
         << "trial " << trial;

@@ -14,6 +14,7 @@ class Operator<Sample, DeviceType::kCuda, kTunedSlot> final : public Sample {
         .temperatures = params.temperatures.data<float>(),
         .top_k = params.top_k.data<int32_t>(),
         .top_p = params.top_p.data<float>(),
+        .min_p = params.min_p.data<float>(),
         .seeds = cuda::MatrixOf<const uint32_t>(params.seeds),
         .positions = params.positions.data<int32_t>(),
         .out = out.data<int32_t>(),

@@ -44,6 +44,7 @@ const KernelTable* Table() {
       .to_f16 = ToF16,
       .max = MaxOrNan,
       .softmax_weights = SoftmaxWeights,
+      .softmax_sum = SoftmaxSum,
   };
   return &kTable;
 }

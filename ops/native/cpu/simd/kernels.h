@@ -106,6 +106,8 @@ struct KernelTable {
   // out = exp((x - max) / temperature)
   void (*softmax_weights)(const float* x, float max, float temperature,
                           int64_t n, float* out);
+  // The sum of exp(x - max).
+  float (*softmax_sum)(const float* x, float max, int64_t n);
 };
 
 // The best kernels that the processor runs, or those that the environment

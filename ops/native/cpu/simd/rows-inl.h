@@ -161,6 +161,16 @@ inline void SoftmaxWeights(const float* x, float max, float temperature,
   }
 }
 
+inline float SoftmaxSum(const float* x, float max, int64_t n) {
+  constexpr float kWeightless = -std::numeric_limits<float>::infinity();
+  Vec sum = hn::Zero(kFloats);
+  for (int64_t i = 0; i < n; i += kLanes) {
+    const Vec v = LoadUpTo(x + i, n - i, kWeightless);
+    sum = hn::Add(sum, SoftmaxExp(hn::Sub(v, Splat(max))));
+  }
+  return SumOf(sum);
+}
+
 }  // namespace lockstep::ops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -11,36 +11,17 @@
 #include "ops/native/cuda/kernels/block_search.cuh"
 #include "ops/native/cuda/kernels/launch.cuh"
 #include "ops/native/cuda/kernels/sample.h"
+#include "ops/native/cuda/kernels/token_ranks.cuh"
 #include "ops/philox.h"
 
 namespace lockstep::ops::cuda {
 namespace {
 
-constexpr int kTokensPerLane = 8;
-constexpr int kSliceTokens = kTokensPerLane * kWarpSize;
 constexpr int kLeaderWarps = 4;
 
-// Orders tokens as the contract ranks them, the best highest. NaN beats all.
-using Rank = uint64_t;
 // As on the CPU: the likeliest token has 2^40.
 using Mass = uint64_t;
 constexpr int kMassBits = 40;
-
-constexpr uint32_t kSignBit = 0x80000000;
-
-__device__ Rank RankOf(float logit, uint32_t id) {
-  // The sum turns -0 into 0.
-  const uint32_t bits = isnan(logit) ? ~kSignBit : __float_as_uint(logit + 0);
-  const uint32_t ordered = bits & kSignBit ? ~bits : bits | kSignBit;
-  return Rank{ordered} << 32 | ~id;
-}
-
-__device__ float LogitOf(Rank rank) {
-  const auto ordered = static_cast<uint32_t>(rank >> 32);
-  return __uint_as_float(ordered & kSignBit ? ordered ^ kSignBit : ~ordered);
-}
-
-__device__ int32_t IdOf(Rank rank) { return static_cast<int32_t>(~rank); }
 
 struct Arguments : SampleProblem {
   int slices;
@@ -48,32 +29,12 @@ struct Arguments : SampleProblem {
   Mass* masses;   // [rows, slices]
 };
 
-// Calls `visit` with the ranks of this lane's tokens in `slice`.
-template <typename Visit>
-__device__ void ForEachInSlice(const Arguments& args, int slice,
-                               const Visit& visit) {
-  const int first = slice * kSliceTokens + Lane();
-  const float* const row = args.logits.Row(blockIdx.x) + first;
-  const int left = args.logits.columns - first;
-  float logits[kTokensPerLane];
-#pragma unroll
-  for (int i = 0; i < kTokensPerLane; ++i) {
-    logits[i] = i * kWarpSize < left ? row[i * kWarpSize] : 0;
-  }
-#pragma unroll
-  for (int i = 0; i < kTokensPerLane; ++i) {
-    if (i * kWarpSize < left) visit(RankOf(logits[i], first + i * kWarpSize));
-  }
-}
-
 // x counts rows, and y slices, of which each warp takes one.
 __global__ void __launch_bounds__(kLeaderWarps* kWarpSize)
     FindLeadersKernel(const Arguments args) {
   const int slice = blockIdx.y * kLeaderWarps + Warp();
   if (slice >= args.slices) return;
-  Rank leader = 0;
-  ForEachInSlice(args, slice, [&](Rank rank) { leader = max(leader, rank); });
-  leader = MaxInWarp(leader);
+  const Rank leader = LeaderOf(args.logits, blockIdx.x, slice);
   if (Lane() == 0) args.leaders[blockIdx.x * args.slices + slice] = leader;
 }
 
@@ -112,7 +73,7 @@ class Candidates {
     const auto each_token = [&](Rank low, Rank high, const auto& visit) {
       for (int slice = Warp(); slice < args_.slices; slice += WarpsInBlock()) {
         if (leaders_[slice] < low) continue;
-        ForEachInSlice(args_, slice, [&](Rank rank) {
+        ForEachInSlice(args_.logits, blockIdx.x, slice, [&](Rank rank) {
           if (low <= rank && rank <= high) visit(rank);
         });
       }
@@ -121,13 +82,20 @@ class Candidates {
     floor_ = FindCut(floor_, best_, needed, each_token, weigh, histogram);
   }
 
+  // Drops those with less than `share` of the best one's mass.
+  __device__ void DropBelow(float share) {
+    const float least = LogitOf(best_) + fminf(log2f(share), 0) / log2_scale_;
+    // fmaxf() drops the NaN that an infinite temperature may bring.
+    floor_ = max(floor_, RankOf(fmaxf(least, -FLT_MAX), UINT32_MAX));
+  }
+
   // Their total mass. Notes that of each slice too.
   __device__ Mass Sum() {
     Mass total = 0;
     for (int slice = Warp(); slice < args_.slices; slice += WarpsInBlock()) {
       Mass mass = 0;
       if (leaders_[slice] >= floor_) {
-        ForEachInSlice(args_, slice,
+        ForEachInSlice(args_.logits, blockIdx.x, slice,
                        [&](Rank rank) { mass += KeptMass(rank); });
         mass = SumInWarp(mass);
       }
@@ -190,6 +158,7 @@ __device__ int32_t Draw(const Arguments& args) {
         static_cast<Mass>(nucleus),
         [&](Rank rank) { return candidates.MassOf(rank); }, histogram);
   }
+  if (args.min_p[row] > 0) candidates.DropBelow(args.min_p[row]);
   const uint32_t* const seed = args.seeds.Row(row);
   const uint64_t random_bits =
       Philox(uint64_t{seed[1]} << 32 | seed[0], args.positions[row]);
@@ -202,21 +171,17 @@ __global__ void __launch_bounds__(kMostBlockThreads, 1)
   if (threadIdx.x == 0) args.out[blockIdx.x] = id;
 }
 
-int SlicesOf(const SampleProblem& problem) {
-  return PartsToCover(problem.logits.columns, kSliceTokens);
-}
-
 }  // namespace
 
 int64_t SampleScratchBytes(const SampleProblem& problem) {
-  return int64_t{problem.logits.rows} * SlicesOf(problem) *
+  return int64_t{problem.logits.rows} * SlicesOf(problem.logits) *
          (sizeof(Rank) + sizeof(Mass));
 }
 
 cudaError_t LaunchSample(const SampleProblem& problem, std::byte* scratch,
                          cudaStream_t stream) {
   const int rows = problem.logits.rows;
-  const int slices = SlicesOf(problem);
+  const int slices = SlicesOf(problem.logits);
   auto* const leaders = reinterpret_cast<Rank*>(scratch);
   const Arguments args = {problem, slices, leaders, leaders + rows * slices};
   const cudaError_t result =

@@ -16,6 +16,7 @@ struct SampleProblem {
   const float* temperatures;
   const int32_t* top_k;
   const float* top_p;
+  const float* min_p;
   Matrix<const uint32_t> seeds;
   const int32_t* positions;
   int32_t* out;
