@@ -1,0 +1,100 @@
+#include "services/openai/conversation.h"
+
+#include <utility>
+
+#include "absl/strings/str_join.h"
+
+namespace lockstep::openai {
+namespace {
+
+std::string RequiredString(const Field& field) {
+  return field.Required().String().value_or("");
+}
+
+std::string ReadContentPart(const Field& part) {
+  if (part.json().is_string()) return RequiredString(part);
+  const std::string type = RequiredString(part["type"]);
+  if (type == "text" || type == "refusal") return RequiredString(part[type]);
+  part["type"].RefuseValue(R"("text", since the model takes only text)");
+  return "";
+}
+
+// Parts are joined by line breaks, as in vLLM.
+std::string ReadContent(const Field& content) {
+  if (!content.json().is_array()) return content.String().value_or("");
+  std::vector<std::string> texts;
+  content.ForEach(
+      [&](const Field& part) { texts.push_back(ReadContentPart(part)); });
+  return absl::StrJoin(texts, "\n");
+}
+
+// The `function` of a tool or of a call.
+Field FunctionOf(const Field& holder) {
+  if (holder["type"].String().value_or("function") != "function") {
+    holder["type"].RefuseValue(R"("function")");
+  }
+  return holder["function"].Required();
+}
+
+ToolCall ReadToolCall(const Field& call) {
+  const Field function = FunctionOf(call);
+  const Field arguments = function["arguments"];
+  std::string json = arguments.json().is_object()
+                         ? Dump(arguments.json())
+                         : arguments.String().value_or("");
+  return {.id = call["id"].String().value_or(""),
+          .name = RequiredString(function["name"]),
+          .arguments_json = json.empty() ? "{}" : std::move(json)};
+}
+
+Message ReadMessage(const Field& turn) {
+  Message message = {.role = RequiredString(turn["role"]),
+                     .content = ReadContent(turn["content"]),
+                     .reasoning = turn["reasoning_content"].String().value_or(
+                         turn["reasoning"].String().value_or("")),
+                     .tool_call_id = turn["tool_call_id"].String().value_or(""),
+                     .name = turn["name"].String().value_or("")};
+  if (message.role == "developer") message.role = "system";
+  if (message.role == "user") turn["content"].Required();
+  turn["tool_calls"].ForEach([&](const Field& call) {
+    message.tool_calls.push_back(ReadToolCall(call));
+  });
+  for (const char* key : {"audio", "function_call"}) {
+    if (turn[key].given()) turn[key].Refuse("is not supported");
+  }
+  return message;
+}
+
+Tool ReadTool(const Field& tool) {
+  const Field function = FunctionOf(tool);
+  if (function["strict"].Bool().value_or(false)) {
+    function["strict"].Refuse(
+        "is not supported, except as false: nothing holds the model to the "
+        "schema");
+  }
+  const Json* parameters = function["parameters"].Object();
+  return {.name = RequiredString(function["name"]),
+          .description = function["description"].String().value_or(""),
+          .parameters_json = parameters == nullptr ? "" : Dump(*parameters)};
+}
+
+}  // namespace
+
+Conversation ReadConversation(RequestBody& body) {
+  Conversation conversation;
+  body["messages"].Required().ForEach([&](const Field& turn) {
+    conversation.messages.push_back(ReadMessage(turn));
+  });
+  body["tools"].ForEach(
+      [&](const Field& tool) { conversation.tools.push_back(ReadTool(tool)); });
+  const Field kwargs = body["chat_template_kwargs"];
+  conversation.enable_thinking = kwargs["enable_thinking"].Bool();
+  if (const Json* all = kwargs.Object()) {
+    Json rest = *all;
+    rest.erase("enable_thinking");
+    if (!rest.empty()) conversation.template_kwargs_json = Dump(rest);
+  }
+  return conversation;
+}
+
+}  // namespace lockstep::openai

@@ -1,0 +1,29 @@
+#ifndef LOCKSTEP_SERVICES_OPENAI_ERRORS_H_
+#define LOCKSTEP_SERVICES_OPENAI_ERRORS_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "services/openai/http/exchange.h"
+
+namespace lockstep::openai {
+
+// A model's error, with the field that it blames under its name in HTTP.
+absl::Status WithHttpNames(const absl::Status& error);
+
+// `error` with the blamed field's name `from` changed to `to`, in the message
+// too. Any other error is left as it is.
+absl::Status RenameField(const absl::Status& error, std::string_view from,
+                         std::string_view to);
+
+// The HTTP status of `error`, and a body in OpenAI's shape.
+http::Reply ReplyForError(const absl::Status& error);
+
+// The same for an error that has no absl::StatusCode of its own.
+http::Reply ReplyForError(int status, std::string_view code,
+                          std::string_view message,
+                          std::string_view param = "");
+
+}  // namespace lockstep::openai
+
+#endif  // LOCKSTEP_SERVICES_OPENAI_ERRORS_H_

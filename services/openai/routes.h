@@ -1,0 +1,26 @@
+#ifndef LOCKSTEP_SERVICES_OPENAI_ROUTES_H_
+#define LOCKSTEP_SERVICES_OPENAI_ROUTES_H_
+
+#include <variant>
+
+#include "services/front/front_state.h"
+#include "services/openai/http/exchange.h"
+
+namespace lockstep::openai {
+
+// Checks a request's key, and finds what answers it.
+class Routes final : public http::Routes {
+ public:
+  explicit Routes(FrontState& state) : state_(state) {}
+
+  std::variant<http::Reply, http::Action> Route(
+      const http::Head& head) override;
+  http::Reply ErrorReply(const absl::Status& error) const override;
+
+ private:
+  FrontState& state_;
+};
+
+}  // namespace lockstep::openai
+
+#endif  // LOCKSTEP_SERVICES_OPENAI_ROUTES_H_
