@@ -14,26 +14,6 @@
 namespace lockstep {
 namespace {
 
-// The parser's own depth callback makes parsing quadratic, so count here.
-bool NestsTooDeeply(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kMaxJsonDepth) return true;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-  return false;
-}
-
 absl::Status Malformed(const nlohmann::json::exception& error) {
   // what() reads "[json.exception.parse_error.101] parse error at ...".
   const std::string_view what = error.what();
@@ -133,8 +113,28 @@ class OrderedBuilder {
 
 }  // namespace
 
+// The parser's own depth callback makes parsing quadratic, so count here.
+bool NestsDeeperThan(std::string_view text, int max_depth) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (in_string) {
+      if (c == '\\') ++i;
+      in_string = c != '"';
+    } else if (c == '"') {
+      in_string = true;
+    } else if (c == '[' || c == '{') {
+      if (++depth > max_depth) return true;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    }
+  }
+  return false;
+}
+
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
-  if (NestsTooDeeply(text)) {
+  if (NestsDeeperThan(text, kMaxJsonDepth)) {
     return Invalid("JSON nests deeper than %d levels", kMaxJsonDepth);
   }
   try {

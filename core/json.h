@@ -12,6 +12,9 @@ namespace lockstep {
 // Deeper JSON is refused, so code that walks a value may recurse.
 inline constexpr int kMaxJsonDepth = 64;
 
+// Counts the brackets of arrays and objects. It parses and allocates nothing.
+bool NestsDeeperThan(std::string_view text, int max_depth);
+
 // Parses JSON in time linear in its length. An error gives the line and column.
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text);
 

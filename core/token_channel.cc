@@ -16,6 +16,7 @@ void TokenChannel::Push(StreamChunk chunk) {
     const std::lock_guard lock(mutex_);
     if (unread_.outcome) return;
     unread_.Append(std::move(chunk));
+    if (unread_.outcome && on_end_) on_end_(*unread_.outcome);
     if (IsReady()) on_ready.swap(on_ready_);
   }
   if (on_ready) on_ready();
@@ -25,10 +26,17 @@ void TokenChannel::Fail(absl::Status error) {
   Push({.outcome = Outcome{.status = std::move(error)}});
 }
 
-bool TokenChannel::PauseIfBehind() {
+bool TokenChannel::PauseIfBehind(size_t held_tokens) {
   const std::lock_guard lock(mutex_);
-  paused_ = !unread_.outcome && unread_.tokens.size() >= kMaxUnreadTokens;
+  const size_t unread = unread_.tokens.size();
+  paused_ = !unread_.outcome && unread > 0 &&
+            unread + held_tokens >= kMaxUnreadTokens;
   return paused_;
+}
+
+void TokenChannel::Hold(std::shared_ptr<void> lease) {
+  const std::lock_guard lock(mutex_);
+  lease_.swap(lease);
 }
 
 bool TokenChannel::ended() const {
@@ -67,6 +75,7 @@ void TokenChannel::Abort(absl::Status error) {
     const std::lock_guard lock(mutex_);
     if (unread_.outcome) return;
     unread_.outcome = Outcome{.status = std::move(error)};
+    if (on_end_) on_end_(*unread_.outcome);
     hooks = std::exchange(hooks_, {});
     if (!std::exchange(paused_, false)) hooks.resume = nullptr;
     on_ready.swap(on_ready_);

@@ -23,6 +23,7 @@ TokenStream::~TokenStream() {
   if (channel_ == nullptr) return;
   channel_->OnReady(nullptr);
   Cancel();
+  channel_->Hold(nullptr);
 }
 
 TokenStream::Iterator TokenStream::begin() {

@@ -81,6 +81,10 @@ class ByteLevel final : public DecoderStep {
                    last ? Ends::kStream : Ends::kNothing});
   }
 
+  void ToBytes(std::string& token) const override {
+    token = FromByteLevel(token).value_or(token);
+  }
+
  private:
   Utf8Assembler bytes_{Utf8Assembler::Replace::kEachBrokenCharacter};
 };
@@ -99,6 +103,10 @@ class ByteFallback final : public DecoderStep {
       out.push_back({bytes_.Add("", true), Ends::kToken});
     }
     out.push_back(std::move(in));
+  }
+
+  void ToBytes(std::string& token) const override {
+    if (const std::optional<char> byte = FromByteToken(token)) token = *byte;
   }
 
  private:
@@ -130,6 +138,10 @@ class ReplaceLiteral final : public DecoderStep {
     out.push_back({std::move(text), in.ends});
   }
 
+  void ToBytes(std::string& token) const override {
+    absl::StrReplaceAll({{from_, to_}}, &token);
+  }
+
  private:
   std::string from_;
   std::string to_;
@@ -142,10 +154,14 @@ class ReplacePattern final : public DecoderStep {
       : from_(std::move(from)), to_(to) {}
 
   void Write(Fragment in, Fragments& out) override {
+    ToBytes(in.text);
+    out.push_back(std::move(in));
+  }
+
+  void ToBytes(std::string& token) const override {
     // Decoding cannot fail, so a token that defeats the pattern shows as such.
-    out.push_back({from_.ReplaceAll(in.text, to_)
-                       .value_or(std::string(kReplacementCharacter)),
-                   in.ends});
+    token = from_.ReplaceAll(token, to_)
+                .value_or(std::string(kReplacementCharacter));
   }
 
  private:
@@ -199,6 +215,10 @@ class RestoreSpaces final : public DecoderStep {
     absl::StrReplaceAll({{marker_, drop_ ? "" : " "}}, &in.text);
     if (in.ends != Ends::kNothing) drop_ = false;
     out.push_back(std::move(in));
+  }
+
+  void ToBytes(std::string& token) const override {
+    absl::StrReplaceAll({{marker_, " "}}, &token);
   }
 
  private:
@@ -285,9 +305,15 @@ absl::StatusOr<Decoder> Decoder::FromField(const Field& field) {
                                "there");
     }
     joined = joined || step.joins_tokens;
+    decoder.steps_.push_back(step.factory());
     decoder.factories_.push_back(std::move(step.factory));
   }
   return decoder;
+}
+
+std::string Decoder::TokenBytes(std::string token) const {
+  for (const auto& step : steps_) step->ToBytes(token);
+  return token;
 }
 
 DecoderStream Decoder::NewStream() const {

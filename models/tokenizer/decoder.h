@@ -30,6 +30,10 @@ class DecoderStep {
   // Appends to `out` what `in` settles, and holds back the rest. The stream
   // ends with an empty fragment that is no token.
   virtual void Write(Fragment in, std::vector<Fragment>& out) = 0;
+
+  // Turns one token into its bytes, leaving out what depends on its neighbours
+  // or on the ends of the text.
+  virtual void ToBytes(std::string& /*token*/) const {}
 };
 
 // Turns the spellings of one stream's tokens into text. Thread-compatible.
@@ -61,8 +65,12 @@ class Decoder {
 
   DecoderStream NewStream() const;
 
+  // The bytes that a token spells, which need not be UTF-8.
+  std::string TokenBytes(std::string token) const;
+
  private:
   std::vector<StepFactory> factories_;
+  std::vector<std::unique_ptr<const DecoderStep>> steps_;  // For TokenBytes().
 };
 
 }  // namespace lockstep::tokenization

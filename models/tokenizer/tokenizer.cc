@@ -61,6 +61,13 @@ struct Tokenizer::Stages {
                                               ids, normalize);
   }
 
+  // Empty if no token has the id.
+  std::string_view Spelling(TokenId id) const {
+    const AddedToken* token = added.Get(id);
+    if (token != nullptr) return token->text;
+    return model.vocabulary().Spelling(id);
+  }
+
   int id_limit() const {
     return std::max(model.vocabulary().id_limit(), added.id_limit());
   }
@@ -112,6 +119,17 @@ std::string Tokenizer::Decode(std::span<const TokenId> ids,
   return text;
 }
 
+std::string Tokenizer::TokenBytes(TokenId id) const {
+  std::string spelling(stages_->Spelling(id));
+  if (spelling.empty() || IsSpecial(id)) return spelling;
+  return stages_->decoder.TokenBytes(std::move(spelling));
+}
+
+bool Tokenizer::IsSpecial(TokenId id) const {
+  const AddedToken* added = stages_->added.Get(id);
+  return added != nullptr && added->special;
+}
+
 std::optional<TokenId> Tokenizer::FindToken(std::string_view token) const {
   const std::optional<TokenId> added = stages_->added.Find(token);
   return added ? added : stages_->model.vocabulary().Find(token);
@@ -131,12 +149,11 @@ Tokenizer::Stream& Tokenizer::Stream::operator=(Stream&&) noexcept = default;
 Tokenizer::Stream::~Stream() = default;
 
 void Tokenizer::Stream::Push(TokenId id, std::string& text) {
-  const Stages& stages = *owner_->stages_;
-  std::string_view spelling = stages.model.vocabulary().Spelling(id);
-  if (const AddedToken* added = stages.added.Get(id)) {
-    if (added->special && skip_special_tokens_) return;
-    spelling = added->text;
-  }
+  if (!skip_special_tokens_ || !owner_->IsSpecial(id)) Spell(id, text);
+}
+
+void Tokenizer::Stream::Spell(TokenId id, std::string& text) {
+  const std::string_view spelling = owner_->stages_->Spelling(id);
   if (!spelling.empty()) decoder_->Push(spelling, text);
 }
 

@@ -33,6 +33,8 @@ class Tokenizer {
     // Appends the text that `id` completes, at a cost that does not grow with
     // the stream.
     void Push(TokenId id, std::string& text);
+    // As Push(), but a special token is never skipped.
+    void Spell(TokenId id, std::string& text);
     // Ends the stream, and appends what was held back.
     void Finish(std::string& text);
 
@@ -55,6 +57,13 @@ class Tokenizer {
   // Always valid UTF-8. Ids outside the vocabulary give no text.
   std::string Decode(std::span<const TokenId> ids,
                      bool skip_special_tokens) const;
+
+  // The bytes that `id` stands for within a text, which need not be whole
+  // characters. A special token is spelled out, and an unknown id is empty.
+  std::string TokenBytes(TokenId id) const;
+
+  // Whether decoding may skip it.
+  bool IsSpecial(TokenId id) const;
 
   // The id of a token as the vocabulary or the added tokens spell it.
   std::optional<TokenId> FindToken(std::string_view token) const;

@@ -15,6 +15,12 @@ std::string Detokenizer::Push(TokenId token) {
   return text;
 }
 
+std::string Detokenizer::Spell(TokenId token) {
+  std::string text;
+  stream_.Spell(token, text);
+  return text;
+}
+
 std::string Detokenizer::Flush() {
   std::string text;
   stream_.Finish(text);

@@ -20,6 +20,9 @@ class Detokenizer {
   // The text that `token` completes. An unfinished character is held back.
   std::string Push(TokenId token);
 
+  // As Push(), but a special token is spelled out.
+  std::string Spell(TokenId token);
+
   // What is still held back when the stream ends.
   std::string Flush();
 

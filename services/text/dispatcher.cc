@@ -9,24 +9,30 @@ absl::Status ModelClosedError() {
 }
 
 Dispatcher::Dispatcher(Engine& engine)
-    : session_(
-          engine.OpenSession([this](const std::vector<EngineOutput>& outputs) {
-            for (const EngineOutput& output : outputs) OnOutput(output);
-          })) {}
+    : session_(engine.OpenSession([this](std::vector<EngineOutput> outputs) {
+        for (EngineOutput& output : outputs) OnOutput(output);
+      })) {}
 
-void Dispatcher::Start(Generation generation,
-                       std::shared_ptr<TokenChannel> channel) {
-  const auto entry = std::make_shared<Entry>(Entry{
-      .generation = std::move(generation), .channel = std::move(channel)});
+void Dispatcher::Start(std::vector<Job> jobs) {
   std::unique_lock lock(mutex_);
   if (session_ == nullptr) {
     lock.unlock();
-    entry->channel->Fail(ModelClosedError());
-  } else if (entry->channel->Attach(
-                 {.cancel = MakeHook(&Dispatcher::Cancel, entry),
-                  .resume = MakeHook(&Dispatcher::SubmitNewAttempt, entry)})) {
-    SubmitNewAttempt(entry);
+    for (const Job& job : jobs) job.open.channel->Fail(ModelClosedError());
+    return;
   }
+  std::vector<std::pair<RequestId, EngineRequest>> requests;
+  for (Job& job : jobs) {
+    const auto entry = std::make_shared<Entry>(Entry{std::move(job)});
+    const EngineRequest& request = entry->generation.request();
+    entry->open.tally->prompt = static_cast<int>(request.prompt.size());
+    if (entry->open.channel->Attach(
+            {.cancel = MakeHook(&Dispatcher::Cancel, entry),
+             .resume = MakeHook(&Dispatcher::SubmitNewAttempt, entry)})) {
+      NumberNewAttempt(entry);
+      requests.emplace_back(entry->attempt, request);
+    }
+  }
+  if (!requests.empty()) session_->SubmitAll(std::move(requests));
 }
 
 void Dispatcher::Close() {
@@ -37,7 +43,8 @@ void Dispatcher::Close() {
   lock.unlock();
   session.reset();
   for (const auto& [attempt, entry] : entries) {
-    entry->channel->Fail(ModelClosedError());
+    entry->open.channel->Push(
+        entry->generation.Accept({.status = ModelClosedError()}));
   }
 }
 
@@ -53,12 +60,16 @@ std::function<void()> Dispatcher::MakeHook(
   };
 }
 
-void Dispatcher::SubmitNewAttempt(const std::shared_ptr<Entry>& entry) {
+void Dispatcher::NumberNewAttempt(const std::shared_ptr<Entry>& entry) {
   // A new id, so that what the old attempt still has in flight is dropped.
   entries_.erase(entry->attempt);
   entry->attempt = ++last_attempt_;
   entry->paused = false;
   entries_.emplace(entry->attempt, entry);
+}
+
+void Dispatcher::SubmitNewAttempt(const std::shared_ptr<Entry>& entry) {
+  NumberNewAttempt(entry);
   session_->Submit(entry->attempt, entry->generation.request());
 }
 
@@ -67,22 +78,29 @@ void Dispatcher::Cancel(const std::shared_ptr<Entry>& entry) {
   session_->Cancel(entry->attempt);
 }
 
-void Dispatcher::OnOutput(const EngineOutput& output) {
+void Dispatcher::OnOutput(EngineOutput& output) {
   std::unique_lock lock(mutex_);
   const auto found = entries_.find(output.id);
   if (found == entries_.end() || found->second->paused) return;
   const std::shared_ptr<Entry> entry = found->second;
+  if (output.status.ok()) {
+    OpenRequest::Tally& tally = *entry->open.tally;
+    if (tally.generated++ == 0) tally.cached = output.cached_tokens;
+    if (entry->take_bulk) entry->take_bulk(output);
+  }
   StreamChunk chunk = entry->generation.Accept(output);
   if (chunk.outcome) {
     entries_.erase(found);
-  } else if (entry->channel->PauseIfBehind()) {
+    if (!output.ends_request()) session_->Cancel(entry->attempt);
+  } else if (entry->open.channel->PauseIfBehind(
+                 entry->generation.held_tokens())) {
     entry->paused = true;
     session_->Cancel(entry->attempt);
   }
   // The reader's callback may resume or cancel. Outputs come one at a time, so
   // chunks stay in order without the lock.
   lock.unlock();
-  entry->channel->Push(std::move(chunk));
+  entry->open.channel->Push(std::move(chunk));
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_
 #define LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -10,10 +11,11 @@
 #include "core/engine.h"
 #include "core/token_channel.h"
 #include "services/text/generation.h"
+#include "services/text/request_ledger.h"
 
 namespace lockstep {
 
-// What the streams of a model that is being destroyed end with.
+// What the streams of a model that is closed end with.
 absl::Status ModelClosedError();
 
 // Runs generations on one engine session, and hands each output to its reader.
@@ -27,17 +29,25 @@ absl::Status ModelClosedError();
 // be owned by a std::shared_ptr and closed before its engine is destroyed.
 class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
  public:
+  // Moves out of an output what no chunk carries. It must not block.
+  using TakeBulk = std::function<void(EngineOutput&)>;
+
+  struct Job {
+    Generation generation;
+    OpenRequest open;
+    TakeBulk take_bulk;  // May be empty.
+  };
+
   explicit Dispatcher(Engine& engine);
 
-  void Start(Generation generation, std::shared_ptr<TokenChannel> channel);
+  // The jobs reach the engine's scheduler together.
+  void Start(std::vector<Job> jobs);
 
   // Leaves the engine and fails every generation, now and later.
   void Close();
 
  private:
-  struct Entry {
-    Generation generation;
-    std::shared_ptr<TokenChannel> channel;
+  struct Entry : Job {
     RequestId attempt = 0;  // Its key in `entries_`.
     bool paused = false;
   };
@@ -46,11 +56,12 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   // A hook that runs `handler` under the lock if `entry` is still open.
   std::function<void()> MakeHook(Handler handler,
                                  const std::shared_ptr<Entry>& entry);
-  // These two need the lock.
+  // These three need the lock.
+  void NumberNewAttempt(const std::shared_ptr<Entry>& entry);
   void SubmitNewAttempt(const std::shared_ptr<Entry>& entry);
   void Cancel(const std::shared_ptr<Entry>& entry);
 
-  void OnOutput(const EngineOutput& output);
+  void OnOutput(EngineOutput& output);
 
   std::mutex mutex_;
   absl::flat_hash_map<RequestId, std::shared_ptr<Entry>> entries_;

@@ -1,23 +1,18 @@
 #include "services/text/engine_text_model.h"
 
-#include <atomic>
+#include <functional>
+#include <mutex>
 #include <utility>
 
 #include "core/status_macros.h"
 #include "core/token_channel.h"
-#include "services/text/dispatcher.h"
-#include "services/text/generation.h"
-#include "services/text/request_builder.h"
-#include "services/text/task_queue.h"
+#include "services/text/batch.h"
+#include "services/text/request_error.h"
+#include "services/text/request_runner.h"
+#include "services/text/request_size.h"
 
 namespace lockstep {
 namespace {
-
-// Input up to this size is tokenized within a few milliseconds.
-constexpr size_t kShortInputBytes = 16 << 10;
-constexpr size_t kMaxWaitingBytes = 128 << 20;
-// Roughly what a waiting request holds besides its input.
-constexpr size_t kRequestOverheadBytes = 1 << 10;
 
 ModelInfo Describe(const EngineInfo& engine) {
   return {.name = engine.model_name,
@@ -28,114 +23,332 @@ ModelInfo Describe(const EngineInfo& engine) {
           .context_length = engine.context_length,
           .device = engine.device,
           .tensor_parallel_size = engine.tensor_parallel_size,
-          .fingerprint = engine.fingerprint};
+          .fingerprint = engine.fingerprint,
+          .num_query_heads = engine.num_query_heads,
+          .num_kv_heads = engine.num_kv_heads,
+          .head_dim = engine.head_dim};
+}
+
+// A call whose prompts run together, and that has one result.
+struct BatchCall {
+  std::vector<Prompt> prompts;
+  GenerateOptions options;
+  Method method = Method::kGenerate;
+  AttentionParts attention = AttentionParts::kNone;
+  // If set, it gets each output before the batch does, with its prompt's index.
+  std::function<void(size_t, EngineOutput&)> take_bulk;
+  RequestMeter::Clock::time_point arrival = RequestMeter::Clock::now();
+};
+
+// Tokenizes the prompts whose requests are still open, and starts them.
+absl::Status RunBatchCall(const BatchCall& call, const Batch& batch,
+                          const BulkBudget::Account& account,
+                          RequestRunner& runner) {
+  ASSIGN_OR_RETURN(PreparedRequest shared,
+                   runner.builder().ApplyOptions(call.options));
+  if (call.method == Method::kClassify) shared.engine.max_tokens = 1;
+  shared.engine.attention = call.attention;
+  std::vector<RequestRunner::Request> requests;
+  for (size_t i = 0; i < call.prompts.size(); ++i) {
+    RETURN_IF_ERROR(runner.CheckOpen());
+    const OpenRequest& open = batch.request(i);
+    if (open.channel->ended()) continue;
+    absl::StatusOr<PreparedRequest> prepared =
+        runner.builder().Complete(shared, call.prompts[i], call.options);
+    if (!prepared.ok()) {
+      open.channel->Fail(prepared.status());
+      continue;
+    }
+    requests.push_back({.prepared = *std::move(prepared), .open = open});
+    if (call.take_bulk) {
+      requests.back().take_bulk = std::bind_front(call.take_bulk, i);
+    }
+  }
+  return runner.Start(std::move(requests), account, call.arrival);
 }
 
 class EngineTextModelImpl final : public EngineTextModel {
  public:
-  EngineTextModelImpl(std::shared_ptr<Engine> engine, RequestBuilder builder)
-      : engine_(std::move(engine)),
-        info_(Describe(engine_->info())),
-        builder_(std::move(builder)),
-        dispatcher_(std::make_shared<Dispatcher>(*engine_)) {}
-
-  ~EngineTextModelImpl() override {
-    closed_ = true;
-    dispatcher_->Close();
+  EngineTextModelImpl(std::shared_ptr<Engine> engine, ModelText text,
+                      const RequestLimits& limits)
+      : info_(Describe(engine->info())),
+        support_(text.Support()),
+        checker_(engine->info(), limits),
+        bulk_(limits.max_bulk_bytes) {
+    RequestBuilder builder(engine->info(), std::move(text), checker_);
+    runner_ =
+        std::make_unique<RequestRunner>(std::move(engine), std::move(builder));
   }
 
+  ~EngineTextModelImpl() override { Close().IgnoreError(); }
+
   TokenStream Generate(Prompt prompt, GenerateOptions options) override {
-    return Enqueue(std::move(prompt), std::move(options));
+    absl::Status checked = checker_.CheckOptions(options, Method::kGenerate);
+    checked.Update(checker_.CheckPrompt(prompt));
+    return StartStream(checked, std::move(prompt), std::move(options));
   }
 
   TokenStream Chat(std::vector<Message> messages,
                    GenerateOptions options) override {
-    return Enqueue(std::move(messages), std::move(options));
+    const absl::Status checked = checker_.CheckChat(messages, options);
+    return StartStream(checked, std::move(messages), std::move(options));
+  }
+
+  Pending<std::vector<Classification>> StartClassify(
+      std::vector<Prompt> prompts, GenerateOptions options) override {
+    using Logits = std::vector<std::vector<float>>;
+    const auto logits = std::make_shared<Logits>(prompts.size());
+    return StartBatch<std::vector<Classification>>(
+        {.prompts = std::move(prompts),
+         .options = std::move(options),
+         .method = Method::kClassify,
+         .take_bulk =
+             [logits](size_t index, EngineOutput& output) {
+               (*logits)[index] = std::move(output.logits);
+             }},
+        [logits](std::vector<BatchResult> answers) {
+          std::vector<Classification> results;
+          results.reserve(answers.size());
+          for (size_t i = 0; i < answers.size(); ++i) {
+            results.push_back({std::move(answers[i].tokens.front()),
+                               std::move((*logits)[i])});
+          }
+          return results;
+        });
+  }
+
+  Pending<std::vector<BatchResult>> StartBatchGenerate(
+      std::vector<Prompt> prompts, GenerateOptions options) override {
+    return StartBatch<std::vector<BatchResult>>(
+        {.prompts = std::move(prompts), .options = std::move(options)},
+        [](std::vector<BatchResult> answers) { return answers; });
+  }
+
+  // A snapshot comes with the token that follows the prompt.
+  Pending<AttentionSnapshot> StartInspectAttention(
+      Prompt prompt, AttentionOptions options) override {
+    const auto taken = std::make_shared<std::shared_ptr<AttentionSnapshot>>();
+    BatchCall call = {
+        .options = {.temperature = 0},
+        .method = Method::kClassify,
+        .attention = options.queries ? AttentionParts::kKeysAndQueries
+                                     : AttentionParts::kKeys,
+        .take_bulk = [taken](size_t /*index*/, EngineOutput& output) {
+          *taken = std::move(output.attention);
+        }};
+    call.prompts.push_back(std::move(prompt));
+    return StartBatch<AttentionSnapshot>(
+        std::move(call),
+        [taken](const auto& /*answers*/) -> absl::StatusOr<AttentionSnapshot> {
+          if (*taken != nullptr) return std::move(**taken);
+          return absl::InternalError("the engine gave no attention snapshot");
+        });
+  }
+
+  Pending<Tokenization> StartTokenize(TokenizeInput input,
+                                      TokenizeOptions options) override {
+    const absl::Status checked = checker_.CheckTokenize(input, options);
+    const size_t bytes = ByteSize(input, options);
+    return StartTextCall<Tokenization>(
+        checked, bytes,
+        [input = std::move(input), options = std::move(options)](
+            const RequestBuilder& builder, const BulkBudget::Account& account) {
+          return builder.Tokenize(input, options, account);
+        });
+  }
+
+  Pending<std::string> StartDetokenize(std::vector<TokenId> ids,
+                                       bool skip_special_tokens) override {
+    const absl::Status checked = checker_.CheckDetokenize(ids);
+    const size_t bytes = kRequestOverheadBytes + (ids.size() * sizeof(TokenId));
+    return StartTextCall<std::string>(
+        checked, bytes,
+        [ids = std::move(ids), skip_special_tokens](
+            const RequestBuilder& builder, const auto& /*account*/) {
+          return builder.Detokenize(ids, skip_special_tokens);
+        });
+  }
+
+  absl::StatusOr<std::vector<Classification>> Classify(
+      const std::vector<Prompt>& prompts,
+      const GenerateOptions& options) override {
+    return StartClassify(prompts, options).Take();
+  }
+
+  absl::StatusOr<std::vector<BatchResult>> BatchGenerate(
+      const std::vector<Prompt>& prompts,
+      const GenerateOptions& options) override {
+    return StartBatchGenerate(prompts, options).Take();
+  }
+
+  absl::StatusOr<AttentionSnapshot> InspectAttention(
+      const Prompt& prompt, const AttentionOptions& options) override {
+    return StartInspectAttention(prompt, options).Take();
+  }
+
+  absl::StatusOr<Tokenization> Tokenize(
+      const TokenizeInput& input, const TokenizeOptions& options) override {
+    return StartTokenize(input, options).Take();
+  }
+
+  absl::StatusOr<std::string> Detokenize(const std::vector<TokenId>& ids,
+                                         bool skip_special_tokens) override {
+    return StartDetokenize(ids, skip_special_tokens).Take();
   }
 
   const ModelInfo& Info() const override { return info_; }
-  TextSupport Support() const override { return builder_.Support(); }
+  TextSupport Support() const override { return support_; }
 
-  Pending<std::vector<Classification>> StartClassify(std::vector<Prompt>,
-                                                     GenerateOptions) override {
-    return Missing<std::vector<Classification>>();
+  absl::StatusOr<ModelMetrics> Metrics() const override {
+    RETURN_IF_ERROR(CheckOpen());
+    return ledger_->Read();
   }
-  Pending<std::vector<BatchResult>> StartBatchGenerate(
-      std::vector<Prompt>, GenerateOptions) override {
-    return Missing<std::vector<BatchResult>>();
-  }
-  Pending<AttentionSnapshot> StartInspectAttention(Prompt,
-                                                   AttentionOptions) override {
-    return Missing<AttentionSnapshot>();
-  }
-  Pending<Tokenization> StartTokenize(TokenizeInput, TokenizeOptions) override {
-    return Missing<Tokenization>();
-  }
-  Pending<std::string> StartDetokenize(std::vector<TokenId>, bool) override {
-    return Missing<std::string>();
+
+  absl::Status Close() override {
+    // A second caller waits until the first has freed the engine.
+    const std::lock_guard closing(close_mutex_);
+    std::unique_lock lock(mutex_);
+    std::unique_ptr<RequestRunner> runner = std::move(runner_);
+    // Readers' callbacks run as it goes, and they may call this model.
+    lock.unlock();
+    runner.reset();
+    return absl::OkStatus();
   }
 
  private:
-  template <typename T>
-  static Pending<T> Missing() {
-    const auto slot = std::make_shared<ResultSlot<T>>();
-    slot->Set(absl::UnimplementedError("not implemented"));
-    return Pending<T>(slot);
+  absl::Status CheckOpen() const {
+    const std::lock_guard lock(mutex_);
+    return runner_ == nullptr ? ModelClosedError() : absl::OkStatus();
+  }
+
+  // Queues `task`, or else fails it at once, as when `checked` is an error.
+  void Post(const absl::Status& checked, size_t bytes,
+            RequestRunner::Task task) {
+    const auto fail = task.fail;
+    std::unique_lock lock(mutex_);
+    absl::Status status = runner_ == nullptr ? ModelClosedError() : checked;
+    if (status.ok()) status = runner_->Post(bytes, std::move(task));
+    lock.unlock();
+    if (!status.ok()) fail(status);
   }
 
   template <typename Input>
-  TokenStream Enqueue(Input input, GenerateOptions options) {
-    const auto channel = std::make_shared<TokenChannel>();
-    const size_t bytes = ByteSize(input) + kRequestOverheadBytes +
-                         (options.stop_tokens.size() * sizeof(TokenId));
-    auto task = [this, channel, arrival = Generation::Clock::now(),
-                 input = std::move(input), options = std::move(options)] {
-      if (closed_) channel->Fail(ModelClosedError());
-      if (channel->ended()) return;
-      Start(builder_.Build(input, options), arrival, channel);
+  TokenStream StartStream(const absl::Status& checked, Input input,
+                          GenerateOptions options) {
+    const OpenRequest open = ledger_->Open(/*whole_call=*/true);
+    const size_t bytes = ByteSize(input) + ByteSize(options, 1);
+    auto work =
+        [open, account = bulk_.Open(*open.channel),
+         arrival = RequestMeter::Clock::now(), input = std::move(input),
+         options = std::move(options)](RequestRunner& runner) -> absl::Status {
+      if (open.channel->ended()) return absl::OkStatus();
+      const RequestBuilder& builder = runner.builder();
+      ASSIGN_OR_RETURN(PreparedRequest shared, builder.ApplyOptions(options));
+      std::vector<RequestRunner::Request> requests(1, {.open = open});
+      ASSIGN_OR_RETURN(requests[0].prepared,
+                       builder.Complete(std::move(shared), input, options));
+      return runner.Start(std::move(requests), account, arrival);
     };
-    TaskQueue& queue = bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
-    if (!queue.Post(bytes, std::move(task))) {
-      channel->Fail(Error(absl::StatusCode::kResourceExhausted,
-                          "the prompts waiting to be tokenized would pass the "
-                          "limit of %d bytes",
-                          kMaxWaitingBytes));
-    }
-    return TokenStream(channel);
+    Post(checked, bytes,
+         {std::move(work), std::bind_front(&TokenChannel::Fail, open.channel)});
+    return TokenStream(open.channel);
   }
 
-  void Start(absl::StatusOr<EngineRequest> request,
-             Generation::Clock::time_point arrival,
-             const std::shared_ptr<TokenChannel>& channel) {
-    if (!request.ok()) {
-      channel->Fail(request.status());
-      return;
-    }
-    dispatcher_->Start(Generation(*std::move(request), builder_.tokenizer(),
-                                  info_.fingerprint, arrival),
-                       channel);
+  // What fails all of a call before it has any requests.
+  absl::Status Admit(const BatchCall& call,
+                     const BulkBudget::Account& account) const {
+    RETURN_IF_ERROR(CheckOpen());
+    RETURN_IF_ERROR(checker_.CheckPromptCount(call.prompts.size()));
+    RETURN_IF_ERROR(checker_.CheckOptions(call.options, call.method));
+    if (!call.options.logits) return absl::OkStatus();
+    const int64_t values = std::ssize(call.prompts) * info_.vocab_size;
+    return Blame("logits",
+                 account.Charge(values * int64_t{sizeof(float)}, "the logits"));
   }
 
-  const std::shared_ptr<Engine> engine_;
+  // `convert` makes the call's result of its answers.
+  template <typename T, typename Convert>
+  Pending<T> StartBatch(BatchCall call, Convert convert) {
+    const auto slot = std::make_shared<ResultSlot<T>>();
+    const BulkBudget::Account account = bulk_.Open(*slot);
+    if (const absl::Status admitted = Admit(call, account); !admitted.ok()) {
+      ledger_->CountRefused(call.prompts.size());
+      slot->Set(admitted);
+      return Pending<T>(slot);
+    }
+    const std::shared_ptr<Batch> batch = Batch::Open(
+        call.prompts.size(),
+        call.method == Method::kClassify ? Batch::Failure::kFailsAll
+                                         : Batch::Failure::kAlone,
+        ledger_, account,
+        [slot, convert](absl::StatusOr<std::vector<BatchResult>> answers) {
+          slot->Set(answers.ok()
+                        ? absl::StatusOr<T>(convert(*std::move(answers)))
+                        : answers.status());
+        });
+    slot->OnCancel([batch] {
+      batch->Abort(absl::CancelledError("the call was cancelled"));
+    });
+    PostBatch(std::move(call), batch, account);
+    return Pending<T>(slot);
+  }
+
+  void PostBatch(BatchCall call, const std::shared_ptr<Batch>& batch,
+                 const BulkBudget::Account& account) {
+    size_t bytes = ByteSize(call.options, call.prompts.size());
+    size_t refused = 0;
+    for (size_t i = 0; i < call.prompts.size(); ++i) {
+      const absl::Status checked = checker_.CheckPrompt(call.prompts[i]);
+      if (!checked.ok()) {
+        batch->request(i).channel->Fail(checked);
+        call.prompts[i] = std::vector<TokenId>();
+        ++refused;
+      }
+      bytes += ByteSize(call.prompts[i]);
+    }
+    if (refused == call.prompts.size()) return;
+    Post(absl::OkStatus(), bytes,
+         {[call = std::move(call), batch, account](RequestRunner& runner) {
+            return RunBatchCall(call, *batch, account, runner);
+          },
+          std::bind_front(&Batch::Abort, batch)});
+  }
+
+  // A call that needs the tokenizer, and not the engine.
+  template <typename T, typename Compute>
+  Pending<T> StartTextCall(const absl::Status& checked, size_t bytes,
+                           Compute compute) {
+    const auto slot = std::make_shared<ResultSlot<T>>();
+    Post(checked, bytes,
+         {[slot, account = bulk_.Open(*slot),
+           compute = std::move(compute)](RequestRunner& runner) {
+            if (!slot->ended()) slot->Set(compute(runner.builder(), account));
+            return absl::OkStatus();
+          },
+          [slot](const absl::Status& error) { slot->Set(error); }});
+    return Pending<T>(slot);
+  }
+
   const ModelInfo info_;
-  const RequestBuilder builder_;
-  const std::shared_ptr<Dispatcher> dispatcher_;
-  std::atomic<bool> closed_ = false;
-  // Tokenizing stays off the callers' threads and the engine's, and a short
-  // prompt never waits behind a long one. Last, since tasks use the rest.
-  TaskQueue short_inputs_{kMaxWaitingBytes};
-  TaskQueue long_inputs_{kMaxWaitingBytes};
+  const TextSupport support_;
+  const RequestChecker checker_;
+  const std::shared_ptr<RequestLedger> ledger_ =
+      std::make_shared<RequestLedger>();
+  BulkBudget bulk_;
+
+  std::mutex close_mutex_;
+  mutable std::mutex mutex_;
+  std::unique_ptr<RequestRunner> runner_;  // Null once closed.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EngineTextModel>> MakeTextModel(
-    std::shared_ptr<Engine> engine, const RequestLimits& /*limits*/) {
+    std::shared_ptr<Engine> engine, const RequestLimits& limits) {
   ASSIGN_OR_RETURN(const TextAssets assets, engine->ReadTextAssets());
-  ASSIGN_OR_RETURN(RequestBuilder builder,
-                   RequestBuilder::Load(engine->info(), assets));
+  ASSIGN_OR_RETURN(ModelText text, ModelText::Load(engine->info(), assets));
   return std::make_unique<EngineTextModelImpl>(std::move(engine),
-                                               std::move(builder));
+                                               std::move(text), limits);
 }
 
 }  // namespace lockstep

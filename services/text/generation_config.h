@@ -1,25 +1,35 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_GENERATION_CONFIG_H_
 #define LOCKSTEP_SERVICES_TEXT_GENERATION_CONFIG_H_
 
+#include <cstddef>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/options.h"
 #include "core/sampling_params.h"
 #include "core/token.h"
 
 namespace lockstep {
 
+// The most ids that a request may bias and suppress together.
+inline constexpr size_t kMaxBiasedTokens = 16384;
+
 // What a model's generation_config.json asks for.
 struct GenerationConfig {
   SamplingParams sampling;  // Without a seed.
   std::vector<TokenId> eos_tokens;
+  std::vector<TokenId> suppress_tokens;
 };
 
 // Empty text gives the defaults. Errors name the file and the field.
 absl::StatusOr<GenerationConfig> ParseGenerationConfig(std::string_view text);
 
-// Names the field that is negative or not a finite number.
+// What `options` set, and `defaults` for the rest. It has no seed.
+SamplingParams ChooseSampling(const GenerateOptions& options,
+                              const SamplingParams& defaults);
+
+// Names and blames the field that is out of its range.
 absl::Status CheckSamplingParams(const SamplingParams& sampling);
 
 }  // namespace lockstep

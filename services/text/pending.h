@@ -18,45 +18,56 @@ template <typename T>
 class ResultSlot {
  public:
   // The first result stands. May run the reader's callback.
-  void Set(absl::StatusOr<T> result) { Settle(std::move(result), false); }
+  void Set(absl::StatusOr<T> result) {
+    std::unique_lock lock(mutex_);
+    if (!result_ && !cancelled_) Settle(std::move(result), lock);
+  }
 
   // `cancel` stops the work. It runs at once if the slot has been cancelled,
   // and is dropped when a result is set.
   void OnCancel(std::function<void()> cancel) {
     std::unique_lock lock(mutex_);
-    if (!result_) {
-      cancel_ = std::move(cancel);
-    } else if (cancelled_) {
+    if (cancelled_) {
       lock.unlock();
       cancel();
+    } else if (!result_) {
+      cancel_ = std::move(cancel);
     }
   }
 
-  // Keeps `lease` until the work and the reader have both let go of the slot.
+  // Keeps `lease` in place of the last, until the reader lets go.
   void Hold(std::shared_ptr<void> lease) {
     const std::lock_guard lock(mutex_);
-    lease_ = std::move(lease);
+    lease_.swap(lease);
   }
 
   bool ended() const {
     const std::lock_guard lock(mutex_);
-    return result_.has_value();
+    return result_ || cancelled_;
   }
 
  private:
   template <typename>
   friend class Pending;
 
-  void Settle(absl::StatusOr<T> result, bool cancelled) {
+  // The work is stopped, and so accounted for, before the reader can tell.
+  void Cancel() {
     std::unique_lock lock(mutex_);
-    if (result_) return;
-    result_ = std::move(result);
-    cancelled_ = cancelled;
+    if (result_ || std::exchange(cancelled_, true)) return;
     const std::function<void()> cancel = std::exchange(cancel_, nullptr);
+    lock.unlock();
+    if (cancel) cancel();
+    lock.lock();
+    Settle(absl::CancelledError("the call was cancelled"), lock);
+  }
+
+  // Releases `lock`.
+  void Settle(absl::StatusOr<T> result, std::unique_lock<std::mutex>& lock) {
+    result_ = std::move(result);
+    const std::function<void()> dropped = std::exchange(cancel_, nullptr);
     const std::function<void()> on_ready = std::exchange(on_ready_, nullptr);
     settled_.notify_all();
     lock.unlock();
-    if (cancelled && cancel) cancel();
     if (on_ready) on_ready();
   }
 
@@ -82,6 +93,7 @@ class Pending {
     if (slot_ == nullptr) return;
     OnReady(nullptr);
     Cancel();
+    slot_->Hold(nullptr);
   }
 
   // As TokenStream::OnReady(): calls `callback` once Take() would not block.
@@ -106,7 +118,7 @@ class Pending {
   void Cancel() {
     // The reader's callback may destroy this object.
     const std::shared_ptr<ResultSlot<T>> slot = slot_;
-    slot->Settle(absl::CancelledError("the call was cancelled"), true);
+    slot->Cancel();
   }
 
  private:

@@ -1,77 +1,72 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_REQUEST_BUILDER_H_
 #define LOCKSTEP_SERVICES_TEXT_REQUEST_BUILDER_H_
 
-#include <cstddef>
-#include <memory>
-#include <optional>
+#include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/engine.h"
 #include "core/options.h"
 #include "core/text_model.h"
-#include "models/tokenizer/tokenizer.h"
-#include "services/text/chat_template.h"
-#include "services/text/generation_config.h"
-#include "services/text/text_support.h"
+#include "services/text/bulk_budget.h"
+#include "services/text/model_text.h"
+#include "services/text/output_pipeline.h"
+#include "services/text/request_checker.h"
 
 namespace lockstep {
 
-// The memory that a prompt or a conversation holds.
-size_t ByteSize(const Prompt& prompt);
-size_t ByteSize(const std::vector<Message>& messages);
+// What an engine is to run, and what is to become of its tokens.
+struct PreparedRequest {
+  EngineRequest engine;
+  OutputOptions output;
+};
 
-// Checks what a client asks for and turns it into what an engine runs.
-// Immutable and thread-safe.
+// Turns what has passed the RequestChecker into token ids, in time linear in
+// the input. Errors blame their field. Immutable and thread-safe.
 class RequestBuilder {
  public:
-  static constexpr size_t kMaxStopTokens = 1024;
+  RequestBuilder(const EngineInfo& info, ModelText text, RequestChecker checker)
+      : vocab_size_(info.vocab_size),
+        context_length_(info.context_length),
+        text_(std::move(text)),
+        checker_(checker) {}
 
-  // A malformed tokenizer or generation config is an error. A model with no
-  // tokenizer or no usable chat template loads, and fails the requests that
-  // need one.
-  static absl::StatusOr<RequestBuilder> Load(const EngineInfo& info,
-                                             const TextAssets& assets);
+  // All that the prompts of a call share.
+  absl::StatusOr<PreparedRequest> ApplyOptions(
+      const GenerateOptions& options) const;
 
-  // These take time linear in the input, and refuse text far too long for the
-  // context without tokenizing it.
-  absl::StatusOr<EngineRequest> Build(const Prompt& prompt,
-                                      const GenerateOptions& options) const;
-  absl::StatusOr<EngineRequest> Build(const std::vector<Message>& messages,
-                                      const GenerateOptions& options) const;
+  // Each completes a `request` that ApplyOptions() made of the same `options`.
+  absl::StatusOr<PreparedRequest> Complete(
+      PreparedRequest request, const Prompt& prompt,
+      const GenerateOptions& options) const;
+  absl::StatusOr<PreparedRequest> Complete(
+      PreparedRequest request, const std::vector<Message>& messages,
+      const GenerateOptions& options) const;
 
-  TextSupport Support() const;
-
-  // Null if the model has none.
-  const Tokenizer* tokenizer() const { return tokenizer_.get(); }
+  absl::StatusOr<Tokenization> Tokenize(
+      const TokenizeInput& input, const TokenizeOptions& options,
+      const BulkBudget::Account& account) const;
+  absl::StatusOr<std::string> Detokenize(std::span<const TokenId> ids,
+                                         bool skip_special_tokens) const;
 
  private:
-  explicit RequestBuilder(EngineInfo info) : info_(std::move(info)) {}
-
-  absl::Status LoadTokenizer(const TextAssets& assets);
-  void LoadChatTemplate(const TextAssets& assets);
-  std::optional<TokenId> FindEndOfTurn() const;
-
-  // All of a request but its prompt.
-  absl::StatusOr<EngineRequest> ApplyOptions(
+  absl::StatusOr<std::vector<TokenBias>> MergeBiases(
       const GenerateOptions& options) const;
-  absl::StatusOr<std::string> Render(const std::vector<Message>& messages,
-                                     bool add_generation_prompt) const;
-  absl::StatusOr<std::vector<TokenId>> Encode(const std::string& text,
+  absl::StatusOr<std::vector<TokenId>> Encode(const char* field,
+                                              const std::string& text,
                                               bool add_special_tokens) const;
+  // Settles all that depends on `request.engine.prompt`, which is `field`'s.
+  absl::StatusOr<PreparedRequest> FitToPrompt(
+      PreparedRequest request, const char* field,
+      const GenerateOptions& options) const;
+  ThinkingSplitter::Place PlaceAfter(std::span<const TokenId> prompt) const;
 
-  absl::Status CheckMessages(const std::vector<Message>& messages) const;
-  absl::Status CheckTextSize(size_t bytes) const;
-  absl::Status CheckPrompt(const std::vector<TokenId>& prompt) const;
-  absl::Status CheckInVocabulary(const char* field,
-                                 const std::vector<TokenId>& tokens) const;
-  bool InVocabulary(TokenId token) const;
-
-  EngineInfo info_;
-  GenerationConfig defaults_;  // With the EOS ids of every source.
-  std::unique_ptr<Tokenizer> tokenizer_;
-  absl::StatusOr<std::unique_ptr<ChatTemplate>> chat_template_;
-  std::optional<TokenId> end_of_turn_;
+  int vocab_size_;
+  int context_length_;
+  ModelText text_;
+  RequestChecker checker_;
 };
 
 }  // namespace lockstep

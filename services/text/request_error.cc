@@ -1,6 +1,7 @@
 #include "services/text/request_error.h"
 
 #include "absl/strings/cord.h"
+#include "core/status_macros.h"
 
 namespace lockstep {
 namespace {
@@ -25,6 +26,14 @@ absl::Status Blame(std::string_view field, absl::Status error) {
 
 std::string BlamedField(const absl::Status& error) {
   return std::string(error.GetPayload(kFieldPayload).value_or(absl::Cord()));
+}
+
+absl::Status Within(std::string_view context, const absl::Status& error) {
+  absl::Status result = WithContext(error, context);
+  error.ForEachPayload([&](absl::string_view name, const absl::Cord& payload) {
+    result.SetPayload(name, payload);
+  });
+  return result;
 }
 
 absl::Status TooLarge(std::string_view message) {

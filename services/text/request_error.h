@@ -14,6 +14,9 @@ absl::Status Blame(std::string_view field, absl::Status error);
 // Empty if none is named.
 std::string BlamedField(const absl::Status& error);
 
+// As WithContext(), which would drop what is attached here.
+absl::Status Within(std::string_view context, const absl::Status& error);
+
 // ResourceExhausted for a request past a limit of size, which trying again will
 // not mend. Without this mark that code means that the server is busy.
 absl::Status TooLarge(std::string_view message);

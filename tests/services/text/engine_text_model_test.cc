@@ -113,16 +113,18 @@ TEST_F(TextModelTest, GathersStopTokensFromEverySource) {
 }
 
 TEST_F(TextModelTest, TheRequestBeatsTheGenerationConfigWhichBeatsTheDefault) {
-  EXPECT_THAT(RequestFor({.seed = 0}).sampling, FieldsAre(0, 0, 1, 0));
+  EXPECT_THAT(RequestFor({.seed = 0}).sampling,
+              FieldsAre(0, 0, 1, 0, 0, 1, 0, 0));
 
   model_.reset();
   engine_->assets.generation_config_json =
       R"({"temperature": 0.5, "top_k": 20, "top_p": null, "do_sample": false})";
-  EXPECT_THAT(RequestFor({.seed = 1}).sampling, FieldsAre(0.5, 20, 1, 1));
+  EXPECT_THAT(RequestFor({.seed = 1}).sampling,
+              FieldsAre(0.5, 20, 1, 1, 0, 1, 0, 0));
   EXPECT_THAT(
       RequestFor({.temperature = 0, .top_k = 0, .top_p = 0.25, .seed = 2})
           .sampling,
-      FieldsAre(0, 0, 0.25, 2));
+      FieldsAre(0, 0, 0.25, 2, 0, 1, 0, 0));
 }
 
 TEST_F(TextModelTest, PicksASeedForEachRequestAndReportsIt) {

@@ -1,0 +1,98 @@
+#include "services/text/batch.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "services/text/dispatcher.h"
+#include "services/text/request_error.h"
+#include "services/text/request_meter.h"
+#include "services/text/token_scores.h"
+
+namespace lockstep {
+
+Batch::Batch(Failure failure, std::shared_ptr<RequestLedger> ledger,
+             BulkBudget::Account account, OnDone on_done)
+    : failure_(failure),
+      ledger_(std::move(ledger)),
+      account_(std::move(account)),
+      on_done_(std::move(on_done)) {}
+
+std::shared_ptr<Batch> Batch::Open(size_t size, Failure failure,
+                                   std::shared_ptr<RequestLedger> ledger,
+                                   BulkBudget::Account account,
+                                   OnDone on_done) {
+  std::shared_ptr<Batch> batch(new Batch(
+      failure, std::move(ledger), std::move(account), std::move(on_done)));
+  batch->results_.resize(size);
+  for (size_t i = 0; i < size; ++i) {
+    batch->requests_.push_back(batch->ledger_->Open(/*whole_call=*/false));
+    batch->Await(i);
+  }
+  return batch;
+}
+
+void Batch::Abort(const absl::Status& error) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!error_.ok()) return;
+    error_ = error;
+  }
+  for (const OpenRequest& request : requests_) request.channel->Abort(error);
+}
+
+void Batch::Await(size_t index) {
+  requests_[index].channel->OnReady(
+      [self = shared_from_this(), index] { self->Read(index); });
+}
+
+void Batch::Read(size_t index) {
+  TokenChannel& channel = *requests_[index].channel;
+  BatchResult& result = results_[index];
+  StreamChunk chunk = channel.Poll();
+  const size_t tokens = chunk.tokens.size();
+  result.Append(std::move(chunk));
+
+  if (!result.outcome) {
+    // Nobody reads until the end, so all beyond a stream's buffer is bulk.
+    if (result.tokens.size() > TokenChannel::kMaxUnreadTokens) {
+      const auto& logprobs = result.tokens.back().logprobs;
+      const absl::Status charged = account_.Charge(
+          ScoredTokenBytes(tokens, logprobs ? logprobs->top.size() : 0),
+          "the batch's answers");
+      if (!charged.ok()) channel.Abort(charged);
+    }
+    Await(index);
+    return;
+  }
+
+  const absl::Status& status = result.outcome->status;
+  if (status == ModelClosedError()) Abort(status);
+  if (!status.ok() && failure_ == Failure::kFailsAll) {
+    Abort(requests_.size() == 1
+              ? status
+              : Within(absl::StrFormat("prompts[%d]", index), status));
+  }
+  Finish();
+}
+
+// Does nothing but count until the last request has ended.
+void Batch::Finish() {
+  std::unique_lock lock(mutex_);
+  if (++ended_ < requests_.size()) return;
+  const absl::Status error = error_;
+  lock.unlock();
+  if (!error.ok()) {
+    on_done_(error);
+    return;
+  }
+  std::vector<GenerateMetrics> succeeded;
+  for (const BatchResult& result : results_) {
+    if (result.outcome->status.ok()) {
+      succeeded.push_back(result.outcome->metrics);
+    }
+  }
+  if (!succeeded.empty()) ledger_->SetLast(CombineMetrics(succeeded));
+  on_done_(std::move(results_));
+}
+
+}  // namespace lockstep
