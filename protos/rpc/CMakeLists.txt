@@ -1,3 +1,3 @@
 lockstep_library(rpc
   PUBLIC lockstep_core gRPC::grpc++
-  PRIVATE gRPC::grpc++_reflection)
+  PRIVATE gRPC::grpc++_reflection OpenSSL::SSL)

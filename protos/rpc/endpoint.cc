@@ -1,17 +1,9 @@
 #include "protos/rpc/endpoint.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
-#include <mutex>
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "grpc/support/log.h"
@@ -20,6 +12,9 @@
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "protos/rpc/acceptor.h"
+#include "protos/rpc/listening_sockets.h"
+#include "protos/rpc/tls.h"
 
 namespace lockstep::rpc {
 namespace {
@@ -27,13 +22,7 @@ namespace {
 constexpr int kPingIntervalMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
 
-// gRPC gives the reason for a failed bind only in its log.
-thread_local std::string last_grpc_log;
-
-void OnGrpcLog(gpr_log_func_args* args) {
-  last_grpc_log = args->message;
-  LogDebug("gRPC: %s", args->message);
-}
+void OnGrpcLog(gpr_log_func_args* args) { LogDebug("gRPC: %s", args->message); }
 
 void InitGrpcOnce() {
   static std::once_flag once;
@@ -46,96 +35,40 @@ void InitGrpcOnce() {
   });
 }
 
-bool IsUnixSocket(std::string_view address) {
-  return address.starts_with("unix:") || address.starts_with("unix-abstract:");
+// To gRPC, the largest int means never.
+int MillisecondsArgument(std::chrono::milliseconds time) {
+  return static_cast<int>(
+      std::min<int64_t>(time.count(), std::numeric_limits<int>::max()));
 }
 
-std::string_view HostOf(std::string_view address) {
-  return address.substr(0, address.rfind(':'));
-}
-
-bool IsThisMachine(std::string_view address) {
-  const std::string_view host = HostOf(address);
-  return IsUnixSocket(address) || host.starts_with("127.") ||
-         host == "localhost" || host == "[::1]" || host == "0.0.0.0" ||
-         host == "[::]";
-}
-
-// gRPC itself takes a missing port as 443 and wraps one that is too large.
-absl::Status CheckListenAddress(const std::string& address) {
-  if (IsUnixSocket(address)) return absl::OkStatus();
-  const std::string_view host = HostOf(address);
-  int port = -1;
-  if (host.empty() || host.size() == address.size() ||
-      !absl::SimpleAtoi(address.substr(host.size() + 1), &port) || port < 0 ||
-      port > 65535) {
-    return Invalid(
-        "cannot listen on \"%s\": expected HOST:PORT with a port from 0 to "
-        "65535, such as 127.0.0.1:50051",
-        address);
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
+    const ServerOptions& options) {
+  if (options.certificate_chain.empty() && options.private_key.empty()) {
+    return grpc::InsecureServerCredentials();
   }
-  return absl::OkStatus();
-}
-
-// gRPC unlinks a socket's file before it binds, even if a process listens
-// there.
-absl::Status CheckSocketFileIsFree(std::string_view address) {
-  constexpr std::string_view kScheme = "unix:";
-  if (!address.starts_with(kScheme)) return absl::OkStatus();
-  const std::string_view path = address.substr(kScheme.size());
-  sockaddr_un name{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof(name.sun_path)) {
-    return Invalid(
-        "cannot listen on %s: the path is over the limit of %d bytes", address,
-        sizeof(name.sun_path) - 1);
-  }
-  path.copy(name.sun_path, path.size());
-  const int probe =
-      socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (probe < 0) return absl::ErrnoToStatus(errno, "cannot open a socket");
-  // Those errors come from a full backlog, and from a socket of another type.
-  const bool in_use =
-      connect(probe, reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0 ||
-      errno == EAGAIN || errno == EPROTOTYPE;
-  close(probe);
-  if (!in_use) return absl::OkStatus();
-  return Error(absl::StatusCode::kUnavailable,
-               "cannot listen on %s: the socket is already in use; stop the "
-               "program that holds it or choose another path",
-               address);
-}
-
-absl::Status ListenError(const std::string& address) {
-  const auto logged = [](int error) {
-    return last_grpc_log.find(std::strerror(error)) != std::string::npos;
-  };
-  const char* reason = "check that the host is this machine and the port free";
-  if (logged(EADDRINUSE)) {
-    reason =
-        "the port is already in use; stop the program that holds it or choose "
-        "another port";
-  } else if (logged(EACCES)) {
-    reason = "permission denied; choose a port above 1023";
-  } else if (logged(EADDRNOTAVAIL)) {
-    reason = "this machine has no such address; try 127.0.0.1";
-  }
-  return Error(absl::StatusCode::kUnavailable, "cannot listen on %s: %s",
-               address, reason);
+  RETURN_IF_ERROR(
+      CheckTlsIdentity(options.certificate_chain, options.private_key));
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back({.private_key = options.private_key,
+                                    .cert_chain = options.certificate_chain});
+  return grpc::SslServerCredentials(tls);
 }
 
 void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  // With SO_REUSEPORT a second server would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(options.max_request_bytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
   // By default a client that pings more often than every 5 minutes is dropped.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  const auto keepalive_ms = static_cast<int>(options.keepalive.count());
+  const int keepalive_ms = MillisecondsArgument(options.keepalive);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   // A paused stream sends no data, and its peer must still be pinged.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
+                             MillisecondsArgument(options.idle_timeout));
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                             MillisecondsArgument(options.handshake_timeout));
   for (grpc::Service* service : options.services) {
     builder.RegisterService(service);
   }
@@ -145,31 +78,45 @@ void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     const ServerOptions& options) {
-  RETURN_IF_ERROR(CheckListenAddress(options.address));
-  RETURN_IF_ERROR(CheckSocketFileIsFree(options.address));
   InitGrpcOnce();
+  ASSIGN_OR_RETURN(auto credentials, CredentialsOf(options));
+  ASSIGN_OR_RETURN(ListeningSockets listening,
+                   ListeningSockets::Open(options.address, options.keepalive));
   grpc::ServerBuilder builder;
   Configure(options, builder);
-  int port = 0;
-  builder.AddListeningPort(options.address, grpc::InsecureServerCredentials(),
-                           &port);
-  last_grpc_log.clear();
+  const std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor> inlet =
+      builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::
+              FROM_FD,
+          std::move(credentials));
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) return ListenError(options.address);
-  // gRPC makes this service, as SERVING, in the call that opens the port.
+  // It opens no port, so only a wrong set of services can fail it.
+  CHECK(server != nullptr);
   server->GetHealthCheckService()->SetServingStatus(false);
 
-  const bool has_port = !IsUnixSocket(options.address);
+  const int port = listening.port;
+  auto acceptor = std::make_unique<Acceptor>(
+      std::move(listening), options.max_connections,
+      [inlet](int listener, int connection) {
+        grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
+            parameters{.listener_fd = listener, .fd = connection};
+        inlet->HandleNewConnection(&parameters);
+      });
   std::string address =
-      has_port ? absl::StrFormat("%s:%d", HostOf(options.address), port)
-               : options.address;
-  return std::unique_ptr<Server>(
-      new Server(std::move(server), std::move(address), has_port ? port : 0));
+      IsUnixSocket(options.address)
+          ? options.address
+          : absl::StrFormat("%s:%d", HostOf(options.address), port);
+  return std::unique_ptr<Server>(new Server(
+      std::move(server), std::move(acceptor), std::move(address), port));
 }
 
-Server::Server(std::unique_ptr<grpc::Server> server, std::string address,
+Server::Server(std::unique_ptr<grpc::Server> server,
+               std::unique_ptr<Acceptor> acceptor, std::string address,
                int port)
-    : server_(std::move(server)), address_(std::move(address)), port_(port) {}
+    : server_(std::move(server)),
+      acceptor_(std::move(acceptor)),
+      address_(std::move(address)),
+      port_(port) {}
 
 Server::~Server() { Shutdown(); }
 
@@ -183,11 +130,14 @@ void Server::SetServing(bool serving,
 }
 
 void Server::Shutdown() {
+  // First, since gRPC leaks a connection that it is handed after shutdown.
+  std::call_once(stopped_accepting_, [this] { acceptor_.reset(); });
   server_->GetHealthCheckService()->Shutdown();
   server_->Shutdown(std::chrono::system_clock::now());
 }
 
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
+                                           const ChannelOptions& options) {
   InitGrpcOnce();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -199,9 +149,14 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A new channel must not inherit the back-off of an older one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  if (IsThisMachine(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  if (IsLocalAddress(address) || IsWildcardAddress(address)) {
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  }
+  const std::shared_ptr<grpc::ChannelCredentials> credentials =
+      options.tls
+          ? grpc::SslCredentials({.pem_root_certs = options.root_certificates})
+          : grpc::InsecureChannelCredentials();
+  return grpc::CreateCustomChannel(address, credentials, arguments);
 }
 
 }  // namespace lockstep::rpc

@@ -2,11 +2,14 @@
 #define LOCKSTEP_PROTOS_RPC_ENDPOINT_H_
 
 #include <chrono>
+#include <limits>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "protos/rpc/address.h"
 
 namespace grpc {
 class Channel;
@@ -14,10 +17,11 @@ class Server;
 class Service;
 }  // namespace grpc
 
-// The two ends of a gRPC connection, set up alike throughout Lockstep. An
-// address is HOST:PORT, [IPV6]:PORT, unix:PATH or unix-abstract:NAME. gRPC's
+// The two ends of a gRPC connection, set up alike throughout Lockstep. gRPC's
 // own log goes to ours at debug level, unless GRPC_VERBOSITY is set.
 namespace lockstep::rpc {
+
+class Acceptor;
 
 // Leaves room for the largest tokenizer.json, which workers send to routers.
 inline constexpr int kMaxMessageBytes = 256 << 20;
@@ -29,6 +33,22 @@ struct ServerOptions {
   // A peer that is silent for this long is pinged, and dropped with its calls
   // after as long again. It is long, since a busy client may answer late.
   std::chrono::milliseconds keepalive = std::chrono::minutes(1);
+
+  int max_connections = std::numeric_limits<int>::max();  // More are closed.
+  // Closes a connection that has had no call for between this long and twice
+  // as long.
+  std::chrono::milliseconds idle_timeout = std::chrono::milliseconds::max();
+  // Closes one that has not finished TLS and sent HTTP/2's settings by then.
+  std::chrono::milliseconds handshake_timeout = std::chrono::minutes(2);
+
+  // In PEM. With these, the server speaks only TLS.
+  std::string certificate_chain;
+  std::string private_key;
+};
+
+struct ChannelOptions {
+  bool tls = false;
+  std::string root_certificates;  // In PEM. Empty trusts the system's.
 };
 
 // A listening server with reflection and the standard health service, which
@@ -56,9 +76,12 @@ class Server {
   void Shutdown();
 
  private:
-  Server(std::unique_ptr<grpc::Server> server, std::string address, int port);
+  Server(std::unique_ptr<grpc::Server> server,
+         std::unique_ptr<Acceptor> acceptor, std::string address, int port);
 
   const std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<Acceptor> acceptor_;
+  std::once_flag stopped_accepting_;
   const std::string address_;
   const int port_;
 };
@@ -66,7 +89,8 @@ class Server {
 // Connects on first use, and retries a lost peer within a second. During a call
 // it pings, so a dead peer fails the call in about 30 s. No HTTP proxy is used
 // for this machine's own addresses.
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address);
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
+                                           const ChannelOptions& options = {});
 
 }  // namespace lockstep::rpc
 
