@@ -1,4 +1,3 @@
 lockstep_library(backends REGISTERS
   PUBLIC lockstep_core lockstep_worker
-  PRIVATE lockstep_text lockstep_hub lockstep_rpc lockstep_codec
-          PkgConfig::utf8proc)
+  PRIVATE lockstep_text lockstep_hub lockstep_rpc lockstep_codec)

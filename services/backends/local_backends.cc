@@ -20,15 +20,21 @@ class LocalBackend : public Backend {
  public:
   absl::StatusOr<std::unique_ptr<TextModel>> LoadModel(
       const std::string& path, const LoadOptions& options) const final {
-    if (!options.address.empty()) {
-      return Invalid("address is for the \"remote\" backend");
+    if (!options.address.empty() || !options.api_key.empty() || options.tls ||
+        !options.tls_ca_file.empty()) {
+      return Invalid(
+          "address, api_key, tls and tls_ca_file are for the \"remote\" "
+          "backend");
     }
-    if (options.context_length < 0 || options.threads < 0) {
-      return Invalid("context_length and threads must be 0 or more");
+    if (options.context_length < 0 || options.threads < 0 ||
+        options.parallel_slots < 0) {
+      return Invalid(
+          "context_length, threads and parallel_slots must be 0 or more");
     }
     return LoadLocalModel(path, {.device = Name(),
                                  .threads = options.threads,
-                                 .context = options.context_length});
+                                 .context = options.context_length,
+                                 .max_running = options.parallel_slots});
   }
 };
 

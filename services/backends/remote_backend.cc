@@ -3,7 +3,6 @@
 
 #include "core/backend.h"
 #include "core/registry.h"
-#include "core/status_macros.h"
 #include "services/backends/remote_model.h"
 
 namespace lockstep {
@@ -17,13 +16,7 @@ class RemoteBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<TextModel>> LoadModel(
       const std::string& path, const LoadOptions& options) const override {
-    if (options.address.empty()) {
-      return Invalid("address must name a router, such as 127.0.0.1:50051");
-    }
-    if (options.context_length != 0 || options.threads != 0) {
-      return Invalid("context_length and threads are the server's to set");
-    }
-    return ConnectToModel(options.address, path);
+    return ConnectToModel(path, options);
   }
 };
 

@@ -1,225 +1,153 @@
 #include "services/backends/remote_model.h"
 
-#include <utf8proc.h>
-
+#include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <functional>
-#include <mutex>
-#include <set>
-#include <string_view>
 #include <utility>
-#include <vector>
 
-#include "core/logging.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "core/file.h"
 #include "core/status_macros.h"
-#include "core/token_channel.h"
 #include "grpcpp/channel.h"
+#include "lockstep/v1/backend.grpc.pb.h"
 #include "lockstep/v1/text_model.grpc.pb.h"
-#include "protos/codec/text_model.h"
+#include "models/tokenizer/unicode.h"
+#include "protos/codec/responses.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
+#include "protos/rpc/tls.h"
+#include "services/backends/remote_calls.h"
+#include "services/backends/remote_handle.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::chrono::seconds kConnectTimeout(10);
 
-// A protobuf string must be UTF-8, or the server cannot parse the request.
-bool IsUtf8(std::string_view text) {
-  while (!text.empty()) {
-    utf8proc_int32_t code_point = 0;
-    const utf8proc_ssize_t length =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                         std::ssize(text), &code_point);
-    if (length < 0) return false;
-    text.remove_prefix(length);
+absl::Status CheckRemoteOptions(const std::string& path,
+                                const LoadOptions& options) {
+  if (options.address.empty()) {
+    return Invalid("address must name a router, such as 127.0.0.1:50051");
   }
-  return true;
+  if (tokenization::ValidUtf8Length(path) != path.size()) {
+    return Invalid("the model's path is not valid UTF-8");
+  }
+  // gRPC aborts the process for such metadata.
+  if (!std::ranges::all_of(options.api_key, absl::ascii_isprint)) {
+    return Invalid("api_key may hold only printable ASCII, and no line break");
+  }
+  return absl::OkStatus();
 }
 
-TokenStream FailedStream(absl::Status error) {
-  const auto channel = std::make_shared<TokenChannel>();
-  channel->Fail(std::move(error));
-  return TokenStream(channel);
+absl::StatusOr<rpc::ChannelOptions> ChannelOptionsOf(
+    const LoadOptions& options) {
+  if (options.tls_ca_file.empty()) {
+    return rpc::ChannelOptions{.tls = options.tls};
+  }
+  ASSIGN_OR_RETURN(const std::string roots, ReadTextFile(options.tls_ca_file));
+  RETURN_IF_ERROR(
+      WithContext(rpc::CheckCertificates(roots), options.tls_ca_file));
+  return rpc::ChannelOptions{.tls = true, .root_certificates = roots};
 }
 
-// Why a call ended before its last message.
-absl::Status ExplainEarlyEnd(const grpc::Status& call_status) {
-  const absl::Status status = rpc::FromGrpcStatus(call_status);
-  if (status.ok()) {
-    return absl::InternalError(
-        "the server ended the stream without a finish reason");
+// gRPC tells why it could not connect only in the words of `failure`.
+absl::Status ExplainNoConnection(const std::string& address, bool tls,
+                                 const absl::Status& failure) {
+  const auto says = [&](const char* words) {
+    return absl::StrContains(failure.message(), words);
+  };
+  const bool was_closed =
+      says("Socket closed") || says("reset by peer") || says("Broken pipe");
+  const char* advice = "start one with `lockstep serve`";
+  if (tls && (was_closed || says("andshake") || says("certificate"))) {
+    advice =
+        "the TLS handshake failed, so check that it has TLS, with a trusted "
+        "certificate for that host";
+  } else if (was_closed) {
+    advice =
+        "the connection was closed, so it may need TLS, or be at its limit of "
+        "connections";
   }
-  // gRPC's own words, such as "Socket closed", do not say what was lost.
-  return absl::IsUnavailable(status)
-             ? WithContext(status, "the server is unavailable")
-             : status;
+  return Error(absl::StatusCode::kUnavailable, "no server answers at %s; %s",
+               address, advice);
 }
 
-// The open calls of one model, by their channels. gRPC cannot be torn down from
-// one of its own callbacks, so destruction ends the calls and waits for them.
-class OpenCalls {
- public:
-  ~OpenCalls() {
-    std::unique_lock lock(mutex_);
-    const auto channels = channels_;
-    lock.unlock();
-    for (const std::shared_ptr<TokenChannel>& channel : channels) {
-      channel->Abort(absl::UnavailableError("the model was closed"));
-    }
-    lock.lock();
-    removed_.wait(lock, [this] { return channels_.empty(); });
-  }
-
-  void Add(const std::shared_ptr<TokenChannel>& channel) {
-    const std::lock_guard lock(mutex_);
-    channels_.insert(channel);
-  }
-
-  void Remove(const std::shared_ptr<TokenChannel>& channel) {
-    const std::lock_guard lock(mutex_);
-    channels_.erase(channel);
-    removed_.notify_all();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable removed_;
-  std::set<std::shared_ptr<TokenChannel>> channels_;
-};
-
-// Feeds one streaming call into a channel. While the reader is behind it reads
-// nothing, and flow control makes the router pause the generation.
-template <typename Response>
-class RemoteCall final : public grpc::ClientReadReactor<Response> {
- public:
-  using Invoke = std::function<void(grpc::ClientContext*, RemoteCall*)>;
-
-  static TokenStream Start(OpenCalls& open_calls, const Invoke& invoke) {
-    const auto call = std::make_shared<RemoteCall>(open_calls);
-    call->self_ = call;
-    const std::weak_ptr<RemoteCall> weak = call;
-    const auto hook = [weak](void (RemoteCall::*method)()) {
-      return [weak, method] {
-        if (const auto alive = weak.lock()) (*alive.*method)();
-      };
-    };
-    CHECK(call->channel_->Attach({.cancel = hook(&RemoteCall::Cancel),
-                                  .resume = hook(&RemoteCall::ReadNext)}));
-    open_calls.Add(call->channel_);
-    invoke(&call->context_, call.get());
-    // Keeps the call open while no read is pending.
-    call->AddHold();
-    call->ReadNext();
-    call->StartCall();
-    return TokenStream(call->channel_);
-  }
-
-  explicit RemoteCall(OpenCalls& open_calls) : open_calls_(open_calls) {}
-
-  void OnReadDone(bool ok) override {
-    if (!ok) {
-      this->RemoveHold();
-      return;
-    }
-    channel_->Push(codec::DecodeChunk(response_));
-    if (!channel_->PauseIfBehind()) ReadNext();
-  }
-
-  void OnDone(const grpc::Status& status) override {
-    // The channel drops this if it has had its outcome.
-    channel_->Fail(ExplainEarlyEnd(status));
-    OpenCalls& open_calls = open_calls_;
-    const std::shared_ptr<TokenChannel> channel = channel_;
-    self_.reset();
-    open_calls.Remove(channel);
-  }
-
- private:
-  void ReadNext() { this->StartRead(&response_); }
-  void Cancel() { context_.TryCancel(); }
-
-  OpenCalls& open_calls_;
-  const std::shared_ptr<TokenChannel> channel_ =
-      std::make_shared<TokenChannel>();
-  grpc::ClientContext context_;
-  Response response_;
-  std::shared_ptr<RemoteCall> self_;  // Keeps it alive until OnDone().
-};
-
-class RemoteModel final : public TextModel {
- public:
-  RemoteModel(std::unique_ptr<v1::TextModel::Stub> stub, ModelInfo info)
-      : stub_(std::move(stub)), info_(std::move(info)) {}
-
-  TokenStream Generate(Prompt prompt, GenerateOptions options) override {
-    auto request = NewRequest<v1::GenerateRequest>(options);
-    codec::EncodePrompt(prompt, request);
-    if (!IsUtf8(request.prompt())) {
-      return FailedStream(Invalid("the prompt is not valid UTF-8"));
-    }
-    return RemoteCall<v1::GenerateResponse>::Start(
-        open_calls_, [&](auto* context, auto* call) {
-          stub_->async()->Generate(context, &request, call);
-        });
-  }
-
-  TokenStream Chat(std::vector<Message> messages,
-                   GenerateOptions options) override {
-    auto request = NewRequest<v1::ChatRequest>(options);
-    for (const Message& message : messages) {
-      if (!IsUtf8(message.role) || !IsUtf8(message.content)) {
-        return FailedStream(Invalid("messages[%d] is not valid UTF-8",
-                                    request.messages_size()));
-      }
-      *request.add_messages() = codec::Encode(message);
-    }
-    return RemoteCall<v1::ChatResponse>::Start(
-        open_calls_, [&](auto* context, auto* call) {
-          stub_->async()->Chat(context, &request, call);
-        });
-  }
-
-  const ModelInfo& Info() const override { return info_; }
-
- private:
-  template <typename Request>
-  Request NewRequest(const GenerateOptions& options) const {
-    Request request;
-    request.set_model(info_.name);
-    *request.mutable_options() = codec::Encode(options);
-    return request;
-  }
-
-  const std::unique_ptr<v1::TextModel::Stub> stub_;
-  const ModelInfo info_;
-  OpenCalls open_calls_;  // Last, since the calls use the stub.
-};
-
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<TextModel>> ConnectToModel(
-    const std::string& address, const std::string& name) {
-  const std::shared_ptr<grpc::Channel> channel = rpc::MakeChannel(address);
-  auto stub = v1::TextModel::NewStub(channel);
+absl::StatusOr<ModelInfo> DescribeServed(
+    const std::shared_ptr<grpc::Channel>& channel, const std::string& name,
+    const LoadOptions& options) {
   grpc::ClientContext context;
+  Authorize(options.api_key, context);
   context.set_deadline(std::chrono::system_clock::now() + kConnectTimeout);
   v1::InfoRequest request;
   request.set_model(name);
   v1::InfoResponse response;
-  const absl::Status status =
-      rpc::FromGrpcStatus(stub->Info(&context, request, &response));
-  if (status.ok()) {
-    return std::make_unique<RemoteModel>(std::move(stub),
-                                         codec::Decode(response));
+  RETURN_IF_ERROR(rpc::FromGrpcStatus(
+      v1::TextModel::NewStub(channel)->Info(&context, request, &response)));
+  return codec::Decode(response);
+}
+
+// It has no deadline, since loading takes long. Pings find a dead router.
+absl::StatusOr<std::unique_ptr<TextModel>> LoadOnServer(
+    const std::shared_ptr<grpc::Channel>& channel, const std::string& path,
+    const LoadOptions& options) {
+  grpc::ClientContext context;
+  Authorize(options.api_key, context);
+  v1::LoadModelRequest request;
+  request.set_path(path);
+  request.mutable_options()->set_context_length(options.context_length);
+  request.mutable_options()->set_parallel_slots(options.parallel_slots);
+  request.mutable_options()->set_threads(options.threads);
+  v1::LoadModelResponse response;
+  RETURN_IF_ERROR(rpc::FromGrpcStatus(
+      v1::Backend::NewStub(channel)->LoadModel(&context, request, &response)));
+  return MakeRemoteHandle(channel, options.api_key,
+                          codec::Decode(response.info()), response.started());
+}
+
+absl::StatusOr<std::unique_ptr<TextModel>> AttachOrLoad(
+    const std::shared_ptr<grpc::Channel>& channel, const std::string& path,
+    const LoadOptions& options) {
+  const absl::StatusOr<ModelInfo> served =
+      DescribeServed(channel, path, options);
+  if (served.ok()) {
+    if (options.context_length != 0 || options.parallel_slots != 0 ||
+        options.threads != 0) {
+      return LoadOnServer(channel, served->name, options);
+    }
+    return MakeRemoteHandle(channel, options.api_key, *served,
+                            /*close_unloads=*/false);
   }
-  if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
-    return Error(absl::StatusCode::kUnavailable,
-                 "no server answers at %s; start one with `lockstep serve`",
-                 address);
+  if (!absl::IsNotFound(served.status()) || path.empty()) {
+    return served.status();
   }
-  return WithContext(status, address);
+  auto loaded = LoadOnServer(channel, path, options);
+  switch (loaded.status().code()) {
+    // To a client that cannot have it loaded, the name is simply unknown.
+    case absl::StatusCode::kNotFound:
+    case absl::StatusCode::kPermissionDenied:
+    case absl::StatusCode::kFailedPrecondition:
+    case absl::StatusCode::kUnimplemented:
+      return Error(absl::StatusCode::kNotFound, "%s; it cannot be loaded: %s",
+                   served.status().message(), loaded.status().message());
+    default:
+      return loaded;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<TextModel>> ConnectToModel(
+    const std::string& path, const LoadOptions& options) {
+  RETURN_IF_ERROR(CheckRemoteOptions(path, options));
+  ASSIGN_OR_RETURN(const rpc::ChannelOptions how, ChannelOptionsOf(options));
+  const std::shared_ptr<grpc::Channel> channel =
+      rpc::MakeChannel(options.address, how);
+  auto model = AttachOrLoad(channel, path, options);
+  if (!model.ok() &&
+      channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
+    return ExplainNoConnection(options.address, how.tls, model.status());
+  }
+  return WithContext(std::move(model), options.address);
 }
 
 }  // namespace lockstep

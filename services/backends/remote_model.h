@@ -5,14 +5,19 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/options.h"
 #include "core/text_model.h"
 
 namespace lockstep {
 
-// Attaches to a model that the router at `address` serves. An empty `name`
-// means its default model. Destroying the result unloads nothing there.
+// A handle on a model of the router at `options.address`. An empty `path` means
+// its default model. If `path` is not served, or `options` say how to run it,
+// the router is asked to load it, which takes an administrator.
+//
+// Destroying the handle unloads nothing. Close() unloads the model only if this
+// call started it.
 absl::StatusOr<std::unique_ptr<TextModel>> ConnectToModel(
-    const std::string& address, const std::string& name);
+    const std::string& path, const LoadOptions& options);
 
 }  // namespace lockstep
 

@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<TextModel>> ConnectToServer() {
   }
   const std::string address = absl::GetFlag(FLAGS_grpc);
   RETURN_IF_ERROR(CheckPeerAddress("grpc", address));
-  auto model = ConnectToModel(address, /*name=*/"");
+  auto model = ConnectToModel(/*path=*/"", {.address = address});
   if (!absl::IsUnavailable(model.status())) return model;
   return Error(absl::StatusCode::kUnavailable,
                "%s, or pass --model to run without a server",

@@ -2,31 +2,37 @@
 
 #include <utility>
 
-#include "core/registry.h"
 #include "core/status_macros.h"
 #include "protos/rpc/endpoint.h"
-#include "services/router/public_services.h"
+#include "services/router/backend_service.h"
+#include "services/router/reception.h"
+#include "services/router/text_model_service.h"
 
 namespace lockstep {
 
 struct RouterServer::Parts {
   FrontState& state;
-  std::shared_ptr<grpc::Service> text_model;
-  std::shared_ptr<grpc::Service> backend;
+  std::unique_ptr<grpc::Service> text_model;
+  std::unique_ptr<grpc::Service> backend;
   std::unique_ptr<rpc::Server> server;
 };
 
 absl::StatusOr<std::unique_ptr<RouterServer>> RouterServer::Listen(
-    const std::string& address, FrontState& state, ModelHost& /*host*/) {
-  auto parts = std::make_unique<Parts>(Parts{
-      .state = state,
-      .text_model =
-          MakeTextModelService(state.models, state.limits.max_open_requests),
-      .backend = MakeBackendService(BackendRegistry::Global(), state.models)});
+    const std::string& address, FrontState& state, ModelHost& host) {
+  const Reception reception(state, rpc::IsLocalAddress(address));
+  auto parts = std::make_unique<Parts>(
+      Parts{.state = state,
+            .text_model = MakeTextModelService(reception, state, host),
+            .backend = MakeBackendService(reception, state.models, host)});
   const rpc::ServerOptions options = {
       .address = address,
       .services = {parts->text_model.get(), parts->backend.get()},
-      .max_request_bytes = state.limits.max_request_bytes};
+      .max_request_bytes = state.limits.max_request_bytes,
+      .max_connections = state.limits.max_connections,
+      .idle_timeout = state.limits.idle_timeout,
+      .handshake_timeout = state.limits.header_timeout,
+      .certificate_chain = state.tls.certificate_chain,
+      .private_key = state.tls.private_key};
   ASSIGN_OR_RETURN(parts->server, rpc::Server::Start(options));
   state.models.WatchReadiness([&server = *parts->server](bool ready) {
     server.SetServing(ready, {"lockstep.v1.Backend", "lockstep.v1.TextModel"});

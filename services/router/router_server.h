@@ -18,7 +18,7 @@ class RouterServer {
   // must outlive the server.
   static absl::StatusOr<std::unique_ptr<RouterServer>> Listen(
       const std::string& address, FrontState& state, ModelHost& host);
-  // Shuts down.
+  // Shuts down, and waits for the calls that `host` is running.
   ~RouterServer();
 
   int port() const;
@@ -26,7 +26,8 @@ class RouterServer {
   const std::string& address() const;
 
   // Turns unhealthy, refuses new calls, and ends the open streams with
-  // UNAVAILABLE. It waits for no client. Idempotent.
+  // UNAVAILABLE. It tells the host's calls to stop, and waits neither for them
+  // nor for any client. Idempotent.
   void Shutdown();
 
  private:
