@@ -260,7 +260,8 @@ TEST_P(Processes, ServeGivesTheSameTokens) {
   Process serve(words);
   ASSERT_OK(serve.AwaitLog("] serving "));
 
-  ASSERT_OK_AND_ASSIGN(const auto model, ConnectToModel(address, ""));
+  ASSERT_OK_AND_ASSIGN(const auto model,
+                       ConnectToModel("", {.address = address}));
   const EngineRequest& request = requests_.back();
   TokenStream stream = model->Generate(
       request.prompt, {.max_tokens = request.max_tokens,
