@@ -36,6 +36,27 @@ struct BuildContext {
   int64_t scratch_bytes = 0;  // The most that a layer needs of a Workspace.
 };
 
+// Takes what the attention layers of a step took in.
+class AttentionObserver {
+ public:
+  enum class Part : uint8_t { kKeys, kQueries };
+
+  virtual ~AttentionObserver() = default;
+
+  // `heads` is a dense f32[tokens, all heads * head_dim] on the device: after
+  // any norm and RoPE, before any scaling or rounding. Later work on the step's
+  // stream overwrites it.
+  virtual absl::Status Observe(int layer, Part part,
+                               const ops::ConstView& heads) = 0;
+};
+
+// Which of a step's keys and queries are gathered from the ranks.
+struct Inspection {
+  ops::ConstView rows;  // The tokens, as rows of the step. Absent for none.
+  bool with_queries = false;
+  AttentionObserver* observer = nullptr;  // Null on a rank that only gives.
+};
+
 // One step: the next tokens of several sequences, one after the other. The
 // views are i32 and on the device, and all ranks get the same.
 struct ForwardInput {
@@ -47,6 +68,7 @@ struct ForwardInput {
   ops::ConstView kv_slots;   // [tokens], as ops::WriteKv takes them.
   ops::PagedBatch batch;
   ops::ConstView logit_rows;  // The tokens whose logits are wanted; may be 0.
+  Inspection inspection;
 
   int64_t token_count() const { return tokens.size(0); }
 };

@@ -2,16 +2,47 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
 
 namespace lockstep {
+namespace {
 
-Scheduler::Sequence::Sequence(RequestId id, ValidRequest request,
-                              PagePool& pool)
-    : id(id), request(std::move(request)), lease(pool) {}
+// Cuts a step's result into those of its chunks, which must be asked in order.
+class ResultReader {
+ public:
+  explicit ResultReader(StepResult& result) : result_(result) {}
+
+  ChunkResult Next(const StepPlan::Chunk& chunk) {
+    ChunkResult part = {.scores = scores_.first(chunk.score_count())};
+    scores_ = scores_.subspan(chunk.score_count());
+    if (chunk.samples) part.token = result_.tokens.at(tokens_++);
+    if (chunk.returns_logits) part.logits = &result_.logits.at(logits_++);
+    if (chunk.inspected_count() > 0) {
+      part.attention = &result_.attention.at(snapshots_++);
+    }
+    return part;
+  }
+
+ private:
+  StepResult& result_;
+  std::span<TokenScores> scores_ = result_.scores;
+  size_t tokens_ = 0;
+  size_t logits_ = 0;
+  size_t snapshots_ = 0;
+};
+
+}  // namespace
+
+Scheduler::Scheduler(const SchedulerLimits& limits)
+    : limits_(limits), pool_(limits.pages), free_seats_(limits.max_running) {
+  std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
+}
 
 absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
   CHECK(request.max_length <= limits_.pages * ops::kPageTokens);
@@ -34,7 +65,9 @@ void Scheduler::Cancel(RequestId id) {
   const auto node = index_.extract(id);
   if (node.empty()) return;
   const auto sequence = node.mapped();
-  (sequence->lease.pages().empty() ? waiting_ : running_).erase(sequence);
+  const bool runs = !sequence->lease.pages().empty();
+  if (runs) free_seats_.push_back(sequence->seat);
+  (runs ? running_ : waiting_).erase(sequence);
 }
 
 const StepPlan& Scheduler::Plan() {
@@ -73,27 +106,42 @@ void Scheduler::PlanPrefills() {
   }
   if (prefilling_.empty()) return;
 
-  int budget = PrefillBudget();
-  const auto grant = [&budget](Sequence& sequence, int most) {
-    const int count = std::min(most, sequence.remaining() - sequence.granted);
-    sequence.granted += count;
-    budget -= count;
-  };
+  Budget budget = PrefillBudget();
   Sequence& oldest = *prefilling_.front();
-  grant(oldest, (budget + 1) / 2);
+  budget.Grant(oldest, (budget.tokens + 1) / 2);
   // Prompts of a like length wait instead, since they may share its pages.
   for (Sequence* sequence : prefilling_) {
     if (sequence->remaining() <= oldest.remaining() / 2) {
-      grant(*sequence, budget);
+      budget.Grant(*sequence, budget.tokens);
     }
   }
   for (Sequence* sequence : prefilling_) {
-    grant(*sequence, budget);
-    if (sequence->granted > 0) AddChunk(*sequence, sequence->granted);
+    budget.Grant(*sequence, budget.tokens);
+    AddChunk(*sequence, sequence->granted);
   }
 }
 
-int Scheduler::PrefillBudget() const {
+void Scheduler::Budget::Grant(Sequence& sequence, int most) {
+  int count = std::min(most, sequence.remaining() - sequence.granted);
+  if (sequence.scores_prompt()) count = std::min(count, logit_rows);
+  if (sequence.is_inspected()) count = std::min(count, inspected_tokens);
+  sequence.granted += count;
+  tokens -= count;
+  if (sequence.scores_prompt()) logit_rows -= count;
+  if (sequence.is_inspected()) inspected_tokens -= count;
+}
+
+Scheduler::Budget Scheduler::PrefillBudget() const {
+  // Each sequence that is not scored may need one row, for its draw.
+  const auto draws = static_cast<int>(
+      std::ssize(running_) -
+      std::ranges::count_if(prefilling_, &Sequence::scores_prompt));
+  return {.tokens = PrefillTokens(),
+          .logit_rows = limits_.max_running + limits_.extra_logit_rows - draws,
+          .inspected_tokens = limits_.max_inspected_tokens};
+}
+
+int Scheduler::PrefillTokens() const {
   if (plan_.empty()) return limits_.max_prefill_tokens;
   // Deep in a prompt, fewer tokens make the same stall.
   const int cost =
@@ -103,7 +151,7 @@ int Scheduler::PrefillBudget() const {
 }
 
 void Scheduler::SkipCachedTokens(Sequence& sequence) {
-  if (!sequence.request.use_prefix_cache) return;
+  if (!sequence.reads_prefix_cache()) return;
   const int cached = sequence.lease.Reuse(sequence.tokens());
   if (cached <= sequence.computed) return;
   if (!sequence.answered) {
@@ -118,7 +166,10 @@ void Scheduler::AdmitWhileThereIsRoom() {
   while (!waiting_.empty() && std::ssize(running_) < limits_.max_running) {
     Sequence& next = waiting_.front();
     if (next.placeholders > 0) return;  // It has just been preempted.
-    if (!next.lease.Start(next.tokens(), next.request.use_prefix_cache)) return;
+    if (!next.lease.Start(next.tokens(), next.reads_prefix_cache())) return;
+    next.seat = free_seats_.back();
+    next.seated_biases = nullptr;
+    free_seats_.pop_back();
     running_.splice(running_.end(), waiting_, waiting_.begin());
   }
 }
@@ -126,6 +177,7 @@ void Scheduler::AdmitWhileThereIsRoom() {
 void Scheduler::PreemptNewest() {
   Sequence& sequence = running_.back();
   sequence.lease.Release();
+  free_seats_.push_back(sequence.seat);
   sequence.computed = 0;
   sequence.decoding = false;
   if (!sequence.answered) sequence.cached_prompt_tokens = 0;
@@ -134,18 +186,15 @@ void Scheduler::PreemptNewest() {
 }
 
 void Scheduler::AddChunk(Sequence& sequence, int token_count) {
-  const bool samples = token_count == sequence.remaining();
-  const StepPlan::Chunk chunk = {
-      .first_position = sequence.computed,
-      .token_count = token_count,
-      .samples = samples,
-      .returns_logits = samples && sequence.request.want_logits,
-      .sampling = sequence.request.sampling};
-  plan_.chunks.push_back(chunk);
-  std::ranges::copy(sequence.tokens().subspan(sequence.computed, token_count),
-                    std::back_inserter(plan_.tokens));
-  std::ranges::copy(sequence.lease.pages().first(chunk.page_count()),
-                    std::back_inserter(plan_.pages));
+  // Ranks have room for as much history as the pool has tokens. Only answers
+  // that share pages can exceed that, and then the later draws wait.
+  if (token_count == sequence.remaining() &&
+      std::ssize(plan_.history) + sequence.history_count() >
+          limits_.pages * ops::kPageTokens) {
+    --token_count;
+  }
+  if (token_count == 0) return;
+  sequence.AddChunk(token_count, plan_);
   chunk_owners_.push_back(&sequence);
 }
 
@@ -156,19 +205,19 @@ void Scheduler::AdvancePastPlan() {
   step.memory_bytes =
       limits_.fixed_bytes + pool_.leased() * limits_.bytes_per_page;
   memory_.Record(step.memory_bytes);
-  std::vector<RequestId>& draws = step.draws;
-  draws.clear();
+  step.chunks = plan_.chunks;
+  step.owners.clear();
+  int draws = 0;
   for (size_t i = 0; i < chunk_owners_.size(); ++i) {
     Sequence& sequence = *chunk_owners_[i];
+    step.owners.push_back(sequence.id);
     sequence.computed = plan_.chunks[i].end_position();
     PublishPages(sequence);
     if (!plan_.chunks[i].samples) continue;
-    sequence.request.tokens.push_back(
-        StepPlan::Placeholder(static_cast<int>(draws.size())));
+    sequence.request.tokens.push_back(StepPlan::Placeholder(draws++));
     ++sequence.placeholders;
     sequence.decoding = true;
     sequence.answered = true;
-    draws.push_back(sequence.id);
   }
 }
 
@@ -181,47 +230,24 @@ void Scheduler::PublishPages(Sequence& sequence) {
 std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
   CHECK(uncommitted() > 0);
   const PlannedStep& step = steps_[committed_++ % steps_.size()];
-  const std::vector<RequestId>& draws = step.draws;
-  CHECK(result.tokens.size() == draws.size());
+  ResultReader reader(result);
   std::vector<EngineOutput> outputs;
-  outputs.reserve(draws.size());
-  for (size_t row = 0; row < draws.size(); ++row) {
-    const auto found = index_.find(draws[row]);
+  outputs.reserve(result.tokens.size());
+  for (size_t i = 0; i < step.chunks.size(); ++i) {
+    const ChunkResult part = reader.Next(step.chunks[i]);
+    const auto found = index_.find(step.owners[i]);
     if (found == index_.end()) continue;
     Sequence& sequence = *found->second;
-    EngineOutput& output =
-        outputs.emplace_back(Resolve(sequence, result.tokens[row]));
-    if (row < result.logits.size()) {
-      output.logits = std::move(result.logits[row]);
-    }
-    output.memory = {.peak_bytes = memory_.Peak(sequence.memory),
-                     .active_bytes = step.memory_bytes};
-    if (sequence.request.want_step_times) output.step_times = result.times;
+    std::optional<EngineOutput> output = sequence.Take(step.chunks[i], part);
+    if (!output) continue;
+    output->memory = {.peak_bytes = memory_.Peak(sequence.memory),
+                      .active_bytes = step.memory_bytes};
+    if (sequence.request.want_step_times) output->step_times = result.times;
     PublishPages(sequence);
-    if (output.ends_request()) Cancel(sequence.id);
+    if (output->ends_request()) Cancel(sequence.id);
+    outputs.push_back(*std::move(output));
   }
   return outputs;
-}
-
-EngineOutput Scheduler::Resolve(Sequence& sequence, TokenId token) {
-  EngineOutput output = {.id = sequence.id,
-                         .position = sequence.known(),
-                         .cached_tokens = sequence.cached_prompt_tokens};
-  if (token < 0) {
-    output.status = absl::InternalError(
-        "the model computed NaN or infinite logits; its weights may be "
-        "damaged");
-    return output;
-  }
-  output.token = token;
-  sequence.request.tokens[sequence.known()] = token;
-  --sequence.placeholders;
-  if (std::ranges::binary_search(sequence.request.stop_tokens, token)) {
-    output.finish_reason = FinishReason::kStop;
-  } else if (sequence.known() == sequence.request.max_length) {
-    output.finish_reason = FinishReason::kLength;
-  }
-  return output;
 }
 
 }  // namespace lockstep

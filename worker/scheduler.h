@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <limits>
 #include <list>
-#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -13,6 +12,7 @@
 #include "core/engine.h"
 #include "worker/page_pool.h"
 #include "worker/peak_tracker.h"
+#include "worker/sequence.h"
 #include "worker/step_plan.h"
 #include "worker/valid_request.h"
 
@@ -27,6 +27,10 @@ struct SchedulerLimits {
   int max_waiting = 0;
   // Where attention has made a token twice as costly as the first.
   int double_cost_position = std::numeric_limits<int>::max();
+  // How many more rows of logits than `max_running` a step may have. Each token
+  // of a prompt that is scored takes one.
+  int extra_logit_rows = 0;
+  int max_inspected_tokens = std::numeric_limits<int>::max();  // In a step.
   // Over all ranks: the memory of weights and buffers, and that of one page.
   int64_t fixed_bytes = 0;
   int64_t bytes_per_page = 0;
@@ -44,8 +48,7 @@ struct SchedulerLimits {
 // page counts as filled, and may be handed on, as soon as its step is planned.
 class Scheduler {
  public:
-  explicit Scheduler(const SchedulerLimits& limits)
-      : limits_(limits), pool_(limits.pages) {}
+  explicit Scheduler(const SchedulerLimits& limits);
 
   // `id` must be new. ResourceExhausted if too many are waiting, though a
   // request that resumes an answer may find the queue twice as long.
@@ -56,7 +59,7 @@ class Scheduler {
   // At most one earlier step may be uncommitted. Unless the plan is empty, it
   // needs a Commit(). It is empty only if all requests, if any, wait for one.
   const StepPlan& Plan();
-  // Takes the result of the oldest uncommitted step, and its logits with it.
+  // Takes the result of the oldest uncommitted step, and moves from it.
   // Returns an output for each row whose request has not ended meanwhile.
   // A negative token fails its request.
   std::vector<EngineOutput> Commit(StepResult& result);
@@ -67,43 +70,35 @@ class Scheduler {
   const PagePool& pool() const { return pool_; }
 
  private:
-  struct Sequence {
-    Sequence(RequestId id, ValidRequest request, PagePool& pool);
-
-    int length() const { return static_cast<int>(request.tokens.size()); }
-    int remaining() const { return length() - computed; }
-    int known() const { return length() - placeholders; }
-    std::span<const TokenId> tokens() const { return request.tokens; }
-
-    const RequestId id;
-    ValidRequest request;  // Its tokens grow.
-    PagePool::Lease lease;
-    int computed = 0;      // Tokens whose keys and values have been planned.
-    int placeholders = 0;  // Its last tokens, which are still being drawn.
-    bool decoding = false;
-    bool answered = false;  // Whether a token has been drawn for it.
-    int cached_prompt_tokens = 0;
-    int granted = 0;  // Its share of the step that is being planned.
-    PeakTracker::Watch memory;
-  };
   using Queue = std::list<Sequence>;
 
   // What it takes to hand out a step's result.
   struct PlannedStep {
-    std::vector<RequestId> draws;  // Whom each row is for.
+    std::vector<StepPlan::Chunk> chunks;
+    std::vector<RequestId> owners;  // Of each chunk.
     int64_t memory_bytes = 0;
+  };
+
+  // What is left of a step for prompts.
+  struct Budget {
+    // Gives `sequence` up to `most` more tokens.
+    void Grant(Sequence& sequence, int most);
+
+    int tokens = 0;
+    int logit_rows = 0;
+    int inspected_tokens = 0;
   };
 
   void PlanDecodes();
   void PlanPrefills();
-  int PrefillBudget() const;
+  Budget PrefillBudget() const;
+  int PrefillTokens() const;
   static void SkipCachedTokens(Sequence& sequence);
   void AdmitWhileThereIsRoom();
   void PreemptNewest();
   void AddChunk(Sequence& sequence, int token_count);
   void AdvancePastPlan();
   static void PublishPages(Sequence& sequence);
-  static EngineOutput Resolve(Sequence& sequence, TokenId token);
 
   const SchedulerLimits limits_;
   PagePool pool_;  // Outlives the sequences that lease from it.
@@ -111,6 +106,7 @@ class Scheduler {
   Queue running_;
   Queue waiting_;
   absl::flat_hash_map<RequestId, Queue::iterator> index_;
+  std::vector<int> free_seats_;
 
   StepPlan plan_;
   std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.

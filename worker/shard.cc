@@ -46,9 +46,12 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
     placement.rank = rank;
     placement.ranks = ranks;
     ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
-    return Footprint::Sizes{model->parameters().bytes(),
-                            model->CacheBytesPerPage(cache_dtype),
-                            model->activation_bytes() + model->ScratchBytes()};
+    return Footprint::Sizes{
+        model->parameters().bytes(),
+        model->CacheBytesPerPage(cache_dtype) + LogitAdjuster::kBytesPerPage,
+        model->activation_bytes() + model->ScratchBytes() +
+            StepRunner::FixedBytes(placement,
+                                   folder.architecture.config.vocab_size)};
   };
   Footprint footprint = {.max_positions =
                              folder.architecture.config.max_positions};
@@ -71,6 +74,12 @@ int DoubleCostPosition(const TextConfig& config) {
   const double position =
       1.5 * config.hidden_size * (config.intermediate_size / heads_width + 1);
   return static_cast<int>(std::min(position, 1e9));
+}
+
+// A row for each running request, and enough to score a prompt at a fair pace.
+int LogitRows(const EngineOptions& options) {
+  return std::max(options.max_running,
+                  std::min(options.max_prefill_tokens, 32));
 }
 
 void WarnOfUnusedTensors(const WeightSource& weights) {
@@ -127,7 +136,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
       .rank = rank,
       .ranks = size,
       .max_tokens = options.max_prefill_tokens + options.max_running,
-      .max_logit_rows = options.max_running,
+      .max_logit_rows = LogitRows(options),
       .fast_numerics = options.numerics == "fast"};
   ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Outline(folder, placement));
   const ops::DType cache_dtype = CacheDType(options.kv_cache_dtype, *model);
@@ -163,15 +172,18 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
   ASSIGN_OR_RETURN(
       shard->info_.fingerprint,
       Fingerprint(folder, placement, cache_dtype, plan.context_length));
-  shard->limits_ = {.pages = plan.pages,
-                    .max_prefill_tokens = options.max_prefill_tokens,
-                    .max_interleaved_tokens = options.max_interleaved_tokens,
-                    .max_running = options.max_running,
-                    .max_waiting = options.max_waiting,
-                    .double_cost_position = DoubleCostPosition(config),
-                    .fixed_bytes = footprint.all_ranks.weight_bytes +
-                                   footprint.all_ranks.activation_bytes,
-                    .bytes_per_page = footprint.all_ranks.bytes_per_page};
+  shard->limits_ = {
+      .pages = plan.pages,
+      .max_prefill_tokens = options.max_prefill_tokens,
+      .max_interleaved_tokens = options.max_interleaved_tokens,
+      .max_running = options.max_running,
+      .max_waiting = options.max_waiting,
+      .double_cost_position = DoubleCostPosition(config),
+      .extra_logit_rows = placement.max_logit_rows - options.max_running,
+      .max_inspected_tokens = AttentionCapture::MaxTokens(shard->info_),
+      .fixed_bytes = footprint.all_ranks.weight_bytes +
+                     footprint.all_ranks.activation_bytes,
+      .bytes_per_page = footprint.all_ranks.bytes_per_page};
   if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
 
   const int threads =
@@ -181,7 +193,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
     RETURN_IF_ERROR(model->ResetCache({plan.pages, cache_dtype}));
     ASSIGN_OR_RETURN(shard->runner_,
                      StepRunner::Create(std::move(model), placement,
-                                        plan.context_length, threads));
+                                        shard->info_, plan.pages, threads));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(ExplainShortage(allocate(), *device));

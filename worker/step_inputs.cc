@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/status_macros.h"
 #include "ops/base/write_kv.h"
@@ -11,16 +12,19 @@ namespace lockstep {
 using ops::kPageTokens;
 
 absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
-                                              int context_length) {
-  // What the two LayOut functions take, beside the page table.
-  constexpr int64_t kWordsPerToken = 3;
-  constexpr int64_t kWordsPerChunk = 10;
+                                              const EngineInfo& info) {
+  // What the LayOut functions take, beside the page table.
+  constexpr int64_t kWordsPerToken = 4;
+  constexpr int64_t kWordsPerChunk = 17;
+  constexpr int64_t kWordsPerQuery = 3;
 
   StepInputs inputs;
-  inputs.max_pages_ = ops::DivideRoundingUp(context_length, kPageTokens);
+  inputs.max_pages_ = ops::DivideRoundingUp(info.context_length, kPageTokens);
+  inputs.seat_width_ = SeatWidth(info.vocab_size);
   const int64_t words =
       1 + kWordsPerToken * placement.max_tokens +
-      (kWordsPerChunk + inputs.max_pages_) * placement.max_logit_rows;
+      (kWordsPerChunk + inputs.max_pages_) * placement.max_logit_rows +
+      kWordsPerQuery * MaxScores(placement);
   ASSIGN_OR_RETURN(
       inputs.device_,
       ops::Tensor::Allocate(*placement.device, {ops::DType::kI32, {words}},
@@ -34,11 +38,13 @@ absl::StatusOr<StepInputs::Tensors> StepInputs::Upload(const StepPlan& plan,
                                                        ops::Stream& stream) {
   host_ = reinterpret_cast<int32_t*>(staging);
   used_ = 0;
-  const int64_t sampled =
-      std::ranges::count(plan.chunks, true, &StepPlan::Chunk::samples) +
-      padding;
-  Tensors tensors = LayOutForward(plan, padding, sampled);
+  const int64_t sampled = plan.Total(&StepPlan::Chunk::samples) + padding;
+  Tensors tensors = LayOutForward(plan, padding);
+  tensors.forward.logit_rows = LayOutLogitRows(plan, sampled);
   tensors.sampling = LayOutSampling(plan, sampled);
+  tensors.adjustments = LayOutAdjustments(plan, sampled);
+  tensors.scores = LayOutScores(plan, sampled);
+  tensors.forward.inspection = LayOutInspection(plan);
   RETURN_IF_ERROR(stream.CopyToDevice(std::as_bytes(std::span(host_, used_)),
                                       device_.view().Rows({0, used_})));
   return tensors;
@@ -54,8 +60,7 @@ StepInputs::Section StepInputs::Take(std::initializer_list<int64_t> shape,
 }
 
 StepInputs::Tensors StepInputs::LayOutForward(const StepPlan& plan,
-                                              int64_t padding,
-                                              int64_t sampled) {
+                                              int64_t padding) {
   const int64_t token_count = std::ssize(plan.tokens) + padding;
   const int64_t chunk_count = std::ssize(plan.chunks) + padding;
   const Section tokens = Take({token_count});
@@ -64,11 +69,9 @@ StepInputs::Tensors StepInputs::LayOutForward(const StepPlan& plan,
   const Section query_starts = Take({chunk_count + 1});
   const Section lengths = Take({chunk_count});
   const Section page_table = Take({chunk_count, max_pages_});
-  const Section logit_rows = Take({sampled});
 
   std::ranges::copy(plan.tokens, tokens.host.begin());
   std::span<const PageId> pages = plan.pages;
-  auto logit_row = logit_rows.host.begin();
   int32_t row = 0;
   for (int64_t i = 0; i < std::ssize(plan.chunks); ++i) {
     const StepPlan::Chunk& chunk = plan.chunks[i];
@@ -82,12 +85,11 @@ StepInputs::Tensors StepInputs::LayOutForward(const StepPlan& plan,
       slots.host[row] = static_cast<int32_t>(
           pages[position / kPageTokens] * kPageTokens + position % kPageTokens);
     }
-    if (chunk.samples) *logit_row++ = row - 1;
     pages = pages.subspan(chunk.page_count());
   }
   std::ranges::fill(query_starts.host.last(padding + 1), row);
   std::ranges::fill(slots.host.last(padding), ops::WriteKv::kNoSlot);
-  for (const Section* zeroed : {&tokens, &positions, &lengths, &logit_rows}) {
+  for (const Section* zeroed : {&tokens, &positions, &lengths}) {
     std::ranges::fill(zeroed->host.last(padding), 0);
   }
 
@@ -95,9 +97,25 @@ StepInputs::Tensors StepInputs::LayOutForward(const StepPlan& plan,
                       .positions = positions.device,
                       .kv_slots = slots.device,
                       .batch = {query_starts.device, lengths.device,
-                                page_table.device},
-                      .logit_rows = logit_rows.device},
+                                page_table.device}},
           .tokens = tokens.device};
+}
+
+ops::ConstView StepInputs::LayOutLogitRows(const StepPlan& plan,
+                                           int64_t sampled) {
+  const Section rows =
+      Take({sampled + plan.Total(&StepPlan::Chunk::prompt_score_count)});
+  std::ranges::fill(rows.host, 0);
+  auto draw = rows.host.begin();
+  auto scored = draw + sampled;
+  int32_t first_row = 0;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    std::iota(scored, scored + chunk.prompt_score_count(), first_row);
+    scored += chunk.prompt_score_count();
+    first_row += chunk.token_count;
+    if (chunk.samples) *draw++ = first_row - 1;
+  }
+  return rows.device;
 }
 
 ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
@@ -125,6 +143,85 @@ ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
   }
   return {temperatures.device, top_k.device, top_p.device,
           min_p.device,        seeds.device, positions.device};
+}
+
+StepInputs::Adjustments StepInputs::LayOutAdjustments(const StepPlan& plan,
+                                                      int64_t sampled) {
+  if (!plan.adjusts_logits()) return {};
+  const Section bias_spans = Take({sampled, 2});
+  const Section history_spans = Take({sampled, 2});
+  const Section penalties = Take({sampled, 3}, ops::DType::kF32);
+
+  // Zeros give the padding empty spans.
+  std::fill(bias_spans.host.data(), host_ + used_, 0);
+  auto bias_bound = bias_spans.host.begin();
+  auto history_bound = history_spans.host.begin();
+  auto penalty = penalties.host.begin();
+  int32_t history_end = 0;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    if (!chunk.samples) continue;
+    const ops::Range entries = chunk.BiasEntries(seat_width_);
+    *bias_bound++ = static_cast<int32_t>(entries.begin);
+    *bias_bound++ = static_cast<int32_t>(entries.end);
+    *history_bound++ = history_end;
+    history_end += chunk.history_count;
+    *history_bound++ = history_end;
+    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.repeat_penalty);
+    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.presence_penalty);
+    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.frequency_penalty);
+  }
+  return {bias_spans.device, history_spans.device, penalties.device};
+}
+
+StepInputs::Scores StepInputs::LayOutScores(const StepPlan& plan,
+                                            int64_t sampled) {
+  const int64_t count = plan.Total(&StepPlan::Chunk::score_count);
+  if (count == 0) return {};
+  const Section rows = Take({count});
+  const Section tokens = Take({count});
+  const Section top_counts = Take({count});
+
+  size_t next = 0;
+  const auto add = [&](int32_t row, TokenId token, int32_t top_count) {
+    rows.host[next] = row;
+    tokens.host[next] = token;
+    top_counts.host[next++] = top_count;
+  };
+  int32_t draw = 0;
+  auto prompt_row = static_cast<int32_t>(sampled);
+  auto own_tokens = plan.tokens.begin();
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    for (int32_t i = 1; i <= chunk.prompt_score_count(); ++i) {
+      add(prompt_row++,
+          i < chunk.token_count ? own_tokens[i] : chunk.next_token,
+          chunk.prompt_top_logprobs);
+    }
+    own_tokens += chunk.token_count;
+    if (chunk.top_logprobs != StepPlan::kNone) {
+      add(draw, StepPlan::Placeholder(draw), chunk.top_logprobs);
+    }
+    if (chunk.also_scored != StepPlan::kNone) add(draw, chunk.also_scored, 0);
+    if (chunk.samples) ++draw;
+  }
+  return {rows.device, tokens.device, top_counts.device, top_counts.host};
+}
+
+Inspection StepInputs::LayOutInspection(const StepPlan& plan) {
+  const int64_t count = plan.Total(&StepPlan::Chunk::inspected_count);
+  if (count == 0) return {};
+  const Section rows = Take({count});
+  Inspection inspection = {.rows = rows.device};
+  auto next = rows.host.begin();
+  int32_t first_row = 0;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    std::iota(next, next + chunk.inspected_count(), first_row);
+    next += chunk.inspected_count();
+    first_row += chunk.token_count;
+    if (chunk.attention == AttentionParts::kKeysAndQueries) {
+      inspection.with_queries = true;
+    }
+  }
+  return inspection;
 }
 
 }  // namespace lockstep

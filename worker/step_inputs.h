@@ -17,21 +17,47 @@ namespace lockstep {
 // copy. It allocates only when it is created.
 class StepInputs {
  public:
-  struct Tensors {
-    ForwardInput forward;  // Without a handle or a communicator.
-    ops::View tokens;      // The same as `forward.tokens`.
-    ops::SamplingRows sampling;
+  // For each draw, as ops::AdjustLogits takes them.
+  struct Adjustments {
+    ops::ConstView bias_spans;
+    ops::ConstView history_spans;
+    ops::ConstView penalties;
   };
 
+  // For each of StepResult's scores, as ops::ScoreTokens takes them.
+  struct Scores {
+    ops::ConstView rows;
+    ops::View tokens;  // With placeholders for this step's own draws.
+    ops::ConstView top_counts;
+    std::span<const int32_t> host_top_counts;
+  };
+
+  struct Tensors {
+    // Without a handle, a communicator or an observer. Its rows of logits are
+    // the draws, the padding, then the tokens of scored prompts.
+    ForwardInput forward;
+    ops::View tokens;  // The same as `forward.tokens`.
+    ops::SamplingRows sampling;
+    // These two are absent unless the plan needs them.
+    Adjustments adjustments;
+    Scores scores;
+  };
+
+  // A draw's row of logits may be scored twice.
+  static int64_t MaxScores(const Placement& placement) {
+    return int64_t{2} * placement.max_logit_rows;
+  }
+
   static absl::StatusOr<StepInputs> Create(const Placement& placement,
-                                           int context_length);
+                                           const EngineInfo& info);
 
   // The size of the host memory that Upload() needs.
   int64_t staging_bytes() const { return device_.view().geometry().bytes(); }
 
-  // Adds `padding` rows that belong to no sequence, and are sampled. Where the
-  // tensors lie depends only on how many tokens, chunks and samples there are.
-  // `staging` must be left alone until the copy has run.
+  // Adds `padding` rows that belong to no sequence, and are sampled. Where
+  // `forward` and `sampling` lie depends only on how many tokens, chunks and
+  // rows of logits there are. `staging` must be left alone until the copy has
+  // run.
   absl::StatusOr<Tensors> Upload(const StepPlan& plan, int64_t padding,
                                  std::byte* staging, ops::Stream& stream);
 
@@ -44,11 +70,16 @@ class StepInputs {
 
   Section Take(std::initializer_list<int64_t> shape,
                ops::DType dtype = ops::DType::kI32);
-  Tensors LayOutForward(const StepPlan& plan, int64_t padding, int64_t sampled);
+  Tensors LayOutForward(const StepPlan& plan, int64_t padding);
+  ops::ConstView LayOutLogitRows(const StepPlan& plan, int64_t sampled);
   ops::SamplingRows LayOutSampling(const StepPlan& plan, int64_t sampled);
+  Adjustments LayOutAdjustments(const StepPlan& plan, int64_t sampled);
+  Scores LayOutScores(const StepPlan& plan, int64_t sampled);
+  Inspection LayOutInspection(const StepPlan& plan);
 
   // The page table always has this width, so that decoding keeps one geometry.
   int64_t max_pages_ = 0;
+  int64_t seat_width_ = 0;
   ops::Tensor device_;
   // These two are the state of one Upload().
   int32_t* host_ = nullptr;

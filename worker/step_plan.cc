@@ -41,6 +41,8 @@ void StepPlan::Clear() {
   chunks.clear();
   tokens.clear();
   pages.clear();
+  history.clear();
+  biases.clear();
 }
 
 void StepPlan::Encode(std::vector<int32_t>& words) const {
@@ -48,12 +50,16 @@ void StepPlan::Encode(std::vector<int32_t>& words) const {
   Append(chunks, words);
   Append(tokens, words);
   Append(pages, words);
+  Append(history, words);
+  Append(biases, words);
 }
 
 void StepPlan::Decode(std::span<const int32_t> words) {
   Take(words, chunks);
   Take(words, tokens);
   Take(words, pages);
+  Take(words, history);
+  Take(words, biases);
 }
 
 }  // namespace lockstep

@@ -1,7 +1,9 @@
 #ifndef LOCKSTEP_WORKER_STEP_PLAN_H_
 #define LOCKSTEP_WORKER_STEP_PLAN_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -10,20 +12,58 @@
 
 namespace lockstep {
 
+// The most tokens that one draw can bias or ban.
+inline constexpr int kMaxBiases = 20480;
+
+// The entries that each seat has in a rank's table of biases.
+constexpr int64_t SeatWidth(int vocab_size) {
+  return std::min(vocab_size, kMaxBiases);
+}
+
 // What every rank does in one step. Rank 0 decides it.
 struct StepPlan {
+  static constexpr int32_t kNone = -1;
+
   // The next tokens of one sequence.
   struct Chunk {
     int32_t first_position = 0;
     int32_t token_count = 0;
+
     // Whether the chunk ends the known tokens, so that the next one is drawn.
+    // This block is about that draw.
     bool samples = false;
-    bool returns_logits = false;  // Those that the token is drawn from.
+    bool returns_logits = false;
     SamplingParams sampling;
+    int32_t history_count = 0;  // Of `history`: the tokens that are penalized.
+    // Ranks keep a sequence's biases at its seat, so they are sent only once.
+    int32_t seat = 0;
+    int32_t bias_count = 0;
+    bool sends_biases = false;
+    int32_t top_logprobs = kNone;  // kNone leaves the draw unscored.
+    TokenId also_scored = kNone;   // A token that may replace the draw.
+
+    // Unless it is kNone, each token's successor in the prompt is scored.
+    int32_t prompt_top_logprobs = kNone;
+    TokenId next_token = 0;  // The last token's successor, if none is drawn.
+    AttentionParts attention = AttentionParts::kNone;
 
     int32_t end_position() const { return first_position + token_count; }
     int64_t page_count() const {
       return ops::DivideRoundingUp(end_position(), ops::kPageTokens);
+    }
+    ops::Range BiasEntries(int64_t seat_width) const {
+      return ops::Range{0, bias_count}.Shifted(seat * seat_width);
+    }
+    int32_t prompt_score_count() const {
+      if (prompt_top_logprobs == kNone) return 0;
+      return samples ? token_count - 1 : token_count;
+    }
+    int32_t score_count() const {
+      return prompt_score_count() + (top_logprobs == kNone ? 0 : 1) +
+             (also_scored == kNone ? 0 : 1);
+    }
+    int32_t inspected_count() const {
+      return attention == AttentionParts::kNone ? 0 : token_count;
     }
   };
 
@@ -32,6 +72,17 @@ struct StepPlan {
   static constexpr TokenId Placeholder(int row) { return -1 - row; }
 
   bool empty() const { return chunks.empty(); }
+  // The sum over the chunks of `count`, a member of Chunk.
+  template <typename Count>
+  int64_t Total(Count count) const {
+    int64_t total = 0;
+    for (const Chunk& chunk : chunks) total += std::invoke(count, chunk);
+    return total;
+  }
+  // Whether any draw has biases or penalties.
+  bool adjusts_logits() const {
+    return !history.empty() || Total(&Chunk::bias_count) > 0;
+  }
   // Keeps the memory.
   void Clear();
 
@@ -40,15 +91,19 @@ struct StepPlan {
   void Decode(std::span<const int32_t> words);
 
   std::vector<Chunk> chunks;
-  std::vector<TokenId> tokens;  // Those of each chunk in turn.
-  std::vector<PageId> pages;    // For each chunk, all up to its end.
+  std::vector<TokenId> tokens;    // Those of each chunk in turn.
+  std::vector<PageId> pages;      // For each chunk, all up to its end.
+  std::vector<TokenId> history;   // Each chunk's last may be a placeholder.
+  std::vector<TokenBias> biases;  // Those of each chunk that sends them.
 };
 
-// What a step gives, with a row for each chunk that samples.
+// What a step gives, in the order of its chunks.
 struct StepResult {
-  std::vector<TokenId> tokens;
-  // Empty for a row that returns none. It may have fewer rows than `tokens`.
-  std::vector<std::vector<float>> logits;
+  std::vector<TokenId> tokens;             // For each chunk that samples.
+  std::vector<std::vector<float>> logits;  // For each that returns them.
+  // For each chunk: its prompt's, its draw's, then that of `also_scored`.
+  std::vector<TokenScores> scores;
+  std::vector<AttentionSnapshot> attention;  // For each that is inspected.
   StepTimes times;
 };
 

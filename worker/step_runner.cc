@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <utility>
 
 #include "core/logging.h"
@@ -15,7 +14,8 @@ namespace {
 
 bool OnlyDecodes(const StepPlan& plan) {
   return std::ranges::all_of(plan.chunks, [](const StepPlan::Chunk& chunk) {
-    return chunk.token_count == 1 && chunk.samples;
+    return chunk.token_count == 1 && chunk.samples &&
+           chunk.inspected_count() == 0;
   });
 }
 
@@ -25,35 +25,58 @@ int64_t GraphRows(int64_t rows) {
   return ops::RoundUp(rows, rows <= 64 ? 8 : 64);
 }
 
+// The rows of `logits` that tokens are drawn from.
+ops::ConstView DrawnRows(const StepInputs::Tensors& tensors,
+                         const ops::ConstView& logits) {
+  return logits.Rows({0, tensors.sampling.positions.size(0)});
+}
+
 }  // namespace
+
+int64_t StepRunner::FixedBytes(const Placement& placement, int vocab_size) {
+  return LogitAdjuster::FixedBytes(placement, vocab_size) +
+         StepOutputs::ScoreGeometry(placement).bytes();
+}
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
     std::unique_ptr<Model> model, const Placement& placement,
-    int context_length, int threads) {
+    const EngineInfo& info, int64_t pages, int threads) {
   ops::Device& device = *placement.device;
   std::unique_ptr<StepRunner> runner(
-      new StepRunner(std::move(model), placement));
+      new StepRunner(std::move(model), placement, info));
   ASSIGN_OR_RETURN(runner->stream_, device.NewStream(threads));
-  // Memory that runs short should do so now, and not under a large batch.
-  RETURN_IF_ERROR(
-      runner->workspace_.Reserve(runner->model_->ScratchBytes()).status());
-  ASSIGN_OR_RETURN(runner->inputs_,
-                   StepInputs::Create(placement, context_length));
-  const ops::Geometry tokens(ops::DType::kI32, {placement.max_logit_rows});
-  ASSIGN_OR_RETURN(
-      runner->sampled_,
-      ops::Tensor::Allocate(device, tokens, ops::MemoryUse::kSparse));
-  for (Slot& slot : runner->slots_) {
+  RETURN_IF_ERROR(runner->AllocateBuffers(placement, pages));
+  for (int i = 0; i < 2; ++i) {
+    Slot slot = {StepOutputs(runner->info_, device, *runner->stream_)};
+    RETURN_IF_ERROR(slot.outputs.Reserve(placement.max_logit_rows));
     ASSIGN_OR_RETURN(slot.inputs,
                      device.AllocateHost(runner->inputs_.staging_bytes()));
-    ASSIGN_OR_RETURN(slot.tokens, device.AllocateHost(tokens.bytes()));
     ASSIGN_OR_RETURN(slot.done, runner->stream_->NewEvent());
+    runner->slots_.push_back(std::move(slot));
   }
   return runner;
 }
 
-StepRunner::StepRunner(std::unique_ptr<Model> model, const Placement& placement)
-    : device_(*placement.device),
+// Memory that runs short should do so now, and not under a large batch.
+absl::Status StepRunner::AllocateBuffers(const Placement& placement,
+                                         int64_t pages) {
+  RETURN_IF_ERROR(workspace_.Reserve(model_->ScratchBytes()).status());
+  ASSIGN_OR_RETURN(inputs_, StepInputs::Create(placement, info_));
+  ASSIGN_OR_RETURN(
+      sampled_, ops::Tensor::Allocate(device_, {ops::DType::kI32, {max_rows_}},
+                                      ops::MemoryUse::kSparse));
+  ASSIGN_OR_RETURN(adjuster_,
+                   LogitAdjuster::Create(placement, info_.vocab_size, pages));
+  ASSIGN_OR_RETURN(scores_, ops::Tensor::Allocate(
+                                device_, StepOutputs::ScoreGeometry(placement),
+                                ops::MemoryUse::kSparse));
+  return absl::OkStatus();
+}
+
+StepRunner::StepRunner(std::unique_ptr<Model> model, const Placement& placement,
+                       EngineInfo info)
+    : info_(std::move(info)),
+      device_(*placement.device),
       max_rows_(placement.max_logit_rows),
       model_(std::move(model)),
       workspace_(device_) {}
@@ -75,10 +98,23 @@ absl::Status StepRunner::Start(const StepPlan& plan,
                    inputs_.Upload(plan, padding, slot.inputs.get(), *stream_));
   tensors.forward.handle = {stream_.get(), &workspace_};
   tensors.forward.communicator = &communicator;
-  ASSIGN_OR_RETURN(const ops::ConstView logits,
-                   as_graph ? IssueAsGraph(tensors) : Issue(tensors));
-  if (communicator.rank() == 0) {
-    RETURN_IF_ERROR(FetchResult(plan, logits, slot));
+  const bool leads = communicator.rank() == 0;
+  if (leads) {
+    RETURN_IF_ERROR(slot.outputs.attention().Prepare(plan));
+    tensors.forward.inspection.observer = &slot.outputs.attention();
+  }
+  // All ranks have the logits, and draw the same tokens to feed themselves.
+  const bool draws = leads || lookahead() > 0;
+  // Biases and penalties change their sizes too often to be part of a graph.
+  const bool adjusts = draws && plan.adjusts_logits();
+  const bool draws_raw = draws && !adjusts;
+  ASSIGN_OR_RETURN(
+      const ops::ConstView logits,
+      as_graph ? IssueAsGraph(tensors, draws_raw) : Issue(tensors, draws_raw));
+  if (adjusts) RETURN_IF_ERROR(AdjustAndDraw(plan, tensors, logits, slot));
+  if (leads) {
+    RETURN_IF_ERROR(slot.outputs.Fetch(plan, tensors, logits, sampled_.view(),
+                                       scores_.view()));
   }
   RETURN_IF_ERROR(slot.done->Record());
   ++started_;
@@ -86,69 +122,52 @@ absl::Status StepRunner::Start(const StepPlan& plan,
 }
 
 absl::StatusOr<ops::ConstView> StepRunner::Issue(
-    const StepInputs::Tensors& tensors) {
-  const ops::Handle& handle = tensors.forward.handle;
+    const StepInputs::Tensors& tensors, bool draws) {
   if (lookahead() > 0) {
-    RETURN_IF_ERROR(
-        ops::FeedTokens::Call(handle, {}, sampled_.view(), tensors.tokens));
+    RETURN_IF_ERROR(ops::FeedTokens::Call(tensors.forward.handle, {},
+                                          sampled_.view(), tensors.tokens));
   }
   ASSIGN_OR_RETURN(const ops::ConstView logits,
                    model_->Forward(tensors.forward));
-  // All ranks have the logits, and draw the same tokens to feed themselves.
-  if (lookahead() > 0 || tensors.forward.communicator->rank() == 0) {
-    RETURN_IF_ERROR(
-        ops::Sample::Call(handle, {}, logits, tensors.sampling,
-                          sampled_.view().Rows({0, logits.size(0)})));
-  }
+  if (draws) RETURN_IF_ERROR(Draw(tensors, DrawnRows(tensors, logits)));
   return logits;
 }
 
 absl::StatusOr<ops::ConstView> StepRunner::IssueAsGraph(
-    const StepInputs::Tensors& tensors) {
+    const StepInputs::Tensors& tensors, bool draws) {
   const int64_t rows = tensors.tokens.size(0);
-  if (const auto found = graphs_.find(rows); found != graphs_.end()) {
+  if (const auto found = graphs_.find({rows, draws}); found != graphs_.end()) {
     RETURN_IF_ERROR(found->second.graph->Launch());
     return found->second.logits;
   }
   // The first step of a size runs call by call, and allocates what it needs.
   // Its graph is recorded while it runs.
-  ASSIGN_OR_RETURN(const ops::ConstView logits, Issue(tensors));
-  ASSIGN_OR_RETURN(std::unique_ptr<ops::Graph> graph,
-                   stream_->Capture([&] { return Issue(tensors).status(); }));
-  graphs_[rows] = {std::move(graph), logits};
+  ASSIGN_OR_RETURN(const ops::ConstView logits, Issue(tensors, draws));
+  ASSIGN_OR_RETURN(std::unique_ptr<ops::Graph> graph, stream_->Capture([&] {
+    return Issue(tensors, draws).status();
+  }));
+  graphs_[{rows, draws}] = {std::move(graph), logits};
   LogDebug("captured the graph of %d rows", rows);
   return logits;
 }
 
-absl::Status StepRunner::FetchResult(const StepPlan& plan,
-                                     const ops::ConstView& logits, Slot& slot) {
-  slot.rows = 0;
-  slot.rows_with_logits.clear();
-  for (const StepPlan::Chunk& chunk : plan.chunks) {
-    if (chunk.returns_logits) slot.rows_with_logits.push_back(slot.rows);
-    if (chunk.samples) ++slot.rows;
-  }
+absl::Status StepRunner::AdjustAndDraw(const StepPlan& plan,
+                                       const StepInputs::Tensors& tensors,
+                                       const ops::ConstView& logits,
+                                       Slot& slot) {
+  const ops::Handle& handle = tensors.forward.handle;
   RETURN_IF_ERROR(
-      stream_->CopyToHost(sampled_.view().Rows({0, slot.rows}),
-                          {slot.tokens.get(), slot.rows * sizeof(TokenId)}));
+      adjuster_.Upload(handle, plan, sampled_.view(), slot.adjustments));
+  ASSIGN_OR_RETURN(const ops::ConstView adjusted,
+                   adjuster_.Adjust(handle, DrawnRows(tensors, logits),
+                                    tensors.adjustments));
+  return Draw(tensors, adjusted);
+}
 
-  vocabulary_ = logits.size(1);
-  const int64_t row_bytes = vocabulary_ * SizeOf(logits.dtype());
-  const int64_t bytes = std::ssize(slot.rows_with_logits) * row_bytes;
-  if (bytes > slot.logits_capacity) {
-    // Freeing pinned memory waits for the device, with no deadline.
-    outgrown_.push_back(std::move(slot.logits));
-    const int64_t capacity = std::max(bytes, 2 * slot.logits_capacity);
-    ASSIGN_OR_RETURN(slot.logits, device_.AllocateHost(capacity));
-    slot.logits_capacity = capacity;
-  }
-  std::byte* next = slot.logits.get();
-  for (const int64_t row : slot.rows_with_logits) {
-    RETURN_IF_ERROR(stream_->CopyToHost(logits.Rows({row, row + 1}),
-                                        std::span(next, row_bytes)));
-    next += row_bytes;
-  }
-  return absl::OkStatus();
+absl::Status StepRunner::Draw(const StepInputs::Tensors& tensors,
+                              const ops::ConstView& logits) {
+  return ops::Sample::Call(tensors.forward.handle, {}, logits, tensors.sampling,
+                           sampled_.view().Rows({0, logits.size(0)}));
 }
 
 absl::Status StepRunner::Finish(ops::Communicator& communicator,
@@ -156,16 +175,7 @@ absl::Status StepRunner::Finish(ops::Communicator& communicator,
   CHECK(unfinished() > 0);
   const Slot& slot = slots_[finished_++ % slots_.size()];
   RETURN_IF_ERROR(communicator.Await(*slot.done));
-  const auto* const tokens =
-      reinterpret_cast<const TokenId*>(slot.tokens.get());
-  result.tokens.assign(tokens, tokens + slot.rows);
-  result.logits.clear();
-  const auto* next = reinterpret_cast<const float*>(slot.logits.get());
-  for (const int64_t row : slot.rows_with_logits) {
-    result.logits.resize(row);
-    result.logits.emplace_back(next, next + vocabulary_);
-    next += vocabulary_;
-  }
+  slot.outputs.Read(result);
   return absl::OkStatus();
 }
 

@@ -1,14 +1,17 @@
 #ifndef LOCKSTEP_WORKER_STEP_RUNNER_H_
 #define LOCKSTEP_WORKER_STEP_RUNNER_H_
 
-#include <array>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "models/model.h"
+#include "worker/host_buffer.h"
+#include "worker/logit_adjuster.h"
 #include "worker/step_inputs.h"
+#include "worker/step_outputs.h"
 #include "worker/step_plan.h"
 
 namespace lockstep {
@@ -20,10 +23,13 @@ namespace lockstep {
 // and steps that only decode run as graphs, padded to a few batch sizes.
 class StepRunner {
  public:
-  // `model` is loaded, and was built for `placement`.
+  // The device memory that it takes whatever the size of the KV cache.
+  static int64_t FixedBytes(const Placement& placement, int vocab_size);
+
+  // `model` is loaded, was built for `placement`, and has `pages` pages.
   static absl::StatusOr<std::unique_ptr<StepRunner>> Create(
       std::unique_ptr<Model> model, const Placement& placement,
-      int context_length, int threads);
+      const EngineInfo& info, int64_t pages, int threads);
 
   StepRunner(const StepRunner&) = delete;
   StepRunner& operator=(const StepRunner&) = delete;
@@ -44,12 +50,9 @@ class StepRunner {
  private:
   // What the host keeps of a step until it has finished.
   struct Slot {
+    StepOutputs outputs;
     ops::Buffer inputs;
-    ops::Buffer tokens;
-    int64_t rows = 0;
-    ops::Buffer logits;
-    int64_t logits_capacity = 0;  // In bytes.
-    std::vector<int64_t> rows_with_logits;
+    HostBuffer<int32_t> adjustments;
     std::unique_ptr<ops::Event> done;
   };
 
@@ -58,15 +61,22 @@ class StepRunner {
     ops::ConstView logits;
   };
 
-  StepRunner(std::unique_ptr<Model> model, const Placement& placement);
+  StepRunner(std::unique_ptr<Model> model, const Placement& placement,
+             EngineInfo info);
 
-  // These two return the logits.
-  absl::StatusOr<ops::ConstView> Issue(const StepInputs::Tensors& tensors);
+  absl::Status AllocateBuffers(const Placement& placement, int64_t pages);
+  // These two return the logits. With `draws` they sample those as they are.
+  absl::StatusOr<ops::ConstView> Issue(const StepInputs::Tensors& tensors,
+                                       bool draws);
   absl::StatusOr<ops::ConstView> IssueAsGraph(
-      const StepInputs::Tensors& tensors);
-  absl::Status FetchResult(const StepPlan& plan, const ops::ConstView& logits,
-                           Slot& slot);
+      const StepInputs::Tensors& tensors, bool draws);
+  absl::Status AdjustAndDraw(const StepPlan& plan,
+                             const StepInputs::Tensors& tensors,
+                             const ops::ConstView& logits, Slot& slot);
+  absl::Status Draw(const StepInputs::Tensors& tensors,
+                    const ops::ConstView& logits);
 
+  const EngineInfo info_;
   ops::Device& device_;
   const int64_t max_rows_;
   const std::unique_ptr<Model> model_;
@@ -74,12 +84,13 @@ class StepRunner {
   ops::Workspace workspace_;
   StepInputs inputs_;
   ops::Tensor sampled_;  // The last step's tokens.
-  int64_t vocabulary_ = 0;
-  std::array<Slot, 2> slots_;  // Step n has slot n % 2.
-  std::vector<ops::Buffer> outgrown_;
+  LogitAdjuster adjuster_;
+  ops::Tensor scores_;
+  std::vector<Slot> slots_;  // Step n has slot n % 2.
   int64_t started_ = 0;
   int64_t finished_ = 0;
-  absl::flat_hash_map<int64_t, DecodeGraph> graphs_;  // By their rows.
+  // By their rows, and whether they draw.
+  absl::flat_hash_map<std::pair<int64_t, bool>, DecodeGraph> graphs_;
 };
 
 }  // namespace lockstep

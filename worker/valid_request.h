@@ -1,10 +1,12 @@
 #ifndef LOCKSTEP_WORKER_VALID_REQUEST_H_
 #define LOCKSTEP_WORKER_VALID_REQUEST_H_
 
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/engine.h"
+#include "worker/thinking_meter.h"
 
 namespace lockstep {
 
@@ -22,6 +24,15 @@ struct ValidRequest {
   bool use_prefix_cache = true;
   bool want_logits = false;
   bool want_step_times = false;
+
+  int min_length = 0;  // No stop token is drawn at a position below this.
+  // For the draws before `min_length`, and for the rest. No token twice.
+  std::vector<TokenBias> early_biases;
+  std::vector<TokenBias> biases;
+  ThinkingMeter thinking;  // It has taken what was generated.
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+  AttentionParts attention = AttentionParts::kNone;
 };
 
 }  // namespace lockstep

@@ -44,8 +44,8 @@ AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer) {
           .scale = static_cast<float>(1 / std::sqrt(config.head_dim))};
 }
 
-Attention::Attention(const TextConfig& config, const AttentionSpec& spec,
-                     BuildContext& context)
+Attention::Attention(const TextConfig& config, int layer,
+                     const AttentionSpec& spec, BuildContext& context)
     : head_dim_(config.head_dim),
       scale_(spec.scale),
       shard_(ShardHeads(config.num_heads, config.num_kv_heads,
@@ -60,6 +60,7 @@ Attention::Attention(const TextConfig& config, const AttentionSpec& spec,
       query_norm_(HeadNorm(config, spec.query_norm, context)),
       key_norm_(HeadNorm(config, spec.key_norm, context)),
       output_(spec.output, shard_.all_query_heads.Scaled(head_dim_), context),
+      inspector_(config, layer, shard_, context),
       kv_head_of_(&context.parameters.Constant(shard_.kv_head_of)),
       cache_(&context.kv_cache.DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
@@ -78,17 +79,19 @@ absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,
   const ops::View projected =
       projected_->Matrix(step.token_count(), values_.end * head_dim_);
   RETURN_IF_ERROR(qkv_.Forward(step, x, projected));
-  RETURN_IF_ERROR(Attend(step, projected.SplitHeads(head_dim_),
-                         output_.OwnInputs(step).SplitHeads(head_dim_)));
+  RETURN_IF_ERROR(
+      Attend(step, projected, output_.OwnInputs(step).SplitHeads(head_dim_)));
   return output_.Forward(step, out);
 }
 
-absl::Status Attention::Attend(const Step& step, const ops::View& heads,
+absl::Status Attention::Attend(const Step& step, const ops::View& projected,
                                const ops::View& out) const {
+  const ops::HeadTransforms transforms = {
+      ParamsOf(query_norm_), ParamsOf(key_norm_), step.rope_angles};
+  RETURN_IF_ERROR(inspector_.Inspect(step, projected, transforms));
+  const ops::View heads = projected.SplitHeads(head_dim_);
   RETURN_IF_ERROR(ops::PrepareAttention::Call(
-      step.handle, {}, heads,
-      {ParamsOf(query_norm_), ParamsOf(key_norm_), step.rope_angles},
-      step.kv_slots, cache_->view()));
+      step.handle, {}, heads, transforms, step.kv_slots, cache_->view()));
   const ops::View queries = heads.Slice(1, queries_);
   return ops::PagedAttention::Call(step.handle, {}, queries, cache_->view(),
                                    step.batch, *kv_head_of_, scale_, out);

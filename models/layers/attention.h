@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "models/layers/head_inspector.h"
 #include "models/layers/head_shard.h"
 #include "models/layers/linear.h"
 #include "models/layers/norm.h"
@@ -33,14 +34,14 @@ AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer);
 // has it. A rank computes its own heads.
 class Attention {
  public:
-  Attention(const TextConfig& config, const AttentionSpec& spec,
+  Attention(const TextConfig& config, int layer, const AttentionSpec& spec,
             BuildContext& context);
 
   absl::Status Forward(const Step& step, const ops::ConstView& x,
                        const ops::View& out) const;
 
  private:
-  absl::Status Attend(const Step& step, const ops::View& heads,
+  absl::Status Attend(const Step& step, const ops::View& projected,
                       const ops::View& out) const;
 
   int64_t head_dim_;
@@ -55,6 +56,7 @@ class Attention {
   std::optional<Norm> query_norm_;
   std::optional<Norm> key_norm_;
   OutputLinear output_;
+  HeadInspector inspector_;
   const ops::ConstView* kv_head_of_;
   const ops::Tensor* cache_;
   const ActivationBuffer* projected_;
@@ -66,7 +68,7 @@ template <auto Spec = StandardAttentionSpec>
 class GroupedAttention : public Attention {
  public:
   GroupedAttention(const auto& config, int layer, BuildContext& context)
-      : Attention(config, Spec(config, layer), context) {}
+      : Attention(config, layer, Spec(config, layer), context) {}
 };
 
 }  // namespace lockstep::layers

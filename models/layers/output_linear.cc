@@ -36,8 +36,7 @@ OutputLinear::OutputLinear(const LinearSpec& spec, ops::Partition inputs,
                        ? own_inputs_
                        : ops::Range{0, inputs_.total()}),
       buffer_(&context.activations.Declare(
-          "output_inputs", context.placement.max_tokens, held_inputs_.size())) {
-}
+          kInputBuffer, context.placement.max_tokens, held_inputs_.size())) {}
 
 ops::View OutputLinear::HeldInputs(const Step& step) const {
   return buffer_->Matrix(step.token_count(), held_inputs_.size());

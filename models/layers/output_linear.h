@@ -16,6 +16,9 @@ namespace lockstep::layers {
 // every rank an input is gathered either way.
 class OutputLinear {
  public:
+  // The activation buffer that holds the inputs.
+  static constexpr const char* kInputBuffer = "output_inputs";
+
   OutputLinear(const LinearSpec& spec, ops::Partition inputs,
                BuildContext& context);
 

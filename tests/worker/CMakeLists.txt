@@ -1,1 +1,5 @@
 lockstep_test(worker LIBRARIES lockstep_worker)
+if(LOCKSTEP_HAS_CUDA)
+  target_link_libraries(worker_test PRIVATE lockstep_cuda lockstep_simulator)
+  target_compile_definitions(worker_test PRIVATE LOCKSTEP_SIMULATES_GPUS)
+endif()

@@ -53,9 +53,11 @@ class RecordingCommunicator final : public ops::Communicator {
 
 std::string CollectivesOfAStep(const std::string& model,
                                const std::string& numerics) {
-  const auto shard =
-      Shard::Load({.model_folder = kModels + model, .numerics = numerics}, 0, 3)
-          .value();
+  const auto shard = Shard::Load({.model_folder = kModels + model,
+                                  .device = "cpu",
+                                  .numerics = numerics},
+                                 0, 3)
+                         .value();
   RecordingCommunicator communicator;
   StepResult result;
   EXPECT_OK(shard->Start({.chunks = {{.token_count = 1, .samples = true}},

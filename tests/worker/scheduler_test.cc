@@ -20,56 +20,145 @@ uint64_t Extend(uint64_t history, TokenId token) {
   return (history + token + 1) * 0x9E3779B97F4A7C15;
 }
 
+// Stands for what penalties and biases do to a draw.
+uint64_t Adjust(uint64_t history, std::span<const TokenId> penalized,
+                std::span<const TokenBias> biases) {
+  for (const TokenId token : penalized) history = Extend(history, token);
+  for (const TokenBias& bias : biases) history = Extend(history, bias.token);
+  return history;
+}
+
 TokenId NextToken(uint64_t history, const SamplingParams& sampling) {
   return static_cast<TokenId>(((history ^ sampling.seed) >> 33) % kVocabulary);
+}
+
+float ScoreOf(uint64_t history, TokenId token) {
+  return static_cast<float>(Extend(history, token) >> 48);
 }
 
 // Stands for a model. A slot of its cache holds a hash of the tokens up to it,
 // so a page that is wrong, stale or overwritten breaks the chain.
 class HashModel {
  public:
-  StepResult Run(const StepPlan& plan) {
-    std::vector<TokenId> sampled;
-    auto token = plan.tokens.begin();
-    auto pages = plan.pages.begin();
-    for (const StepPlan::Chunk& chunk : plan.chunks) {
-      uint64_t history = 0;
-      for (int position = 0; position < chunk.end_position(); ++position) {
-        auto& [slot_token, slot_history] =
-            slots_[pages[position / kPageTokens] * kPageTokens +
-                   position % kPageTokens];
-        if (position >= chunk.first_position) {
-          slot_token = *token < 0 ? last_sampled_.at(-1 - *token) : *token;
-          ++token;
-          slot_history = Extend(history, slot_token);
-        }
-        history = Extend(history, slot_token);
-        if (slot_history != history) ADD_FAILURE() << "bad slot " << position;
+  StepResult Run(StepPlan plan) {
+    for (std::vector<TokenId>* tokens : {&plan.tokens, &plan.history}) {
+      for (TokenId& token : *tokens) {
+        if (token < 0) token = last_sampled_.at(-1 - token);
       }
-      if (chunk.samples) sampled.push_back(NextToken(history, chunk.sampling));
-      pages += chunk.page_count();
     }
-    last_sampled_ = sampled;
-    return {.tokens = sampled};
+    StepResult result;
+    Unread unread = {plan.tokens, plan.pages, plan.history, plan.biases};
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      const uint64_t history = Forward(chunk, unread, result);
+      if (chunk.samples) Draw(chunk, history, unread, result);
+    }
+    last_sampled_ = result.tokens;
+    return result;
   }
 
  private:
+  struct Unread {
+    std::span<const TokenId> tokens;
+    std::span<const PageId> pages;
+    std::span<const TokenId> history;
+    std::span<const TokenBias> biases;
+  };
+
+  template <typename T>
+  static std::span<const T> Read(std::span<const T>& unread, size_t count) {
+    return std::exchange(unread, unread.subspan(count)).first(count);
+  }
+
+  uint64_t Forward(const StepPlan::Chunk& chunk, Unread& unread,
+                   StepResult& result) {
+    const auto tokens = Read(unread.tokens, chunk.token_count);
+    const auto pages = Read(unread.pages, chunk.page_count());
+    std::vector<float> keys;
+    uint64_t history = 0;
+    for (int position = 0; position < chunk.end_position(); ++position) {
+      auto& [slot_token, slot_history] =
+          slots_[pages[position / kPageTokens] * kPageTokens +
+                 position % kPageTokens];
+      const int row = position - chunk.first_position;
+      if (row >= 0) {
+        slot_token = tokens[row];
+        slot_history = Extend(history, slot_token);
+        keys.push_back(ScoreOf(history, slot_token));
+      }
+      history = Extend(history, slot_token);
+      if (slot_history != history) ADD_FAILURE() << "bad slot " << position;
+    }
+    if (chunk.inspected_count() > 0) {
+      result.attention.push_back({.head_dim = 1, .layers = {{.keys = {keys}}}});
+    }
+    keys.push_back(ScoreOf(history, chunk.next_token));
+    for (int row = 1; row <= chunk.prompt_score_count(); ++row) {
+      result.scores.push_back({keys[row]});
+    }
+    return history;
+  }
+
+  void Draw(const StepPlan::Chunk& chunk, uint64_t history, Unread& unread,
+            StepResult& result) {
+    std::vector<TokenBias>& biases = seats_[chunk.seat];
+    if (chunk.sends_biases) {
+      const auto sent = Read(unread.biases, chunk.bias_count);
+      biases.assign(sent.begin(), sent.end());
+    }
+    result.tokens.push_back(NextToken(
+        Adjust(history, Read(unread.history, chunk.history_count), biases),
+        chunk.sampling));
+    if (chunk.top_logprobs != StepPlan::kNone) {
+      result.scores.push_back({ScoreOf(history, result.tokens.back())});
+    }
+    if (chunk.also_scored != StepPlan::kNone) {
+      result.scores.push_back({ScoreOf(history, chunk.also_scored)});
+    }
+  }
+
   std::vector<TokenId> last_sampled_;
   std::vector<std::pair<TokenId, uint64_t>> slots_{64 * kPageTokens};
+  std::map<int, std::vector<TokenBias>> seats_;
 };
 
-// What the request gets with no scheduler at all.
-std::vector<TokenId> SoloOutput(const ValidRequest& request) {
-  uint64_t history = 0;
-  for (const TokenId token : request.tokens) history = Extend(history, token);
-  std::vector<TokenId> output;
-  while (std::ssize(request.tokens) + std::ssize(output) < request.max_length) {
-    output.push_back(NextToken(history, request.sampling));
-    if (std::ranges::count(request.stop_tokens, output.back()) > 0) break;
-    history = Extend(history, output.back());
+// What a request gets with no scheduler at all.
+struct SoloRun {
+  explicit SoloRun(ValidRequest valid)
+      : request(std::move(valid)), tokens(request.tokens) {
+    uint64_t history = 0;
+    for (int position = 0; position < request.max_length; ++position) {
+      const bool is_drawn = position == std::ssize(tokens);
+      if (is_drawn) tokens.push_back(Draw(history));
+      scores.push_back(ScoreOf(history, tokens[position]));
+      history = Extend(history, tokens[position]);
+      if (is_drawn &&
+          std::ranges::count(request.stop_tokens, tokens.back()) > 0) {
+        break;
+      }
+    }
   }
-  return output;
-}
+
+  TokenId Draw(uint64_t history) {
+    const size_t unpenalized = request.sampling.repeat_penalty == 1
+                                   ? tokens.size()
+                                   : request.prompt_length;
+    const bool is_early = std::ssize(tokens) < request.min_length;
+    const TokenId token =
+        request.thinking.must_close()
+            ? request.thinking.close()
+            : NextToken(
+                  Adjust(history, std::span(tokens).subspan(unpenalized),
+                         is_early ? request.early_biases : request.biases),
+                  request.sampling);
+    request.thinking.Take(token);
+    return token;
+  }
+
+  ValidRequest request;
+  std::vector<TokenId> tokens;  // The prompt's too.
+  std::vector<float> scores;    // Of each token, which is also its key.
+  int next_position = static_cast<int>(tokens.size());
+};
 
 ValidRequest Request(EngineRequest request) {
   return ValidRequest::From(std::move(request), kVocabulary, kContext).value();
@@ -89,9 +178,7 @@ class Simulation {
 
   RequestId Submit(const ValidRequest& request) {
     EXPECT_OK(scheduler_.Submit(++last_id_, request));
-    const std::vector<TokenId> output = SoloOutput(request);
-    open_[last_id_] = {{output.rbegin(), output.rend()},
-                       static_cast<int>(request.tokens.size())};
+    open_.emplace(last_id_, request);
     return last_id_;
   }
 
@@ -112,6 +199,12 @@ class Simulation {
     EXPECT_LE(plan.tokens.size(),
               limits_.max_prefill_tokens + limits_.max_running);
     EXPECT_LE(plan.chunks.size(), limits_.max_running);
+    EXPECT_LE(plan.Total(&StepPlan::Chunk::samples) +
+                  plan.Total(&StepPlan::Chunk::prompt_score_count),
+              limits_.max_running + limits_.extra_logit_rows);
+    EXPECT_LE(plan.Total(&StepPlan::Chunk::inspected_count),
+              limits_.max_inspected_tokens);
+    EXPECT_LE(plan.history.size(), limits_.pages * kPageTokens);
     if (!plan.empty()) results_.push(model_.Run(plan));
     outputs_.clear();
     if (results_.size() > (plan.empty() ? 0 : lookahead_)) {
@@ -138,19 +231,34 @@ class Simulation {
   const std::vector<EngineOutput>& outputs() const { return outputs_; }
 
  private:
-  struct Expected {
-    std::vector<TokenId> reversed;
-    int position;
-  };
+  static void CheckPrompt(const EngineOutput& output, const SoloRun& solo) {
+    const bool is_first = output.position == solo.request.prompt_length;
+    const auto prompt =
+        std::span(solo.scores).first(solo.request.prompt_length);
+    ASSERT_EQ(output.prompt_scores.size(),
+              is_first && solo.request.prompt_logprobs ? prompt.size() - 1 : 0);
+    EXPECT_TRUE(std::ranges::equal(
+        output.prompt_scores, prompt.subspan(1, output.prompt_scores.size()),
+        {}, &TokenScores::logprob));
+    ASSERT_EQ(output.attention != nullptr,
+              is_first && solo.request.attention != AttentionParts::kNone);
+    EXPECT_TRUE(
+        output.attention == nullptr ||
+        std::ranges::equal(output.attention->layers[0].keys[0], prompt));
+  }
 
   void Check(const EngineOutput& output) {
     ASSERT_TRUE(open_.contains(output.id));
-    Expected& expected = open_[output.id];
-    ASSERT_EQ(output.token, expected.reversed.back());
-    EXPECT_EQ(output.position, expected.position++);
-    expected.reversed.pop_back();
-    EXPECT_EQ(output.ends_request(), expected.reversed.empty());
-    if (expected.reversed.empty()) open_.erase(output.id);
+    SoloRun& solo = open_.at(output.id);
+    ASSERT_EQ(output.position, solo.next_position++);
+    ASSERT_EQ(output.token, solo.tokens[output.position]);
+    if (solo.request.logprobs) {
+      EXPECT_TRUE(output.scores == TokenScores{solo.scores[output.position]});
+    }
+    CheckPrompt(output, solo);
+    const bool is_last = solo.next_position == std::ssize(solo.tokens);
+    EXPECT_EQ(output.ends_request(), is_last);
+    if (is_last) open_.erase(output.id);
   }
 
   const SchedulerLimits limits_;
@@ -158,7 +266,7 @@ class Simulation {
   std::queue<StepResult> results_;  // Of the uncommitted steps.
   Scheduler scheduler_;
   HashModel model_;
-  std::map<RequestId, Expected> open_;
+  std::map<RequestId, SoloRun> open_;
   std::vector<EngineOutput> outputs_;
   RequestId last_id_ = 0;
 };
@@ -168,6 +276,30 @@ constexpr SchedulerLimits kRoomy = {.pages = 64,
                                     .max_interleaved_tokens = 16,
                                     .max_running = 8,
                                     .max_waiting = 10000};
+
+ValidRequest RandomRequest(std::mt19937& random) {
+  const auto below = [&](int n) { return static_cast<int>(random() % n); };
+  // Few beginnings, so that many requests share pages.
+  std::vector<TokenId> prompt(below(130), below(3));
+  prompt.resize(prompt.size() + 1 + below(40), below(3));
+  EngineRequest request = {.prompt = prompt,
+                           .generated = std::vector(below(2), 7),
+                           .sampling = {.seed = uint64_t{random() % 2} << 40},
+                           .max_tokens = 2 + below(100),
+                           .stop_tokens = {below(100), below(100)},
+                           .use_prefix_cache = below(8) > 0};
+  if (below(2) == 0) return Request(request);
+  request.sampling.repeat_penalty = static_cast<float>(1 + below(2));
+  request.logit_bias.resize(below(2), {below(kVocabulary), 1});
+  request.min_tokens = below(2) * below(20);
+  request.thinking = {below(5), 5, below(6), below(2) == 0};
+  if (below(2) == 0) request.logprobs = 0;
+  if (request.generated.empty()) {
+    if (below(2) == 0) request.prompt_logprobs = 0;
+    if (below(2) == 0) request.attention = AttentionParts::kKeys;
+  }
+  return Request(request);
+}
 
 TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
   int64_t preemptions = 0;
@@ -181,19 +313,12 @@ TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
                            .max_interleaved_tokens = 1 + below(40),
                            .max_running = 1 + below(12),
                            .max_waiting = 10000,
-                           .double_cost_position = 1 + below(200)},
+                           .double_cost_position = 1 + below(200),
+                           .extra_logit_rows = below(30),
+                           .max_inspected_tokens = 1 + below(60)},
                           /*lookahead=*/seed % 2);
     for (int i = 0; i < 100; ++i) {
-      // Few beginnings, so that many requests share pages.
-      std::vector<TokenId> prompt(below(130), below(3));
-      prompt.resize(prompt.size() + 1 + below(40), below(3));
-      const RequestId id = simulation.Submit(
-          Request({.prompt = prompt,
-                   .generated = std::vector(below(2), 7),
-                   .sampling = {.seed = uint64_t{random() % 2} << 40},
-                   .max_tokens = 2 + below(100),
-                   .stop_tokens = {below(100), below(100)},
-                   .use_prefix_cache = below(8) > 0}));
+      const RequestId id = simulation.Submit(RandomRequest(random));
       if (below(3) == 0) simulation.Cancel(id - below(5));
       for (int steps = below(20); steps > 0; --steps) {
         simulation.Step();
@@ -319,12 +444,43 @@ TEST(SchedulerTest, AStepThatIsPlannedAheadIsFedByTheOneBeforeIt) {
   EXPECT_THAT(scheduler.Plan().tokens, ElementsAre(-2, -3));
   StepResult first = {.tokens = {7, 8, 9}};
   EXPECT_EQ(scheduler.Commit(first).size(), 3);
-  StepResult second = {.tokens = {4, 5}, .logits = {{0.4F}, {0.5F}}};
+  StepResult second = {.tokens = {4, 5}};
   const std::vector<EngineOutput> outputs = scheduler.Commit(second);
   ASSERT_EQ(outputs.size(), 1);
   EXPECT_EQ(outputs[0].id, 3);
   EXPECT_EQ(outputs[0].token, 5);
-  EXPECT_THAT(outputs[0].logits, ElementsAre(0.5F));
+}
+
+TEST(SchedulerTest, AForcedTokenFeedsTheNextStepBeforeItsOwnHasEnded) {
+  Scheduler scheduler(kRoomy);
+  ASSERT_OK(scheduler.Submit(
+      1, Request({.prompt = {1}, .thinking = {20, 21, 1, true}})));
+  scheduler.Plan();
+  EXPECT_THAT(scheduler.Plan().tokens, ElementsAre(-1));
+  StepResult result = {.tokens = {7}};
+  EXPECT_FALSE(scheduler.Commit(result).at(0).forced);
+  EXPECT_THAT(scheduler.Plan().tokens, ElementsAre(21));
+  EXPECT_EQ(scheduler.Commit(result).at(0).token, 21);
+}
+
+TEST(SchedulerTest, BiasesAreSentAgainOnlyWhenMinTokensAreOut) {
+  Scheduler scheduler(kRoomy);
+  ASSERT_OK(scheduler.Submit(1, Request({.prompt = {1},
+                                         .stop_tokens = {2, 3},
+                                         .logit_bias = {{3, 1}},
+                                         .min_tokens = 2})));
+  for (const size_t sent : {2, 0, 1, 0}) {
+    EXPECT_EQ(scheduler.Plan().biases.size(), sent);
+    StepResult result = {.tokens = {7}};
+    scheduler.Commit(result);
+  }
+}
+
+std::vector<TokenBias> BansBelow(TokenId end) {
+  std::vector<TokenBias> bans;
+  bans.reserve(end);
+  for (TokenId id = 0; id < end; ++id) bans.push_back({id, -INFINITY});
+  return bans;
 }
 
 TEST(ValidRequestTest, NamesWhatIsWrong) {
@@ -336,11 +492,35 @@ TEST(ValidRequestTest, NamesWhatIsWrong) {
       {{.prompt = {1}, .generated = {1}, .max_tokens = 1}, "limit is 1"},
       {{.prompt = {1}, .sampling = {.temperature = NAN}}, "temperature"},
       {{.prompt = {1}, .sampling = {.top_k = -1}}, "top_k"},
-      {{.prompt = {1}, .max_tokens = -1}, "max_tokens"}};
+      {{.prompt = {1}, .max_tokens = -1}, "max_tokens"},
+      {{.prompt = {1}, .sampling = {.min_p = 1.5F}}, "min_p"},
+      {{.prompt = {1}, .sampling = {.repeat_penalty = 0}}, "repeat_penalty"},
+      {{.prompt = {1}, .sampling = {.presence_penalty = NAN}}, "presence"},
+      {{.prompt = {1}, .sampling = {.frequency_penalty = INFINITY}},
+       "frequency"},
+      {{.prompt = {1}, .logit_bias = {{50, 1}}}, "logit_bias holds the id 50"},
+      {{.prompt = {1}, .logit_bias = {{4, 1}, {2, 1}, {4, 2}}}, "id 4 twice"},
+      {{.prompt = {1}, .logit_bias = {{4, INFINITY}}}, "must be finite"},
+      {{.prompt = {1}, .logit_bias = BansBelow(50)}, "ban all 50 tokens"},
+      {{.prompt = {1},
+        .stop_tokens = {49},
+        .logit_bias = BansBelow(49),
+        .min_tokens = 1},
+       "under min_tokens ban all 50"},
+      {{.prompt = {1}, .min_tokens = -1}, "min_tokens"},
+      {{.prompt = {1}, .thinking = {.close = 50, .tokens = 1}}, "thinking"},
+      {{.prompt = {1}, .thinking = {.tokens = -1}}, "thinking"},
+      {{.prompt = {1}, .logprobs = 21}, "logprobs must be from 0 to 20"},
+      {{.prompt = {1}, .prompt_logprobs = -1}, "prompt_logprobs"},
+      {{.prompt = {1}, .generated = {1}, .prompt_logprobs = 0}, "resumes"}};
   for (const auto& [request, message] : cases) {
     EXPECT_THAT(ValidRequest::From(request, kVocabulary, kContext),
                 FailsWith(absl::StatusCode::kInvalidArgument, message));
   }
+  EXPECT_THAT(
+      ValidRequest::From({.prompt = {1}, .logit_bias = BansBelow(20481)}, 30000,
+                         kContext),
+      FailsWith(absl::StatusCode::kInvalidArgument, "limit is 20480"));
   EXPECT_EQ(Request(10, 1000).max_length, kContext);
 }
 

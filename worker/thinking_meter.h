@@ -1,0 +1,43 @@
+#ifndef LOCKSTEP_WORKER_THINKING_METER_H_
+#define LOCKSTEP_WORKER_THINKING_METER_H_
+
+#include "core/engine.h"
+
+namespace lockstep {
+
+// Follows a sequence's generated tokens through its ThinkingBudget.
+class ThinkingMeter {
+ public:
+  ThinkingMeter() = default;
+  explicit ThinkingMeter(const ThinkingBudget& budget)
+      : budget_(budget), within_span_(budget.starts_open) {}
+
+  void Take(TokenId token) {
+    if (within_span_ && token == budget_.close) {
+      within_span_ = false;
+    } else if (token == budget_.open) {
+      within_span_ = true;
+    } else if (within_span_) {
+      ++spent_;
+    }
+  }
+
+  TokenId close() const { return budget_.close; }
+  // Whether the next token is close(), whatever is drawn.
+  bool must_close() const {
+    return budget_.tokens > 0 && within_span_ && spent_ >= budget_.tokens;
+  }
+  // Whether must_close() holds now, or could after one more token.
+  bool may_close_soon() const {
+    return budget_.tokens > 0 && spent_ + 1 >= budget_.tokens;
+  }
+
+ private:
+  ThinkingBudget budget_;
+  bool within_span_ = false;
+  int spent_ = 0;
+};
+
+}  // namespace lockstep
+
+#endif  // LOCKSTEP_WORKER_THINKING_METER_H_
