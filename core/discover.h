@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -23,11 +24,19 @@ struct DiscoveredModel {
   bool operator==(const DiscoveredModel&) const = default;
 };
 
+struct DiscoverOptions {
+  std::stop_token stop;  // Ends the search with Cancelled.
+  // If set, a folder that it refuses is no model, and its files stay unread.
+  std::function<bool(const std::filesystem::path& folder)> may_read;
+};
+
 // Calls `visit` for each model in `root` or below it, until that returns false:
 // a folder before its children, and siblings by name. It skips linked and
-// unreadable subfolders. An error means that `root` cannot be read.
+// unreadable subfolders, but linked files count. It fails if `root` cannot be
+// read.
 absl::Status Discover(const std::filesystem::path& root,
-                      const std::function<bool(DiscoveredModel)>& visit);
+                      const std::function<bool(DiscoveredModel)>& visit,
+                      const DiscoverOptions& options = {});
 
 // All of them.
 absl::StatusOr<std::vector<DiscoveredModel>> Discover(
