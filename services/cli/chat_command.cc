@@ -36,7 +36,10 @@ bool IsCommand(const std::string& line) {
 // One conversation. Answers go to standard output, all else to standard error.
 class Conversation {
  public:
-  explicit Conversation(TextModel& model) : model_(model) { Clear(); }
+  Conversation(TextModel& model, GenerateOptions options)
+      : model_(model), options_(std::move(options)) {
+    Clear();
+  }
 
   absl::Status Run() {
     const ScopedInterruptHandler interrupts;
@@ -79,7 +82,7 @@ class Conversation {
 
   absl::Status Answer(const std::string& question) {
     history_.push_back({"user", question});
-    TokenStream stream = model_.Chat(history_, GenerateOptionsFromFlags());
+    TokenStream stream = model_.Chat(history_, options_);
     ASSIGN_OR_RETURN(std::string answer, PrintAnswer(stream, model_.Info()));
     const bool stopped = absl::IsCancelled(stream.Err());
     if (stopped) absl::FPrintF(stderr, "[stopped]\n");
@@ -114,6 +117,7 @@ class Conversation {
   }
 
   TextModel& model_;
+  const GenerateOptions options_;
   const bool interactive_ = isatty(STDIN_FILENO) != 0;
   std::vector<Message> history_;
 };
@@ -126,9 +130,10 @@ absl::Status RunChat(std::span<const std::string> arguments) {
         "chat takes no arguments; type messages once it has started, or pipe "
         "them in, one a line");
   }
+  ASSIGN_OR_RETURN(GenerateOptions options, GenerateOptionsFromFlags());
   ASSIGN_OR_RETURN(const std::unique_ptr<TextModel> model,
                    OpenModelFromFlags());
-  return Conversation(*model).Run();
+  return Conversation(*model, std::move(options)).Run();
 }
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 #include "services/cli/command_line.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "absl/flags/commandlineflag.h"
@@ -26,9 +26,10 @@ absl::CommandLineFlag& Definition(const FlagUse& use) {
   return *flag;
 }
 
-// Abseil does not tell a flag that was set to its default from one left alone.
-std::set<const absl::CommandLineFlag*>& ParsedFlags() {
-  static std::set<const absl::CommandLineFlag*> flags;
+// Abseil keeps only a flag's last value, and does not tell one that was set to
+// its default from one left alone.
+auto& ParsedFlags() {
+  static std::map<const absl::CommandLineFlag*, std::vector<std::string>> flags;
   return flags;
 }
 
@@ -79,7 +80,7 @@ absl::Status TakeFlag(const Command& command,
     return Invalid("--%s takes %s, not \"%s\"", use.name,
                    use.value.empty() ? "true or false" : use.value, value);
   }
-  ParsedFlags().insert(&Definition(use));
+  ParsedFlags()[&Definition(use)].push_back(std::move(value));
   return absl::OkStatus();
 }
 
@@ -117,6 +118,7 @@ std::string FlagHelp(const FlagUse& use) {
   const absl::CommandLineFlag& flag = Definition(use);
   std::string text = flag.Help();
   if (text.ends_with('.')) text.pop_back();
+  if (use.repeatable) text += "; may be repeated";
   // These stand for "not given", and the help says what happens then.
   const std::string fallback = flag.DefaultValue();
   if (!fallback.empty() && fallback != "0" && fallback != "false") {
@@ -154,15 +156,20 @@ absl::StatusOr<Invocation> ParseCommandLine(
 std::vector<std::string> GivenFlags(std::span<const FlagUse> flags) {
   std::vector<std::string> words;
   for (const FlagUse& use : flags) {
-    const absl::CommandLineFlag& flag = Definition(use);
-    if (ParsedFlags().contains(&flag) ||
-        flag.CurrentValue() != flag.DefaultValue()) {
-      words.push_back(
-          absl::StrFormat("--%s=%s", use.name, flag.CurrentValue()));
-    }
+    if (!IsGiven(use.name)) continue;
+    words.push_back(
+        absl::StrFormat("--%s=%s", use.name, Definition(use).CurrentValue()));
   }
   return words;
 }
+
+std::vector<std::string> GivenValues(std::string_view name) {
+  const auto found = ParsedFlags().find(&Definition({name}));
+  if (found == ParsedFlags().end()) return {};
+  return found->second;
+}
+
+bool IsGiven(std::string_view name) { return !GivenValues(name).empty(); }
 
 std::string ProgramHelp(std::span<const Command> commands) {
   std::string help =

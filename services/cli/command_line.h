@@ -18,6 +18,7 @@ struct FlagUse {
   std::string_view name;   // With dashes, such as "max-tokens".
   std::string_view value;  // As help shows it. Empty for a switch.
   bool required = false;
+  bool repeatable = false;  // Otherwise the last value counts.
 };
 
 struct FlagGroup {
@@ -44,8 +45,13 @@ absl::StatusOr<Invocation> ParseCommandLine(const Command& command,
                                             std::span<const std::string> words);
 
 // "--name=VALUE" for each of `flags` that was on the command line, even at its
-// default, or that the program has changed.
+// default.
 std::vector<std::string> GivenFlags(std::span<const FlagUse> flags);
+
+// The values that the command line gave the flag with the dashed `name`, in
+// order.
+std::vector<std::string> GivenValues(std::string_view name);
+bool IsGiven(std::string_view name);
 
 std::string ProgramHelp(std::span<const Command> commands);
 std::string CommandHelp(const Command& command);

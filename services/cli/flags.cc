@@ -2,23 +2,21 @@
 
 #include <array>
 #include <chrono>
-#include <utility>
 
 #include "absl/flags/flag.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "core/status_macros.h"
-#include "models/hub/hub.h"
 #include "models/tokenizer/unicode.h"
 #include "worker/option_checks.h"
 
 ABSL_FLAG(std::string, model, "",
           "A model's folder, or its Hugging Face id, which is downloaded once");
 ABSL_FLAG(std::string, model_name, "",
-          "The name that clients know the model by (default: its Hugging Face "
-          "id or its folder's name)");
-ABSL_FLAG(std::string, grpc, "127.0.0.1:50051", "The router's address");
+          "The name that clients know a model by: unless this is given, its "
+          "Hugging Face id or its folder's name");
+ABSL_FLAG(std::string, grpc, "127.0.0.1:50051", "The address of the gRPC API");
 ABSL_FLAG(std::string, log_level, "info", "The least severe lines to log");
 
 ABSL_FLAG(int, tp, 1, "Tensor-parallel ranks in a replica, one process each");
@@ -88,19 +86,20 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"max-waiting", "N"},
 });
 
+}  // namespace
+
 absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
-                                                  double seconds) {
+                                                  double seconds,
+                                                  double least) {
   const bool in_range =  // NaN is not.
-      seconds >= kMinTimeoutSeconds && seconds <= kMaxTimeoutSeconds;
+      seconds >= least && seconds <= kMaxTimeoutSeconds;
   if (!in_range) {
     return Invalid("--%s is %g; it must be from %g to %.0f seconds", flag,
-                   seconds, kMinTimeoutSeconds, kMaxTimeoutSeconds);
+                   seconds, least, kMaxTimeoutSeconds);
   }
   return std::chrono::round<std::chrono::milliseconds>(
       std::chrono::duration<double>(seconds));
 }
-
-}  // namespace
 
 // gRPC would take a missing port as 443, and wait for a peer there.
 absl::Status CheckPeerAddress(std::string_view flag, std::string_view address) {
@@ -166,23 +165,31 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags(int index, int ranks) {
 
 std::span<const FlagUse> EngineFlags() { return kEngineFlags; }
 
-absl::Status LocateModelFromFlags(EngineOptions& options) {
-  ASSIGN_OR_RETURN(
-      ModelLocation location,
-      LocateModel(absl::GetFlag(FLAGS_model), options.random_weights
-                                                  ? ModelFiles::kWithoutWeights
-                                                  : ModelFiles::kAll));
-  options.model_folder = std::move(location.folder);
-  options.model_name = absl::GetFlag(FLAGS_model_name);
-  if (options.model_name.empty()) options.model_name = location.name;
+absl::StatusOr<ModelLocation> LocateModelForEngine(std::string_view model) {
+  return LocateModel(model, absl::GetFlag(FLAGS_random_weights)
+                                ? ModelFiles::kWithoutWeights
+                                : ModelFiles::kAll);
+}
+
+absl::StatusOr<std::string> ChooseModelName(const std::string& given,
+                                            const ModelLocation& model) {
+  const std::string& name = given.empty() ? model.name : given;
   // The API sends the name as a protobuf string.
-  if (tokenization::ValidUtf8Length(options.model_name) !=
-      options.model_name.size()) {
+  if (tokenization::ValidUtf8Length(name) != name.size()) {
     return Invalid(
         "the model's name, \"%s\", is not UTF-8; give one that is with "
         "--model-name",
-        absl::CHexEscape(options.model_name));
+        absl::CHexEscape(name));
   }
+  return name;
+}
+
+absl::Status LocateModelFromFlags(EngineOptions& options) {
+  ASSIGN_OR_RETURN(const ModelLocation model,
+                   LocateModelForEngine(absl::GetFlag(FLAGS_model)));
+  options.model_folder = model.folder;
+  ASSIGN_OR_RETURN(options.model_name,
+                   ChooseModelName(absl::GetFlag(FLAGS_model_name), model));
   return absl::OkStatus();
 }
 
@@ -190,9 +197,11 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
   GroupOptions options{.size = absl::GetFlag(FLAGS_tp)};
   RETURN_IF_ERROR(CheckRange("tp", options.size, 1, kMaxRanks));
   ASSIGN_OR_RETURN(options.join_timeout,
-                   Timeout("join-timeout", absl::GetFlag(FLAGS_join_timeout)));
+                   Timeout("join-timeout", absl::GetFlag(FLAGS_join_timeout),
+                           kMinTimeoutSeconds));
   ASSIGN_OR_RETURN(options.step_timeout,
-                   Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout)));
+                   Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout),
+                           kMinTimeoutSeconds));
   return options;
 }
 

@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_CLI_FLAGS_H_
 #define LOCKSTEP_SERVICES_CLI_FLAGS_H_
 
+#include <chrono>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include "absl/flags/declare.h"
 #include "absl/status/statusor.h"
 #include "core/logging.h"
+#include "models/hub/hub.h"
 #include "services/cli/command_line.h"
 #include "worker/engine_options.h"
 #include "worker/rpc/group_options.h"
@@ -19,9 +21,8 @@ ABSL_DECLARE_FLAG(std::string, model);       // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, model_name);  // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, grpc);
 
-// Two of the engine flags, which mirror the fields of EngineOptions.
+// One of the engine flags, which mirror the fields of EngineOptions.
 ABSL_DECLARE_FLAG(std::string, device);
-ABSL_DECLARE_FLAG(int, threads);
 
 namespace lockstep {
 
@@ -39,11 +40,22 @@ absl::StatusOr<std::vector<int>> GpusFromFlags();
 // Their names, for a command to list and for `serve` to pass on.
 std::span<const FlagUse> EngineFlags();
 
-// Fills in the model from --model and --model-name, downloading it if need be.
+// Finds a --model, downloading what the engine flags need of it.
+absl::StatusOr<ModelLocation> LocateModelForEngine(std::string_view model);
+
+// `given`, or if that is empty the model's own name. It must be UTF-8.
+absl::StatusOr<std::string> ChooseModelName(const std::string& given,
+                                            const ModelLocation& model);
+
+// Those two for --model and --model-name.
 absl::Status LocateModelFromFlags(EngineOptions& options);
 
 // --tp, --join-timeout and --step-timeout.
 absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
+
+// An error that names `flag` unless `seconds` is from `least` to some days.
+absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
+                                                  double seconds, double least);
 
 absl::StatusOr<LogLevel> LogLevelFromFlags();
 

@@ -30,11 +30,11 @@ absl::StatusOr<std::string> ReadPrompt(std::span<const std::string> arguments) {
 }  // namespace
 
 absl::Status RunGenerate(std::span<const std::string> arguments) {
+  ASSIGN_OR_RETURN(GenerateOptions options, GenerateOptionsFromFlags());
   ASSIGN_OR_RETURN(std::string prompt, ReadPrompt(arguments));
   ASSIGN_OR_RETURN(const std::unique_ptr<TextModel> model,
                    OpenModelFromFlags());
-  TokenStream stream =
-      model->Generate(std::move(prompt), GenerateOptionsFromFlags());
+  TokenStream stream = model->Generate(std::move(prompt), std::move(options));
   RETURN_IF_ERROR(PrintAnswer(stream, model->Info()).status());
   return stream.Err();
 }

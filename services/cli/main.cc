@@ -3,16 +3,21 @@
 #include <iostream>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "services/cli/access_flags.h"
 #include "services/cli/chat_command.h"
+#include "services/cli/client_flags.h"
 #include "services/cli/command_line.h"
 #include "services/cli/doctor_command.h"
 #include "services/cli/flags.h"
 #include "services/cli/generate_command.h"
+#include "services/cli/limit_flags.h"
+#include "services/cli/models_command.h"
 #include "services/cli/router_command.h"
 #include "services/cli/serve_command.h"
 #include "services/cli/worker_command.h"
@@ -22,53 +27,74 @@ namespace {
 
 constexpr int kUsageExitCode = 2;
 
+FlagGroup Group(std::string_view title, std::span<const FlagUse> flags) {
+  return {title, {flags.begin(), flags.end()}};
+}
+
+constexpr FlagUse Repeatable(FlagUse flag) {
+  flag.repeatable = true;
+  return flag;
+}
+
 std::vector<Command> Commands() {
   constexpr FlagUse kModel{"model", "DIR|HUB_ID"};
   constexpr FlagUse kRequiredModel{kModel.name, kModel.value, true};
   constexpr FlagUse kModelName{"model-name", "NAME"};
   constexpr FlagUse kGrpc{"grpc", "HOST:PORT"};
+  constexpr FlagUse kHttp{"http", "HOST:PORT|off"};
   constexpr FlagUse kTp{"tp", "N"};
   constexpr FlagUse kJoinTimeout{"join-timeout", "SECONDS"};
   constexpr FlagUse kStepTimeout{"step-timeout", "SECONDS"};
   constexpr FlagUse kLogLevel{"log-level", "debug|info|warning|error"};
-  const FlagGroup engine{"Engine flags",
-                         {EngineFlags().begin(), EngineFlags().end()}};
+  const FlagGroup engine = Group("Engine flags", EngineFlags());
+  const FlagGroup access = Group("Access flags", AccessFlags());
+  const FlagGroup limits = Group("Limits", LimitFlags());
+  const FlagGroup server =
+      Group("Server flags, without --model", ServerFlags());
+  const FlagGroup answer = Group("Flags for the answer", AnswerFlags());
   const FlagGroup local_engine{"Engine flags, with --model", engine.flags};
-  const FlagGroup sampling{"Sampling flags",
-                           {{"max-tokens", "N"},
-                            {"temperature", "NUMBER"},
-                            {"top-k", "N"},
-                            {"top-p", "NUMBER"},
-                            {"seed", "N"}}};
   return {
       {.name = "serve",
-       .summary = "Serve a model: start its workers and run the router",
+       .summary = "Serve models: start their workers and run the router",
        .groups = {{"Flags",
-                   {kRequiredModel, kModelName, kGrpc, kTp,
+                   {Repeatable(kRequiredModel), Repeatable(kModelName),
+                    Repeatable({"model-root", "DIR"}),
+                    FlagUse{"max-models", "N"}, kGrpc, kHttp, kTp,
                     FlagUse{"replicas", "N"}, kJoinTimeout, kStepTimeout,
                     kLogLevel}},
-                  engine},
+                  engine,
+                  access,
+                  limits},
        .run = [](auto) { return RunServe(); }},
       {.name = "chat",
        .summary = "Talk to a served model, or to the one that --model loads",
-       .groups = {{"Flags", {kGrpc, kModel, {"system", "TEXT"}, kLogLevel}},
-                  sampling,
-                  local_engine},
+       .groups =
+           {{"Flags",
+             {kModel, {"system", "TEXT"}, {"thinking", "on|off"}, kLogLevel}},
+            server,
+            answer,
+            local_engine},
        .run = RunChat},
       {.name = "generate",
        .summary = "Continue a prompt, or standard input, on standard output",
        .arguments = "[PROMPT]",
-       .groups = {{"Flags", {kGrpc, kModel, kLogLevel}},
-                  sampling,
-                  local_engine},
+       .groups = {{"Flags", {kModel, kLogLevel}}, server, answer, local_engine},
        .run = RunGenerate},
+      {.name = "models",
+       .summary = "List the models in folders, or in the Hugging Face cache",
+       .arguments = "[DIR...]",
+       .groups = {{"Flags", {kLogLevel}}},
+       .run = RunModels},
       {.name = "router",
        .summary = "Run a router for workers that were started separately",
        .groups = {{"Flags",
                    {{"workers", "HOST:PORT,...", true},
                     kGrpc,
+                    kHttp,
                     kJoinTimeout,
-                    kLogLevel}}},
+                    kLogLevel}},
+                  access,
+                  limits},
        .run = [](auto) { return RunRouter(); }},
       {.name = "worker",
        .summary = "Run one rank of a replica",

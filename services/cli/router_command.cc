@@ -14,8 +14,10 @@
 #include "absl/strings/str_split.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "services/cli/attached_model.h"
+#include "services/cli/cluster_host.h"
 #include "services/cli/flags.h"
-#include "services/cli/routing.h"
+#include "services/cli/fronts.h"
 #include "services/cli/stop_signals.h"
 
 ABSL_FLAG(std::string, workers, "", "The address of each replica's rank 0");
@@ -37,27 +39,31 @@ absl::StatusOr<std::vector<std::string>> WorkersFromFlags() {
   return workers;
 }
 
-absl::Status WaitForever() {
-  while (true) pause();
-}
-
 }  // namespace
 
 absl::Status RunRouter() {
   Stopwatch stopwatch;
   ASSIGN_OR_RETURN(const std::vector<std::string> workers, WorkersFromFlags());
   ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
+  ASSIGN_OR_RETURN(const std::unique_ptr<FrontState> state,
+                   FrontStateFromFlags());
   ExitOnStopSignals();
-  FrontState state;
-  FixedHost host;
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<RouterServer> router,
-      RouterServer::Listen(absl::GetFlag(FLAGS_grpc), state, host));
-  LogInfo("listening on %s", router->address());
+
+  ClusterHost host(state->models);
+  ASSIGN_OR_RETURN(const Fronts fronts,
+                   Fronts::Listen(*state, host, stopwatch));
   LogInfo("waiting for the workers at %s", absl::StrJoin(workers, ", "));
-  return Route(state, *router, workers,
-               std::chrono::steady_clock::now() + group.join_timeout, stopwatch,
-               WaitForever);
+  ASSIGN_OR_RETURN(const std::unique_ptr<AttachedModel> model,
+                   AttachedModel::Connect(
+                       *state, workers,
+                       std::chrono::steady_clock::now() + group.join_timeout));
+  const StopAction on_signal([&] {
+    fronts.Shutdown();
+    model->Detach();
+  });
+  RETURN_IF_ERROR(model->Serve());
+  fronts.Announce(stopwatch);
+  while (true) pause();
 }
 
 }  // namespace lockstep

@@ -1,100 +1,99 @@
 #include "services/cli/serve_command.h"
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/flags/flag.h"
 #include "core/logging.h"
-#include "core/machine.h"
 #include "core/status_macros.h"
 #include "services/cli/command_line.h"
 #include "services/cli/flags.h"
-#include "services/cli/routing.h"
+#include "services/cli/fronts.h"
+#include "services/cli/local_host.h"
 #include "services/cli/stop_signals.h"
-#include "services/cli/supervisor.h"
 #include "worker/option_checks.h"
 
-ABSL_FLAG(int, replicas, 1, "Copies of the model, each with --tp processes");
+ABSL_FLAG(std::string, model_root, "",
+          "A folder whose models an administrator may discover and load");
+ABSL_FLAG(int, max_models, 8, "The most models that are served or loading");
 
 namespace lockstep {
 namespace {
 
-// The workers have said that they are ready, so this passes only if one has
-// died.
-constexpr std::chrono::seconds kConnectTimeout{10};
+using StartupModel = LocalHost::StartupModel;
 
-// The workers get the model's folder, so that none asks the hub again.
-std::vector<std::string> WorkerFlags(const EngineOptions& options, int replica,
-                                     int replicas) {
-  constexpr auto kPassedOn = std::to_array<FlagUse>(
-      {{"join-timeout"}, {"step-timeout"}, {"log-level"}});
-  std::vector<std::string> flags = GivenFlags(EngineFlags());
-  for (std::string& flag : GivenFlags(kPassedOn)) {
-    flags.push_back(std::move(flag));
+// They are not located yet, and a name is empty unless it was given.
+absl::StatusOr<std::vector<StartupModel>> StartupModelsFromFlags(
+    int max_models) {
+  const std::vector<std::string> paths = GivenValues("model");
+  std::vector<std::string> names = GivenValues("model-name");
+  if (std::ssize(paths) > max_models) {
+    return Invalid("--model is given %d times, but --max-models is %d",
+                   paths.size(), max_models);
   }
-  flags.push_back("--model=" + options.model_folder.native());
-  flags.push_back("--model-name=" + options.model_name);
-  flags.push_back("--replica=" + std::to_string(replica));
-  flags.push_back("--started-together=" + std::to_string(replicas));
-  return flags;
+  if (paths.size() == 1) names = {absl::GetFlag(FLAGS_model_name)};
+  if (names.empty()) names.resize(paths.size());
+  if (names.size() != paths.size()) {
+    return Invalid("give --model-name for each --model, in order, or for none");
+  }
+  std::vector<StartupModel> models;
+  models.reserve(paths.size());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    models.push_back({.given = paths[i], .name = names[i]});
+  }
+  return models;
 }
 
-// Returns the address of each replica, once all serve.
-absl::StatusOr<std::vector<std::string>> StartWorkers(
-    Supervisor& supervisor, int replicas, const GroupOptions& group,
-    const EngineOptions& options) {
-  if (options.threads == 0) {
-    absl::SetFlag(&FLAGS_threads,
-                  std::max(1, UsableCores() / (replicas * group.size)));
+absl::Status LocateStartupModels(std::vector<StartupModel>& models,
+                                 Stopwatch& stopwatch) {
+  for (StartupModel& model : models) {
+    ASSIGN_OR_RETURN(model.location, LocateModelForEngine(model.given));
+    ASSIGN_OR_RETURN(model.name, ChooseModelName(model.name, model.location));
+    if (std::ranges::count(models, model.name, &StartupModel::name) > 1) {
+      return Invalid(
+          R"(two models are named "%s"; tell them apart with --model-name)",
+          model.name);
+    }
+    LogInfo("found the model in %.2f s: %s", stopwatch.Lap(),
+            model.location.folder.native());
   }
-  LogInfo("starting workers: --replicas %d --tp %d --threads %d", replicas,
-          group.size, absl::GetFlag(FLAGS_threads));
-  const auto deadline = std::chrono::steady_clock::now() + group.join_timeout;
-  std::vector<std::string> addresses(replicas);
-  for (int replica = 0; replica < replicas; ++replica) {
-    ASSIGN_OR_RETURN(addresses[replica],
-                     supervisor.StartReplica(
-                         group.size, WorkerFlags(options, replica, replicas)));
-  }
-  RETURN_IF_ERROR(supervisor.AwaitReady(deadline));
-  return addresses;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status RunServe() {
+  constexpr int kMostModels = 1024;
   Stopwatch stopwatch;
-  const int replicas = absl::GetFlag(FLAGS_replicas);
-  RETURN_IF_ERROR(CheckRange("replicas", replicas, 1, kMaxReplicas));
-  ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
-  ASSIGN_OR_RETURN(EngineOptions options,
-                   EngineOptionsFromFlags(0, replicas * group.size));
+  const int max_models = absl::GetFlag(FLAGS_max_models);
+  RETURN_IF_ERROR(CheckRange("max-models", max_models, 1, kMostModels));
+  ASSIGN_OR_RETURN(std::vector<StartupModel> models,
+                   StartupModelsFromFlags(max_models));
+  ASSIGN_OR_RETURN(WorkerPlan plan, WorkerPlanFromFlags());
+  ASSIGN_OR_RETURN(ModelRoots roots,
+                   ModelRoots::Open(GivenValues("model-root")));
+  ASSIGN_OR_RETURN(const std::unique_ptr<FrontState> state,
+                   FrontStateFromFlags());
   ExitOnStopSignals();
 
-  FrontState state;
-  FixedHost host;
-  ASSIGN_OR_RETURN(
-      const std::unique_ptr<RouterServer> router,
-      RouterServer::Listen(absl::GetFlag(FLAGS_grpc), state, host));
-  LogInfo("listening on %s after %.2f s", router->address(), stopwatch.Lap());
-  RETURN_IF_ERROR(LocateModelFromFlags(options));
-  LogInfo("found the model in %.2f s: %s", stopwatch.Lap(),
-          options.model_folder.native());
+  LocalHost host(*state, std::move(plan), std::move(roots), max_models);
+  ASSIGN_OR_RETURN(const Fronts fronts,
+                   Fronts::Listen(*state, host, stopwatch));
+  const auto shut_down = [&] {
+    fronts.Shutdown();
+    host.Shutdown();
+  };
+  const absl::Cleanup on_return = shut_down;
+  const StopAction on_signal(shut_down);
 
-  Supervisor supervisor;
-  const StopAction kill_workers([&supervisor] { supervisor.KillAll(); });
-  ASSIGN_OR_RETURN(const std::vector<std::string> workers,
-                   StartWorkers(supervisor, replicas, group, options));
-  LogInfo("the workers loaded in %.2f s", stopwatch.Lap());
-  return Route(state, *router, workers,
-               std::chrono::steady_clock::now() + kConnectTimeout, stopwatch,
-               [&supervisor] { return supervisor.AwaitEnd(); });
+  RETURN_IF_ERROR(LocateStartupModels(models, stopwatch));
+  RETURN_IF_ERROR(host.Start(std::move(models)));
+  fronts.Announce(stopwatch);
+  return host.AwaitFailure();
 }
 
 }  // namespace lockstep

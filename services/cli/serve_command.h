@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-// `lockstep serve`: starts the workers and routes to them while any replica
-// lives.
+// `lockstep serve`: starts the models' workers and routes to them, until a
+// signal comes or its only model loses them all.
 absl::Status RunServe();
 
 }  // namespace lockstep

@@ -12,10 +12,11 @@
 
 namespace lockstep {
 
-// The worker processes of `lockstep serve`. When a rank ends, the rest of its
+// The worker processes of one model. When a rank ends, the rest of its
 // replica is killed. None outlives this object or this process.
 //
-// Any thread may call KillAll(); all else is for the main thread.
+// Any thread may call KillAll(); all else is for one thread, which must
+// outlive the workers.
 class Supervisor {
  public:
   // Starts `ranks` workers with `flags`, and returns the address of rank 0.

@@ -21,8 +21,7 @@ inline constexpr std::string_view kReadyReport = "ready\n";
 // Thread-compatible.
 class WorkerProcess {
  public:
-  // The kernel kills the child when the calling thread ends, however it ends,
-  // so call this on the main thread.
+  // The kernel kills the child when the calling thread ends, however it ends.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
       const std::vector<std::string>& flags);
   WorkerProcess(const WorkerProcess&) = delete;

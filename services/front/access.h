@@ -19,6 +19,9 @@ class Access {
   Access(const std::vector<std::string>& api_keys,
          const std::vector<std::string>& admin_keys);
 
+  bool has_api_keys() const { return !api_keys_.empty(); }
+  bool has_keys() const { return has_api_keys() || !admin_keys_.empty(); }
+
   // `authorization` is the header's value, "Bearer KEY", or empty. If there are
   // API keys, it is Unauthenticated without one of them or an administrator's.
   absl::Status CheckUser(std::string_view authorization) const;

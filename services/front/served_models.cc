@@ -35,6 +35,7 @@ absl::StatusOr<std::shared_ptr<EngineTextModel>> ServedModels::Remove(
   const std::lock_guard lock(mutex_);
   ASSIGN_OR_RETURN(const auto entry, Locate(name));
   std::shared_ptr<EngineTextModel> model = entry->model;
+  std::erase(down_, entry->name);
   entries_.erase(entry);
   Announce();
   return model;

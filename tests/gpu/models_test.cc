@@ -255,8 +255,8 @@ TEST_P(Processes, ServeGivesTheSameTokens) {
   const std::string address = NewAddress();
   // Its workers share one environment, so NCCL would see through them.
   Words words = PlacementFlags(Folder(), RanksShareAGpu(2) ? 1 : 2);
-  words.insert(words.begin(),
-               {"serve", "--grpc=" + address, "--kv-cache-tokens=4096"});
+  words.insert(words.begin(), {"serve", "--grpc=" + address, "--http=off",
+                               "--kv-cache-tokens=4096"});
   Process serve(words);
   ASSERT_OK(serve.AwaitLog("] serving "));
 

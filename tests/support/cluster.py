@@ -38,9 +38,12 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         time.sleep(0.005)
 
 
-def open_channel(address: str) -> grpc.Channel:
+def open_channel(address: str, ca: Path | None = None) -> grpc.Channel:
+    """With `ca` it uses TLS, and trusts that certificate."""
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
-    return grpc.insecure_channel(address, options)
+    if ca is None:
+        return grpc.insecure_channel(address, options)
+    return grpc.secure_channel(address, grpc.ssl_channel_credentials(ca.read_bytes()), options)
 
 
 def is_serving(channel: grpc.Channel) -> bool:
@@ -51,11 +54,20 @@ def is_serving(channel: grpc.Channel) -> bool:
 
 
 class Process:
-    """A running `lockstep` and its log. Leaving its `with` block ends it."""
+    """A running `lockstep` and its log. Leaving its `with` block ends it.
+
+    `serve` and `router` get `--http http`, which `words` may override. None leaves it out.
+    """
 
     def __init__(
-        self, *words: object, env: Mapping[str, str] | None = None, program: Path = LOCKSTEP
+        self,
+        *words: object,
+        env: Mapping[str, str] | None = None,
+        program: Path = LOCKSTEP,
+        http: str | None = ANY_PORT,
     ) -> None:
+        if http is not None and words and words[0] in ("serve", "router"):
+            words = (words[0], "--http", http, *words[1:])
         self.popen = subprocess.Popen(
             [program, *map(str, words)],
             stdin=subprocess.DEVNULL,
@@ -101,8 +113,8 @@ class Process:
         return match
 
     def address(self) -> str:
-        """Where it listens, once it does."""
-        return self.wait_for(r"listening on (\S+)")[1]
+        """Where to call it over gRPC, once it listens."""
+        return self.wait_for(r"listening on (\S+)")[1].replace("0.0.0.0:", "127.0.0.1:")
 
     def wait(self) -> int:
         """The exit status, once the process has ended and its log is complete."""
@@ -147,38 +159,36 @@ class Server:
     channel: grpc.Channel
     text_model: Any  # lockstep.v1.TextModel
     backend: Any  # lockstep.v1.Backend
+    http_url: str  # Such as "http://127.0.0.1:1234". Empty if HTTP is off.
 
 
 @contextmanager
-def connect(process: Process) -> Iterator[Server]:
-    """Waits for the router in `process` to serve."""
-    process.wait_for(r"\] serving .* on ")
+def connect(process: Process, ca: Path | None = None) -> Iterator[Server]:
+    """Waits for the router in `process` to serve. `ca` is that of open_channel()."""
+    process.wait_for(r"\] serving .* on .* after ")
     address = process.address()
-    with open_channel(address) as channel:
+    http = re.search(r"the OpenAI API is at (\S+)/v1", process.log)
+    with open_channel(address, ca) as channel:
         text_model = text_model_pb2_grpc.TextModelStub(channel)
-        yield Server(process, address, channel, text_model, backend_pb2_grpc.BackendStub(channel))
+        backend = backend_pb2_grpc.BackendStub(channel)
+        yield Server(process, address, channel, text_model, backend, http[1] if http else "")
 
 
 @contextmanager
-def serve(
-    model: object, *flags: object, env: Mapping[str, str] | None = None, program: Path = LOCKSTEP
-) -> Iterator[Server]:
-    """`lockstep serve` on a free port."""
+def serve(model: object, *flags: object, ca: Path | None = None, **how: Any) -> Iterator[Server]:
+    """`lockstep serve` on free ports. `how` has Process's keyword arguments."""
     words = ["serve", "--model", model, "--grpc", ANY_PORT, *flags]
-    with (
-        Process(*words, env=env, program=program) as process,
-        connect(process) as server,
-    ):
+    with Process(*words, **how) as process, connect(process, ca) as server:
         yield server
 
 
 @contextmanager
-def router(workers: Sequence[str], *flags: object) -> Iterator[Server]:
-    """`lockstep router` on a free port."""
-    with (
-        Process("router", "--workers", ",".join(workers), "--grpc", ANY_PORT, *flags) as process,
-        connect(process) as server,
-    ):
+def router(
+    workers: Sequence[str], *flags: object, ca: Path | None = None, **how: Any
+) -> Iterator[Server]:
+    """`lockstep router` on free ports. `how` has Process's keyword arguments."""
+    words = ["router", "--workers", ",".join(workers), "--grpc", ANY_PORT, *flags]
+    with Process(*words, **how) as process, connect(process, ca) as server:
         yield server
 
 

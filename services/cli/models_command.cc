@@ -1,0 +1,95 @@
+#include "services/cli/models_command.h"
+
+#include <filesystem>
+#include <iostream>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "core/discover.h"
+#include "core/logging.h"
+#include "core/status_macros.h"
+#include "models/hub/settings.h"
+#include "services/cli/table.h"
+
+namespace lockstep {
+namespace {
+
+// The hub id for a folder models--OWNER--NAME/snapshots/COMMIT, or else the
+// folder's own name.
+std::string NameOfModelAt(const std::filesystem::path& folder) {
+  constexpr std::string_view kPrefix = "models--";
+  const std::filesystem::path parent = folder.parent_path();
+  const std::string repository = parent.parent_path().filename();
+  if (parent.filename() != "snapshots" || !repository.starts_with(kPrefix)) {
+    return folder.filename();
+  }
+  return absl::StrReplaceAll(repository.substr(kPrefix.size()), {{"--", "/"}});
+}
+
+std::string DescribeQuantization(const DiscoveredModel& model) {
+  if (model.quant_bits == 0) return "-";
+  std::string text = absl::StrCat(model.quant_bits, "-bit");
+  if (model.quant_group != 0) absl::StrAppend(&text, "/", model.quant_group);
+  return text;
+}
+
+// Logs why, if there are none.
+absl::StatusOr<std::vector<DiscoveredModel>> DiscoverInHubCache() {
+  ASSIGN_OR_RETURN(const auto settings, hub::Settings::FromEnvironment());
+  auto models = Discover(settings.cache);
+  if (absl::IsNotFound(models.status())) models.emplace();
+  if (models.ok() && models->empty()) {
+    LogInfo(
+        "the Hugging Face cache, %s, holds no models; name a folder, or "
+        "download one with `lockstep serve --model HUB_ID`",
+        settings.cache.native());
+  }
+  return models;
+}
+
+// Likewise.
+absl::StatusOr<std::vector<DiscoveredModel>> DiscoverInFolders(
+    std::span<const std::string> folders) {
+  std::vector<DiscoveredModel> models;
+  std::set<std::filesystem::path> seen;
+  for (const std::string& folder : folders) {
+    RETURN_IF_ERROR(
+        Discover(hub::ExpandHome(folder), [&](DiscoveredModel model) {
+          if (seen.insert(model.path).second)
+            models.push_back(std::move(model));
+          return true;
+        }));
+  }
+  if (models.empty()) {
+    LogInfo(
+        "no models in %s; a model is a folder with config.json and at least "
+        "one *.safetensors file",
+        absl::StrJoin(folders, ", "));
+  }
+  return models;
+}
+
+}  // namespace
+
+absl::Status RunModels(std::span<const std::string> folders) {
+  ASSIGN_OR_RETURN(
+      const std::vector<DiscoveredModel> models,
+      folders.empty() ? DiscoverInHubCache() : DiscoverInFolders(folders));
+  if (models.empty()) return absl::OkStatus();
+
+  std::vector<TableRow> rows = {{"NAME", "TYPE", "QUANT", "FILES", "PATH"}};
+  for (const DiscoveredModel& model : models) {
+    rows.push_back({NameOfModelAt(model.path),
+                    model.model_type.empty() ? "?" : model.model_type,
+                    DescribeQuantization(model), absl::StrCat(model.num_files),
+                    model.path});
+  }
+  if (std::cout << FormatTable(rows) << std::flush) return absl::OkStatus();
+  return absl::UnavailableError("cannot write to standard output");
+}
+
+}  // namespace lockstep
