@@ -10,9 +10,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.cluster import HANG_GUARD, serve
+from tests.support.cluster import HANG_GUARD, router, serve
 from tests.support.paths import LOCKSTEP
 from tests.support.protos import text_model_pb2 as pb
+from tests.support.puppet import puppet_worker
 from tests.support.text_models import endless_model, tiny_text_model
 
 CTRL_C, CTRL_D = "\x03", "\x04"
@@ -74,6 +75,7 @@ def chat_on_a_terminal(*flags):
 
 def test_generate_prints_what_the_api_gives(server, folder):
     options = {"max_tokens": 30, "temperature": 1.5, "top_k": 50, "top_p": 0.75, "seed": 3}
+    options |= {"min_p": 0.02, "repeat_penalty": 1.5, "presence_penalty": 1, "frequency_penalty": 2}
     stream = server.text_model.Generate(pb.GenerateRequest(prompt="One\ntwo", options=options))
     expected = "".join(message.text for message in stream) + "\n"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
@@ -87,6 +89,48 @@ def test_generate_prints_what_the_api_gives(server, folder):
         status, output, log = run("generate", *flags, *words, stdin=stdin)
         assert (status, output) == (0, expected)
         assert re.search(r"prompt 8 tokens .* answer 30 tokens at .* seed 3", log)
+
+
+@pytest.fixture(scope="module")
+def dictated():
+    """A puppet, and the flag that reaches its router."""
+    with puppet_worker() as puppet, router([puppet.address]) as server:
+        yield puppet, f"--grpc={server.address}"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], "<think>Hm.</think>One, two; three"),
+        (["--thoughts", "hide"], "One, two; three"),
+        (["--thoughts", "hide", "--stop", ";", "--stop", "three"], "One, two"),
+        (["--thoughts", "hide", "--stop", "three", "--stop", ","], "One"),
+    ],
+)
+def test_thoughts_and_stop_strings_shape_what_is_printed(dictated, flags, expected):
+    puppet, at_server = dictated
+    puppet.say("<think>Hm.</think>One, two; three")
+    assert run("chat", at_server, *flags, stdin=b"Hi\n")[:2] == (0, expected + "\n")
+
+
+def test_the_other_flags_reach_the_template_and_the_worker(dictated):
+    puppet, at_server = dictated
+    puppet.say("Yes")
+    for value, ending in [("off", "<think></think>"), ("on", "<think>")]:
+        flags = ["--thinking", value, "--thinking-budget", 7, "--min-tokens", 2]
+        assert run("chat", at_server, *flags, stdin=b"Hi\n")[0] == 0
+        assert puppet.prompt().endswith("assistant: " + ending)
+    request = puppet.requests[-1]
+    assert (request.thinking.tokens, request.min_tokens) == (7, 2)
+
+    flags = ["--min-p", 0.25, "--repeat-penalty", 1.5, "--presence-penalty", 0.5]
+    flags += ["--frequency-penalty", -1, "--temperature", 1, "--ignore-eos", "--max-tokens", 4]
+    assert run("generate", at_server, *flags, "Hi")[0] == 0
+    request = puppet.requests[-1]
+    assert not request.stop_tokens
+    sampling = request.sampling
+    assert (sampling.min_p, sampling.repeat_penalty) == (0.25, 1.5)
+    assert (sampling.presence_penalty, sampling.frequency_penalty) == (0.5, -1)
 
 
 def test_mistakes_get_one_clear_line(server, folder):
