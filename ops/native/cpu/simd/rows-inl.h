@@ -164,11 +164,16 @@ inline void SoftmaxWeights(const float* x, float max, float temperature,
 inline float SoftmaxSum(const float* x, float max, int64_t n) {
   constexpr float kWeightless = -std::numeric_limits<float>::infinity();
   Vec sum = hn::Zero(kFloats);
+  // What rounding took from `sum`: after the best token, most of each weight.
+  Vec lost = hn::Zero(kFloats);
   for (int64_t i = 0; i < n; i += kLanes) {
     const Vec v = LoadUpTo(x + i, n - i, kWeightless);
-    sum = hn::Add(sum, SoftmaxExp(hn::Sub(v, Splat(max))));
+    const Vec weight = SoftmaxExp(hn::Sub(v, Splat(max)));
+    const Vec next = hn::Add(sum, weight);
+    lost = hn::Add(lost, hn::Sub(weight, hn::Sub(next, sum)));
+    sum = next;
   }
-  return SumOf(sum);
+  return SumOf(sum) + SumOf(lost);
 }
 
 }  // namespace lockstep::ops::cpu::HWY_NAMESPACE
