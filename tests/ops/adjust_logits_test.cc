@@ -192,16 +192,15 @@ TEST_P(AdjustLogitsTest, NoPenaltyLiftsABanOrHidesABrokenLogit) {
       ElementsAre(-kInfinity, -kInfinity, ::testing::IsNan(), kInfinity));
 }
 
-TEST_P(AdjustLogitsTest, ReplaysInAGraph) {
-  if (!on_gpu()) GTEST_SKIP() << "only a GPU has graphs";
+TEST_P(AdjustLogitsTest, AReplayReadsItsArgumentsAnew) {
   const View logits = Put(HostTensor::Of<float>({1, 2, 3, 4}, {2, 2}));
   const View out = Fresh({2, 2});
   const Tables tables = PutTables({{{{0, 9}}, {1, 1}, 5}, {}});
-  const std::unique_ptr<Graph> graph =
-      Capture([&](const Handle& on) { return Call(on, logits, tables, out); });
+  const auto replay =
+      Record([&](const Handle& on) { return Call(on, logits, tables, out); });
   const auto next = TablesOf({{}, {{{1, 6}}, {0, 1}, 2}});
   for (size_t i = 0; i < next.size(); ++i) Overwrite(tables[i], next[i]);
-  ASSERT_OK(graph->Launch());
+  ASSERT_OK(replay());
   EXPECT_THAT(Values(Get(out).view()), ElementsAre(1, 2, 1.5, 5));
 }
 

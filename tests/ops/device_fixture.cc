@@ -72,11 +72,16 @@ void DeviceTest::Overwrite(const View& view, const HostTensor& tensor) {
   EXPECT_OK(stream_->Synchronize());
 }
 
-std::unique_ptr<Graph> DeviceTest::Capture(
-    absl::FunctionRef<absl::Status(const Handle&)> issue) {
-  const Handle with_workspace = {stream_.get(), graph_workspace_.get()};
-  EXPECT_OK(issue(with_workspace));
-  return stream_->Capture([&] { return issue(with_workspace); }).value();
+std::function<absl::Status()> DeviceTest::Record(
+    const std::function<absl::Status(const Handle&)>& issue) {
+  auto run = [this, issue] {
+    return issue({stream_.get(), graph_workspace_.get()});
+  };
+  // A capture may not allocate, so this run reserves the scratch memory.
+  EXPECT_OK(run());
+  if (!on_gpu()) return run;
+  const std::shared_ptr<Graph> graph = stream_->Capture(run).value();
+  return [graph] { return graph->Launch(); };
 }
 
 HostTensor DeviceTest::Get(const ConstView& view) {

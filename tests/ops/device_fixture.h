@@ -2,13 +2,13 @@
 #define LOCKSTEP_TESTS_OPS_DEVICE_FIXTURE_H_
 
 #include <deque>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <ostream>
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "gtest/gtest.h"
 #include "ops/device.h"
 #include "ops/handle.h"
@@ -56,9 +56,10 @@ class DeviceTest : public ::testing::TestWithParam<Target> {
   // Gives a dense view the bytes of `tensor`.
   void Overwrite(const View& view, const HostTensor& tensor);
 
-  // Runs `issue` once, so that it has its scratch memory, and then records it.
-  std::unique_ptr<Graph> Capture(
-      absl::FunctionRef<absl::Status(const Handle&)> issue);
+  // Runs `issue`, and gives a function that runs it again: on a GPU, as a
+  // graph.
+  std::function<absl::Status()> Record(
+      const std::function<absl::Status(const Handle&)>& issue);
 
  private:
   Device* device_ = nullptr;

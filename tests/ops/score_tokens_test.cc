@@ -226,17 +226,16 @@ TEST_P(ScoreTokensTest, BitsDependOnTheRowAndTheTokenAlone) {
   }
 }
 
-TEST_P(ScoreTokensTest, ReplaysInAGraph) {
-  if (!on_gpu()) GTEST_SKIP() << "only a GPU has graphs";
+TEST_P(ScoreTokensTest, AReplayReadsItsArgumentsAnew) {
   const View logits = Put(HostTensor::Random({2, 700}, 1));
   const View columns = Put(Columns({{0, 0, ScoreTokens::kSkipRow}}));
   const ScoreRows out = FreshRows(1);
-  const std::unique_ptr<Graph> graph = Capture([&](const Handle& on) {
+  const auto replay = Record([&](const Handle& on) {
     return ScoreTokens::Call(on, config(), logits, QueriesIn(columns), out);
   });
   const std::vector<Question> next = {{1, 650, 4}};
   Overwrite(columns, Columns(next));
-  ASSERT_OK(graph->Launch());
+  ASSERT_OK(replay());
   EXPECT_EQ(Read(out, next), Score(logits, next, handle()));
 }
 
