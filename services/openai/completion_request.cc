@@ -143,7 +143,9 @@ absl::Status ReadText(RequestBody& body, const RequestLimits& limits,
   const int max_tokens = body["max_tokens"].Int(0).value_or(kDefaultTextTokens);
   form.prompt_only = max_tokens == 0;
   options.max_tokens = std::max(max_tokens, 1);
-  options.logprobs = body["logprobs"].Int(0);
+  // Clients that share their code with chat send false.
+  if (body["logprobs"].json() != false)
+    options.logprobs = body["logprobs"].Int(0);
   form.logprobs = options.logprobs.has_value();
   form.echo = body["echo"].Bool().value_or(false);
   // The text of ids comes only with their scores.

@@ -59,7 +59,7 @@ Message ReadMessage(const Field& turn) {
   turn["tool_calls"].ForEach([&](const Field& call) {
     message.tool_calls.push_back(ReadToolCall(call));
   });
-  for (const char* key : {"audio", "function_call"}) {
+  for (const char* key : {"audio", "function_call", "images"}) {
     if (turn[key].given()) turn[key].Refuse("is not supported");
   }
   return message;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/str_replace.h"
 #include "services/openai/json.h"
 #include "services/text/request_error.h"
 
@@ -24,6 +25,7 @@ constexpr auto kHttpNames = std::to_array<NamePair>({
     {"template_kwargs_json", "chat_template_kwargs"},
     {"thinking_budget", "thinking_token_budget"},
     {"tool_use", "tool_choice"},
+    {"with_pieces", "return_token_strs"},
 });
 
 struct ErrorKind {
@@ -75,19 +77,20 @@ absl::Status WithHttpNames(const absl::Status& error) {
 
 absl::Status RenameField(const absl::Status& error, std::string_view from,
                          std::string_view to) {
-  // In "tools[0].name" or "stop_strings[1]", the last name.
-  const std::string path = BlamedField(error);
-  const size_t start = path.rfind('.') + 1;
-  if (path.substr(start, path.find('[', start) - start) != from) return error;
+  const bool blamed = BlamedField(error) == from;
   std::string message(error.message());
-  if (const size_t at = message.find(from); at != std::string::npos) {
+  // A name with no underscore may also be a plain word.
+  if (from.find('_') != std::string_view::npos) {
+    absl::StrReplaceAll({{std::string(from), std::string(to)}}, &message);
+  } else if (const size_t at = message.find(from);
+             blamed && at != std::string::npos) {
     message.replace(at, from.size(), to);
   }
   absl::Status renamed(error.code(), message);
   error.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) {
     renamed.SetPayload(type, payload);
   });
-  return Blame(std::string(path).replace(start, from.size(), to), renamed);
+  return blamed ? Blame(to, renamed) : renamed;
 }
 
 http::Reply ReplyForError(const absl::Status& error) {

@@ -8,11 +8,10 @@
 
 namespace lockstep::openai {
 
-// A model's error, with the field that it blames under its name in HTTP.
+// A model's error, with fields under the names that they have in HTTP.
 absl::Status WithHttpNames(const absl::Status& error);
 
-// `error` with the blamed field's name `from` changed to `to`, in the message
-// too. Any other error is left as it is.
+// `error` with the field `from` called `to`, in its blame and its message.
 absl::Status RenameField(const absl::Status& error, std::string_view from,
                          std::string_view to);
 

@@ -22,6 +22,8 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr std::chrono::milliseconds kAcceptPause(50);
+// The kernel would queue megabytes for each client that does not read.
+constexpr int kMaxUnsentBytes = 128 << 10;
 
 absl::Status BindError(const std::string& address, int error) {
   if (error == EADDRINUSE) {
@@ -57,13 +59,13 @@ bool Adopt(int descriptor, Socket& socket) {
 // False, with errno set, if it cannot.
 bool ListenAt(const addrinfo& where, Socket& listener) {
   const int descriptor = socket(where.ai_family, SOCK_STREAM | kSocketFlags, 0);
-  const auto turn_on = [&](int level, int option) {
-    const int on = 1;
-    return setsockopt(descriptor, level, option, &on, sizeof(on)) == 0;
+  if (!Adopt(descriptor, listener)) return false;
+  const auto set = [&](int level, int option, int value) {
+    return setsockopt(descriptor, level, option, &value, sizeof(value)) == 0;
   };
-  // Accepted sockets inherit TCP_NODELAY.
-  return Adopt(descriptor, listener) && turn_on(SOL_SOCKET, SO_REUSEADDR) &&
-         turn_on(IPPROTO_TCP, TCP_NODELAY) &&
+  // Accepted sockets inherit these. A kernel may lack the first.
+  set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
+  return set(IPPROTO_TCP, TCP_NODELAY, 1) && set(SOL_SOCKET, SO_REUSEADDR, 1) &&
          bind(descriptor, where.ai_addr, where.ai_addrlen) == 0 &&
          listen(descriptor, SOMAXCONN) == 0;
 }

@@ -1,0 +1,357 @@
+"""HTTP itself, through raw sockets: framing, limits, timeouts, and clients that leave or stall."""
+
+import itertools
+import json
+import re
+import select
+import socket
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+import openai
+import psutil
+import pytest
+
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, router, wait_until, worker_group
+from tests.support.http_clients import (
+    Connection,
+    events_of,
+    get,
+    head,
+    openai_client,
+    post,
+    request,
+    send,
+)
+from tests.support.protos import text_model_pb2 as pb
+from tests.support.puppet import puppet_worker
+from tests.support.text_models import endless_model
+
+TEXT, CHAT = "/v1/completions", "/v1/chat/completions"
+HI = {"prompt": "Hi"}
+HELLO = [{"role": "user", "content": "Hi"}]
+ENDLESS = {"prompt": "Hi", "max_tokens": 900_000}
+# Each of its tokens is over a kilobyte of JSON, so socket buffers soon fill.
+TORRENT = {"messages": HELLO, "stream": True, "logprobs": True, "top_logprobs": 20}
+MAX_BYTES = 100_000
+LIMITS = {
+    "--max-request-bytes": MAX_BYTES,
+    "--max-json-depth": 8,
+    "--max-prompts": 3,
+    "--max-choices": 4,
+    "--max-stop-strings": 2,
+    "--max-open-requests": 6,
+}
+
+
+@pytest.fixture(scope="module")
+def shared_puppet():
+    with puppet_worker() as puppet:
+        yield puppet
+
+
+@pytest.fixture
+def puppet(shared_puppet):
+    shared_puppet.say("Hello")
+    return shared_puppet
+
+
+@pytest.fixture(scope="module")
+def shared_server(shared_puppet):
+    with router([shared_puppet.address], *itertools.chain(*LIMITS.items())) as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server, puppet):
+    return shared_server
+
+
+@contextmanager
+def own_server(*flags):
+    with puppet_worker() as puppet, router([puppet.address], *flags) as server:
+        puppet.say("Hello")
+        yield server, puppet
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    """It runs one request at a time, so one that is not stopped blocks all others."""
+    folder, *flags = endless_model(tmp_path_factory.mktemp("endless"))
+    with worker_group(folder, 1, *flags, "--max-running", 1) as group:
+        yield group
+
+
+@pytest.fixture(scope="module")
+def endless(worker):
+    with router([worker.address]) as server:
+        yield server
+
+
+def metrics(server):
+    return server.text_model.Metrics(pb.MetricsRequest(), timeout=HANG_GUARD)
+
+
+def await_open_requests(server, count):
+    wait_until(lambda: metrics(server).open_requests == count, f"{count} requests are open")
+
+
+def text_of(reply):
+    assert reply.status == 200, reply.body
+    return reply.json()["choices"][0]["text"]
+
+
+def padded(size):
+    """A good request's body of `size` bytes."""
+    return json.dumps(HI).encode().ljust(size)
+
+
+def chunked(*pieces):
+    body = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (*pieces, b""))
+    return head("POST", TEXT, "Transfer-Encoding: chunked") + body
+
+
+def test_one_connection_serves_every_kind_of_answer(server):
+    with Connection(server) as connection:
+        assert text_of(connection.send(request(TEXT, HI)).reply()) == "Hello"
+        assert (
+            connection.send(request(TEXT, HI | {"stream": True})).reply().events()[-1] == "[DONE]"
+        )
+        assert connection.send(request(TEXT, {})).reply().status == 400
+        headers = connection.send(head("HEAD", "/v1/models")).reply("HEAD").headers
+        body = connection.send(b"\r\n" + head("GET", "/v1/models")).reply().body
+        assert int(headers["Content-Length"]) == len(body) > 0
+        assert text_of(connection.send(chunked(b'{"prompt"', b': "Hi"}')).reply()) == "Hello"
+        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in chunked(padded(20)):
+            connection.send(bytes([byte]))
+        assert text_of(connection.reply()) == "Hello"
+
+
+def test_pipelined_requests_are_answered_in_turn(server):
+    requests = request(TEXT, HI) + head("GET", "/none") + request(TEXT, {}, "Connection: close")
+    with Connection(server) as connection:
+        answers = connection.send(requests).read_to_end()
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"404", b"400"]
+
+
+def test_an_http_1_0_stream_has_no_chunks(server):
+    reply = send(server, request(TEXT, HI | {"stream": True}, version="1.0"))
+    assert (reply.headers["Transfer-Encoding"], reply.events()[-1]) == (None, "[DONE]")
+
+
+def test_expect_continue_is_answered_before_the_body(server):
+    with Connection(server) as connection:
+        connection.send(head("POST", TEXT, "Expect: 100-continue", "Content-Length: 20"))
+        assert connection.socket.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        assert text_of(connection.send(padded(20)).reply()) == "Hello"
+        connection.send(head("POST", TEXT, "Expect: 100-continue", "Content-Length: 9999999"))
+        assert connection.read_to_end().startswith(b"HTTP/1.1 413 ")
+
+
+@pytest.mark.parametrize(
+    ("data", "status", "words"),
+    [
+        (head("GET", "/v1/embeddings"), 404, "/v1/embeddings"),
+        (head("GET", "/%ff%0d%0aX:%"), 404, "/\ufffd\r\nX:%"),
+        (head("GET", CHAT), 405, "takes POST"),
+        (request("/v1/models", {}), 405, "takes GET"),
+        (b"Hello there\r\n\r\n", 400, "not a valid HTTP"),
+        (head("POST", TEXT, "Content-Length: -1"), 400, "Content-Length"),
+        (head("POST", TEXT, "Content-Length: 1", "Transfer-Encoding: chunked"), 400, "Encoding"),
+        (head("POST", TEXT, "Transfer-Encoding: gzip"), 400, "Transfer-Encoding"),
+        (request(TEXT, HI, "Content-Encoding: gzip"), 400, "Content-Encoding"),
+        (chunked()[:-5] + b"1;" + b"x" * 50_000, 400, "size line"),
+        (head("GET", "/healthz", "Cookie: " + "x" * 50_000), 431, "headers"),
+        (head("GET", "/healthz", *["Cookie: " + "x" * 500] * 100), 431, "headers"),
+        (head("POST", TEXT, f"Content-Length: {MAX_BYTES + 1}"), 413, "--max-request-bytes"),
+        # This client sends it all before it reads, and must still get the answer.
+        (request(TEXT, padded(20 << 20)), 413, "--max-request-bytes"),
+        (chunked(padded(MAX_BYTES), b" "), 413, "--max-request-bytes"),
+        (request(TEXT, b'{"metadata":' + b"[" * 8 + b"]" * 8 + b"}"), 413, "--max-json-depth"),
+        (request(TEXT, {"prompt": ["a"] * 4}), 413, "--max-prompts"),
+        (request(TEXT, HI | {"n": 5}), 413, "--max-choices"),
+        (request(TEXT, HI | {"stop": ["a", "b", "c"]}), 413, "--max-stop-strings"),
+        (request(TEXT, {"prompt": ["a"] * 2, "n": 4}), 413, "--max-open-requests"),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
+)
+def test_refusals_have_their_status_and_openais_shape(server, puppet, data, status, words):
+    submitted = len(puppet.requests)
+    reply = send(server, data)
+    assert reply.status == status
+    assert words in reply.error["message"]
+    assert (reply.headers["Allow"] is not None) == (status == 405)
+    assert len(puppet.requests) == submitted
+
+
+def test_a_request_at_every_limit_is_served(server):
+    fields = {"prompt": ["a"] * 3, "n": 2, "stop": ["x", "y"], "metadata": [[[[[[[]]]]]]]}
+    assert text_of(post(server, TEXT, json.dumps(fields).encode().ljust(MAX_BYTES))) == "Hello"
+
+
+def test_a_full_server_says_429_until_a_client_leaves(server, puppet):
+    puppet.say("", end=False)
+    with Connection(server) as holder:
+        holder.send(request(TEXT, {"prompt": ["a"] * 3, "n": 2}))
+        await_open_requests(server, 6)
+        for path in (TEXT, "/tokenize"):
+            reply = post(server, path, HI)
+            assert (reply.status, reply.headers["Retry-After"]) == (429, "1")
+            assert "--max-open-requests" in reply.error["message"]
+    await_open_requests(server, 0)
+    puppet.say("Hello")
+    assert text_of(post(server, TEXT, HI)) == "Hello"
+
+
+def test_unfinished_bodies_hold_bounded_memory_and_spare_small_requests(server):
+    almost = request(TEXT, padded(MAX_BYTES))[:-1]
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(Connection(server)).send(almost) for _ in range(24)]
+        refused, _, _ = select.select([one.socket for one in stalled], [], [], HANG_GUARD)
+        reply = next(one for one in stalled if one.socket in refused).reply()
+        assert reply.status == 429
+        assert "bodies" in reply.error["message"]
+        assert text_of(post(server, TEXT, HI)) == "Hello"
+    wait_until(lambda: post(server, TEXT, padded(MAX_BYTES)).status == 200, "the memory is free")
+    assert all(post(server, TEXT, padded(MAX_BYTES)).status == 200 for _ in range(24))
+
+
+def test_connections_past_the_limit_get_429_but_probes_pass():
+    with own_server("--max-connections", 2) as (server, _):
+        with Connection(server) as first, Connection(server):
+            reply = post(server, TEXT, HI)
+            assert (reply.status, reply.headers["Connection"]) == (429, "close")
+            assert "--max-connections" in reply.error["message"]
+            assert get(server, "/healthz").status == 200
+            assert text_of(first.send(request(TEXT, HI)).reply()) == "Hello"
+        wait_until(lambda: post(server, TEXT, HI).status == 200, "there is room again")
+
+
+def test_accepting_goes_on_after_descriptors_ran_out():
+    with own_server() as (server, _):
+        process = psutil.Process(server.process.popen.pid)
+        most = process.num_fds() + 3
+        process.rlimit(psutil.RLIMIT_NOFILE, (most, most))
+        with ExitStack() as stack:
+            for _ in range(20):
+                stack.enter_context(Connection(server))
+            server.process.wait_for("Too many open files")
+        assert text_of(post(server, TEXT, HI)) == "Hello"
+
+
+def test_timeouts_end_stalled_clients_but_not_one_that_waits_for_the_model():
+    with ExitStack() as stack:
+        server, puppet = stack.enter_context(own_server("--header-timeout=.5", "--idle-timeout=.5"))
+
+        def connect(data):
+            return stack.enter_context(Connection(server)).send(data)
+
+        puppet.say("H", end=False)
+        waiting = connect(request(TEXT, HI))
+        streaming = connect(request(TEXT, HI | {"stream": True}))
+        assert next(events_of(stack.enter_context(streaming.begin_reply())))
+        await_open_requests(server, 2)
+
+        silent = connect(b"")
+        half_a_head = connect(b"POST /v1/comp")
+        half_a_body = connect(request(TEXT, HI)[:-1])
+        idle = connect(head("GET", "/healthz"))
+        assert idle.reply().status == 200
+        trickling = connect(b"GET /healthz HTTP/1.1\r\nX: ")
+        while not select.select([trickling.socket], [], [], 0.05)[0]:
+            trickling.send(b"x")
+
+        assert silent.read_to_end() == idle.read_to_end() == b""
+        for connection, flag in [(half_a_head, "head"), (trickling, "head"), (half_a_body, "idle")]:
+            reply = connection.reply()
+            assert reply.status == 408
+            assert f"--{flag}" in reply.error["message"]
+        assert metrics(server).open_requests == 2
+        assert select.select([waiting.socket], [], [], 0)[0] == []
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("phase", ["queued", "prefill", "decode"])
+def test_closing_the_connection_stops_the_work(worker, endless, phase, stream):
+    rank = psutil.Process(worker.ranks[0].popen.pid)
+
+    def await_work():
+        before = rank.cpu_times().user
+        wait_until(lambda: rank.cpu_times().user > before + 0.03, "the worker computes")
+
+    cancelled = metrics(endless).cancelled_requests
+    body = {"prompt": [1] * 50_000, "max_tokens": 600_000} if phase == "prefill" else ENDLESS
+    ahead = int(phase == "queued")
+    with Connection(endless) as blocker:
+        if ahead:
+            blocker.send(request(TEXT, ENDLESS))
+            await_work()
+        with Connection(endless) as connection:
+            connection.send(request(TEXT, body | {"stream": stream}))
+            await_open_requests(endless, ahead + 1)
+            await_work()
+        await_open_requests(endless, ahead)
+        assert metrics(endless).cancelled_requests == cancelled + 1
+    assert post(endless, TEXT, HI).status == 200
+
+
+def test_a_client_that_stops_reading_gives_up_its_turn_and_loses_nothing(endless):
+    with Connection(endless, small_buffer=True) as stalled:
+        stalled.send(request(CHAT, TORRENT | {"max_tokens": 1500}))
+        with stalled.begin_reply() as response:
+            assert post(endless, TEXT, HI).status == 200
+            assert metrics(endless).open_requests == 1
+            choices = [event["choices"][0] for event in events_of(response)]
+    assert sum(len(choice["logprobs"]["content"]) for choice in choices[:-1]) == 1500
+    assert choices[-1]["finish_reason"] == "length"
+
+
+def test_a_client_that_never_reads_is_dropped(worker):
+    with (
+        router([worker.address], "--idle-timeout", 0.3) as server,
+        Connection(server, small_buffer=True) as stalled,
+    ):
+        stalled.send(request(CHAT, TORRENT))
+        wait_until(lambda: metrics(server).cancelled_requests == 1, "the client is dropped")
+
+
+def test_a_lost_worker_is_an_error_event_and_then_503():
+    with ExitStack() as puppet_life:
+        puppet = puppet_life.enter_context(puppet_worker())
+        puppet.say("H", end=False)
+        with router([puppet.address]) as server, openai_client(server) as client:
+            assert [get(server, path).status for path in ("/readyz", "/health")] == [200, 200]
+            stream = client.chat.completions.create(model="puppet", messages=HELLO, stream=True)
+            assert next(stream).choices[0].delta.content == "H"
+            puppet_life.close()
+            with pytest.raises(openai.APIError) as failure:
+                next(stream)
+            assert (failure.value.type, failure.value.code) == ("server_error", "unavailable")
+            wait_until(lambda: get(server, "/readyz").status == 503, "it is not ready")
+            assert get(server, "/healthz").status == 200
+            assert post(server, TEXT, HI | {"stream": True}).status == 503
+
+
+def test_stopping_tells_the_open_calls():
+    with own_server() as (server, puppet), ExitStack() as stack:
+        puppet.say("H", end=False)
+        waiting, streaming, _idle = (stack.enter_context(Connection(server)) for _ in range(3))
+        waiting.send(request(TEXT, HI))
+        response = streaming.send(request(TEXT, HI | {"stream": True})).begin_reply()
+        stack.enter_context(response)
+        await_open_requests(server, 2)
+        server.process.popen.terminate()
+        assert waiting.reply().status == 503
+        assert list(events_of(response))[-1]["error"]["code"] == "unavailable"
+        assert server.process.wait() == 0
+
+
+def test_a_router_is_alive_but_not_ready_while_it_waits_for_workers(tmp_path):
+    flags = ("--workers", f"unix:{tmp_path}/absent", "--grpc", ANY_PORT)
+    with Process("router", *flags) as process:
+        url = process.wait_for(r"(http://\S+)/v1")[1]
+        loading = SimpleNamespace(http_url=url)
+        statuses = [get(loading, path).status for path in ("/healthz", "/readyz", "/v1/models")]
+        assert statuses == [200, 503, 503]
+        assert post(loading, TEXT, HI).headers["Retry-After"] == "1"
