@@ -144,6 +144,9 @@ class SameBits : public ModelTest {
       requests_.push_back(std::move(request));
     }
     ASSERT_GE(requests_.size(), 2);
+    // The bias picks the first token, and the penalty then takes it away.
+    requests_.front().logit_bias = {{5, 50}};
+    requests_.front().sampling.presence_penalty = 100;
 
     static std::map<std::string, std::vector<Answer>> by_model;
     alone_ = by_model[GetParam()];

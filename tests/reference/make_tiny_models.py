@@ -1,4 +1,4 @@
-"""Writes tests/data/tiny_models: random checkpoints, and the logits that transformers gives.
+"""Writes tests/data/tiny_models: random checkpoints, and what transformers computes of them.
 
 Run it in the environment of `make test-reference`:
 
@@ -8,13 +8,15 @@ No size is a multiple of a vector or a panel, and each family has another dtype 
 """
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from tests.support.paths import TINY_MODELS
 
@@ -24,6 +26,9 @@ CONTEXT = 512
 TOKENS = 290
 # Logits are kept only here, to keep the files small.
 POSITIONS = [0, 1, 12, 31, 32, 33, 127, 128, 129, 200, 255, 256, 257, TOKENS - 1]
+# Keys and queries are kept only here.
+HEAD_POSITIONS = [0, 1, 33, 200, TOKENS - 1]
+TOP_LOGPROBS = 2
 
 LLAMA_LIKE = {
     "hidden_size": 42,
@@ -118,14 +123,43 @@ def randomize(model: Any) -> None:
                 parameter.normal_(0 if name.endswith("bias") else 1, 0.2)
 
 
-def reference_logits(folder: Path, tokens: npt.NDArray[np.int32]) -> npt.NDArray[np.float32]:
-    """The logits at POSITIONS, computed in f32."""
+def prefill(folder: Path | str, tokens: Sequence[int]) -> dict[str, npt.NDArray[np.float32]]:
+    """Runs the model in f32. Keys and queries are [layer, head, position, head_dim]."""
+    keys, queries = [], []
+
+    def attend(module: Any, query: Any, key: Any, *rest: Any, **options: Any) -> Any:
+        queries.append(query[0])
+        keys.append(key[0])
+        return sdpa_attention_forward(module, query, key, *rest, **options)
+
+    AttentionInterface.register("recording", attend)
     model = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager"
+        folder, dtype=torch.float32, attn_implementation="recording"
     )
     with torch.no_grad():
-        logits = model(torch.from_numpy(tokens).long()[None]).logits
-    return np.asarray(logits[0, POSITIONS], dtype=np.float32)
+        logits = model(torch.tensor([tokens])).logits[0]
+    return {
+        "logits": logits.numpy(),
+        "logprobs": logits[:-1].log_softmax(-1).numpy(),
+        "keys": torch.stack(keys).numpy(),
+        "queries": torch.stack(queries).numpy(),
+    }
+
+
+def reference(folder: Path, tokens: npt.NDArray[np.int32]) -> dict[str, Any]:
+    """The contents of expected.npz."""
+    full = prefill(folder, tokens.tolist())
+    logprobs = full["logprobs"]
+    return {
+        "tokens": tokens,
+        "positions": np.array(POSITIONS, dtype=np.int32),
+        "logits": full["logits"][POSITIONS],
+        "logprobs": logprobs[np.arange(len(logprobs)), tokens[1:]],
+        "top_logprobs": -np.sort(-logprobs)[:, :TOP_LOGPROBS],
+        "head_positions": np.array(HEAD_POSITIONS, dtype=np.int32),
+        "keys": full["keys"][:, :, HEAD_POSITIONS],
+        "queries": full["queries"][:, :, HEAD_POSITIONS],
+    }
 
 
 def write_model(folder: Path) -> None:
@@ -141,12 +175,7 @@ def write_model(folder: Path) -> None:
     (folder / "generation_config.json").unlink(missing_ok=True)
 
     tokens = torch.randint(VOCABULARY, (TOKENS,)).numpy().astype(np.int32)
-    np.savez(
-        folder / "expected.npz",
-        tokens=tokens,
-        positions=np.array(POSITIONS, dtype=np.int32),
-        logits=reference_logits(folder, tokens),
-    )
+    np.savez(folder / "expected.npz", **reference(folder, tokens))
 
 
 def main() -> None:

@@ -7,8 +7,10 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.reference import make_tiny_models
-from tests.support.cluster import finish_logits, start_logits, worker_group
+from tests.support.cluster import finish_logits, serve, start_logits, worker_group
 from tests.support.paths import TINY_MODELS
+from tests.support.same_bits import assert_same_bits
+from tests.support.scores import attention, prompt_logprobs
 
 # The largest difference in a logit, by the KV cache's type. GPT-2's logits are near -100, and
 # transformers' own differ by 0.0035 between f32 and f64.
@@ -76,8 +78,25 @@ def test_logits_and_greedy_tokens_match(name):
         print(f"\n{name}, {kv_dtype} KV: within {largest:.2g}, {near_ties=}")
 
 
+def test_prompt_logprobs_and_attention_match():
+    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    prompt = AutoTokenizer.from_pretrained(folder)(" ".join(PROMPTS[:-1])).input_ids
+    expected = make_tiny_models.prefill(folder, prompt)
+    expected["logprobs"] = expected["logprobs"][np.arange(len(prompt) - 1), prompt[1:]]
+
+    def run(tp):
+        with serve(folder, "--tp", tp, "--kv-cache-dtype", "f32") as server:
+            return prompt_logprobs(server, prompt, top=0) | attention(server, prompt)
+
+    alone, sharded = run(1), run(2)
+    for part in ("logprobs", "keys", "queries"):
+        print(f"\n{part}: within {np.abs(alone[part] - expected[part]).max():.2g}")
+        np.testing.assert_allclose(alone[part], expected[part], rtol=0, atol=2e-3)
+        assert_same_bits(sharded[part], alone[part])
+
+
 @pytest.mark.parametrize("name", make_tiny_models.MODELS)
-def test_the_committed_logits_are_what_transformers_gives(name):
+def test_the_committed_values_are_what_transformers_gives(name):
     expected = np.load(TINY_MODELS / name / "expected.npz")
-    logits = make_tiny_models.reference_logits(TINY_MODELS / name, expected["tokens"])
-    np.testing.assert_allclose(logits, expected["logits"], rtol=0, atol=1e-4)
+    for part, values in make_tiny_models.reference(TINY_MODELS / name, expected["tokens"]).items():
+        np.testing.assert_allclose(values, expected[part], rtol=0, atol=1e-4)
