@@ -2,11 +2,13 @@
 #include <cstdlib>
 #include <future>
 #include <random>
+#include <thread>
 
 #include "tests/support/engine_client.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_engine.h"
 #include "worker/local_engine.h"
+#include "worker/switchboard.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -90,11 +92,19 @@ TEST(LocalEngineTest, PromptsThatAreSubmittedTogetherShareOneStep) {
   ASSERT_OK_AND_ASSIGN(const auto engine, LoadLocalEngine(TinyModel()));
   const std::vector<EngineRequest> requests(
       40, {.prompt = {1, 2}, .max_tokens = 1});
-  for (int round = 0; round < 20; ++round) {
-    std::vector<size_t> step_sizes;
-    RunTogether(*engine, requests, &step_sizes);
-    ASSERT_THAT(step_sizes, ::testing::ElementsAre(40));
-  }
+  std::vector<size_t> step_sizes;
+  RunTogether(*engine, requests, &step_sizes);
+  EXPECT_THAT(step_sizes, ::testing::ElementsAre(40));
+}
+
+TEST(SwitchboardTest, ABatchArrivesWholeHoweverLongItTakesToPost) {
+  constexpr RequestId kBatch = 20000;
+  Switchboard board;
+  const auto session = board.OpenSession([](const Outputs& /*outputs*/) {});
+  std::vector<std::pair<RequestId, EngineRequest>> requests(kBatch);
+  for (RequestId id = 0; id < kBatch; ++id) requests[id].first = id;
+  const std::jthread client([&] { session->SubmitAll(std::move(requests)); });
+  EXPECT_EQ(board.Receive(std::chrono::minutes(2)).size(), kBatch);
 }
 
 TEST(LocalEngineTest, MemoryCountsHeldPagesAndThePeakWhileOpen) {

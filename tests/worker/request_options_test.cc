@@ -280,12 +280,12 @@ void RequestOptions::ExpectTheSameInEitherOrderAndFromAWarmCache() {
 }
 
 void RequestOptions::ExpectTheSameInSmallChunksAndAfterPreemption() {
-  options_.kv_cache_tokens = 128;
+  options_.kv_cache_tokens = 96;
   options_.max_prefill_tokens = 7;
   options_.max_running = 3;
   ASSERT_OK_AND_ASSIGN(engine_, LoadLocalEngine(options_));
-  // The first two outgrow their pages while the third's prompt is half done.
-  ExpectTheSameTogether(*engine_, {0, 2, 7, 4});
+  // The first outgrows its page while the second's prompt is half done.
+  ExpectTheSameTogether(*engine_, {0, 7, 2, 4});
 }
 
 void RequestOptions::ExpectTheSameWhenResumed() {
