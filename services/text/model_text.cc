@@ -90,7 +90,8 @@ void ModelText::LoadChatTemplate(const TextAssets& assets) {
   } else if (absl::IsNotFound(chat_template_.status())) {
     chat_template_ = absl::FailedPreconditionError(
         "the model has no chat template, in chat_template.jinja or in "
-        "tokenizer_config.json; use Generate (`lockstep generate`) or an "
+        "tokenizer_config.json; use Generate (`lockstep generate`, "
+        "/v1/completions) or an "
         "instruction-tuned model");
   } else {
     chat_template_ = Error(absl::StatusCode::kFailedPrecondition,

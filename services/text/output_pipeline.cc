@@ -95,7 +95,12 @@ void OutputPipeline::Clear(size_t bytes, StreamChunk& chunk) {
     Held& held = held_[cleared_tokens_];
     const std::string_view text =
         std::string_view(held.shown.text).substr(held.cleared, bytes);
-    if (parser_ && !held.shown.is_thought) parser_->Push(text, parts);
+    if (parser_ && held.shown.is_thought) {
+      // Or else all of the thought would wait behind what the parser holds.
+      parser_->Interrupt(parts);
+    } else if (parser_) {
+      parser_->Push(text, parts);
+    }
     held.cleared += text.size();
     bytes -= text.size();
     if (held.cleared < held.shown.text.size()) break;

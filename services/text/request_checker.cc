@@ -5,6 +5,7 @@
 #include <cmath>
 #include <initializer_list>
 #include <limits>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -35,6 +36,20 @@ absl::Status RefuseAny(
     if (is_set) return Blame(field, Invalid("%s %s", field, reason));
   }
   return absl::OkStatus();
+}
+
+bool AreUtf8(std::initializer_list<std::string_view> texts) {
+  return std::ranges::all_of(texts, [](std::string_view text) {
+    return tokenization::ValidUtf8Length(text) == text.size();
+  });
+}
+
+bool MessageIsUtf8(const Message& message) {
+  return AreUtf8({message.role, message.content, message.reasoning,
+                  message.tool_call_id, message.name}) &&
+         std::ranges::all_of(message.tool_calls, [](const ToolCall& call) {
+           return AreUtf8({call.id, call.name, call.arguments_json});
+         });
 }
 
 absl::Status CheckCounts(const GenerateOptions& options) {
@@ -94,6 +109,22 @@ absl::Status CheckOptionsApply(const GenerateOptions& options, Method method) {
                    "does not apply to Classify, which gives one token");
 }
 
+absl::Status CheckConversationIsUtf8(const std::vector<Message>& messages,
+                                     const std::vector<Tool>& tools,
+                                     const std::string& kwargs_json) {
+  for (size_t i = 0; i < messages.size(); ++i) {
+    if (MessageIsUtf8(messages[i])) continue;
+    return Blame("messages", Invalid("messages[%d] is not valid UTF-8", i));
+  }
+  for (size_t i = 0; i < tools.size(); ++i) {
+    const auto& [name, description, parameters_json] = tools[i];
+    if (AreUtf8({name, description, parameters_json})) continue;
+    return Blame("tools", Invalid("tools[%d] is not valid UTF-8", i));
+  }
+  return RefuseAny({{"template_kwargs_json", !AreUtf8({kwargs_json})}},
+                   "is not valid UTF-8");
+}
+
 absl::Status RequestChecker::CheckOptions(const GenerateOptions& options,
                                           Method method) const {
   RETURN_IF_ERROR(CheckOptionsApply(options, method));
@@ -134,11 +165,11 @@ absl::Status RequestChecker::CheckChat(const std::vector<Message>& messages,
                      "%d messages cannot fit in a context of %d tokens",
                      messages.size(), context_length_)));
   }
-  RETURN_IF_ERROR(
-      CheckConversation(messages, options.tools, options.template_kwargs_json));
-  return CheckPromptBytes("messages", TextSize(messages) +
-                                          TextSize(options.tools) +
-                                          options.template_kwargs_json.size());
+  RETURN_IF_ERROR(CheckPromptBytes(
+      "messages", TextSize(messages) + TextSize(options.tools) +
+                      options.template_kwargs_json.size()));
+  return CheckConversation(messages, options.tools,
+                           options.template_kwargs_json);
 }
 
 absl::Status RequestChecker::CheckTokenize(
@@ -260,7 +291,7 @@ absl::Status RequestChecker::CheckStopStrings(
     }
     if (text.empty()) return Invalid("stop_strings[%d] is empty", i);
     // Such a string could match within a character.
-    if (tokenization::ValidUtf8Length(text) != text.size()) {
+    if (!AreUtf8({text})) {
       return Invalid("stop_strings[%d] is not valid UTF-8", i);
     }
   }
@@ -298,6 +329,7 @@ absl::Status RequestChecker::CheckConversation(
   if (messages.empty()) {
     return Blame("messages", Invalid("messages is empty; give at least one"));
   }
+  RETURN_IF_ERROR(CheckConversationIsUtf8(messages, tools, kwargs_json));
   for (size_t i = 0; i < messages.size(); ++i) {
     RETURN_IF_ERROR(Blame("messages", CheckMessage(messages[i], i)));
   }

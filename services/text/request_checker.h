@@ -20,6 +20,11 @@ enum class Method : uint8_t { kGenerate, kChat, kClassify };
 // Refuses, by name, an option that is set and that `method` has no use for.
 absl::Status CheckOptionsApply(const GenerateOptions& options, Method method);
 
+// The error names the message, the tool or the variables at fault.
+absl::Status CheckConversationIsUtf8(const std::vector<Message>& messages,
+                                     const std::vector<Tool>& tools,
+                                     const std::string& kwargs_json);
+
 // All that can be said against a request without tokenizing, rendering or
 // parsing it, and so at once, on its caller's thread. Errors blame their field.
 // Immutable and thread-safe.

@@ -14,7 +14,8 @@ struct RequestLimits {
   // Of JSON in a request: a body, a tool's schema, a call's arguments.
   int max_json_depth = 64;
   // Logits, attention snapshots and prompt logprobs that have been asked for
-  // and not yet taken, over all calls.
+  // and that their readers still hold, over all calls. So too the pieces of a
+  // long text, and a batch's answers past the length of a stream's buffer.
   int64_t max_bulk_bytes = int64_t{512} << 20;
 };
 

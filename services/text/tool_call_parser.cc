@@ -59,6 +59,13 @@ void ToolCallParser::Push(std::string_view text, Parts& parts) {
   if (done()) Drop(parts);
 }
 
+void ToolCallParser::Interrupt(Parts& parts) {
+  // White space does not keep an untagged call from being the whole answer.
+  const bool may_be_bare = may_be_bare_ && state_ == State::kText;
+  ReleaseText(parts);
+  may_be_bare_ = may_be_bare;
+}
+
 void ToolCallParser::Finish(bool stopped, Parts& parts) {
   if (stopped && call_) {
     ReleaseCall(parts);

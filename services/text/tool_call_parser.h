@@ -39,6 +39,10 @@ class ToolCallParser {
   // Adds to `parts` what `text` settles, and holds back what may yet be a call.
   void Push(std::string_view text, Parts& parts);
 
+  // Settles what is held as text, since something else comes between it and the
+  // next Push().
+  void Interrupt(Parts& parts);
+
   // Settles the rest. If the answer `stopped`, rather than being cut off, its
   // last call needs no closing tag.
   void Finish(bool stopped, Parts& parts);
