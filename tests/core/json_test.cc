@@ -41,5 +41,25 @@ TEST(JsonTest, RefusesDeepNestingButNotBracketsInStrings) {
   EXPECT_OK(ParseJson("\"\\\"" + brackets + "\""));
 }
 
+TEST(OrderedJsonTest, EqualsTheLibrarysOwnParse) {
+  for (const char* text :
+       {"1", R"("é\n")", "[]", "{}",
+        "[null, true, -1, 18446744073709551615, 0.5]",
+        R"({"z": {"y": [{}], "b": 1}, "a": 2, "z": {"x": 3, "c": [[4]]}})"}) {
+    EXPECT_EQ(ParseOrderedJson(text, 4).value().dump(),
+              nlohmann::ordered_json::parse(text).dump());
+  }
+}
+
+TEST(OrderedJsonTest, TellsTooDeepFromMalformed) {
+  EXPECT_OK(ParseOrderedJson(R"([{"a": "[["}])", 2));
+  EXPECT_THAT(ParseOrderedJson(R"([{"a": []}])", 2),
+              FailsWith(absl::StatusCode::kResourceExhausted, "deeper than 2"));
+  for (const std::string& text : {""s, "[1,]"s, "{} x"s, "{}\0x"s}) {
+    EXPECT_THAT(ParseOrderedJson(text, 2),
+                FailsWith(kInvalid, "not valid JSON"));
+  }
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_TESTS_SUPPORT_SCRIPTED_ENGINE_H_
 #define LOCKSTEP_TESTS_SUPPORT_SCRIPTED_ENGINE_H_
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -107,6 +108,12 @@ class ScriptedEngine final : public Engine {
     return std::exchange(position, position + tokens);
   }
 
+  // An output of the test's own making.
+  void Send(EngineOutput output) { on_outputs_({std::move(output)}); }
+
+  // The most requests that have come in one SubmitAll().
+  size_t LargestSubmission() const { return largest_submission_; }
+
   void Fail(RequestId id, absl::Status error) {
     on_outputs_({{.id = id, .status = std::move(error)}});
   }
@@ -126,6 +133,14 @@ class ScriptedEngine final : public Engine {
       engine_.changed_.notify_all();
     }
 
+    void SubmitAll(
+        std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+      if (requests.size() > engine_.largest_submission_) {
+        engine_.largest_submission_ = requests.size();
+      }
+      EngineSession::SubmitAll(std::move(requests));
+    }
+
     void Cancel(RequestId id) override {
       const std::lock_guard lock(engine_.mutex_);
       engine_.cancelled_.insert(id);
@@ -142,6 +157,7 @@ class ScriptedEngine final : public Engine {
   std::deque<Submission> submitted_;
   std::map<RequestId, int> positions_;
   std::set<RequestId> cancelled_;
+  std::atomic<size_t> largest_submission_ = 0;
 };
 
 }  // namespace lockstep::testing

@@ -148,6 +148,17 @@ def test_a_character_is_held_until_it_is_whole(style, tmp_path):
     assert continued == ["", "\U000f1234", ""]
 
 
+def test_the_bytes_of_tokens_join_up_to_their_text(family):
+    tool, reference = family
+    # After a first word, since a decoder may drop the space that starts a text.
+    prompt = reference.encode("Hello", add_special_tokens=False).ids
+    outputs = tool.encode(texts(300), add_special=False)
+    expected = reference.decode_batch([prompt + ids for ids in outputs], skip_special_tokens=False)
+    joined = ["Hello" + b"".join(pieces).decode() for pieces in tool.token_bytes(outputs)]
+    assert_same(outputs, joined, expected)
+    assert tool.token_bytes([[-1, tool.vocab_size()]]) == [[b"", b""]]
+
+
 def test_tokens_are_found_by_their_spelling(family):
     tool, reference = family
     tokens = [*styles.EXTRAS, "a", "Ġthe", "▁the", "no such token", ""]

@@ -10,6 +10,7 @@
 //   stream PROMPT_LENGTH ID...    a text for each id after the prompt, and one
 //                                 for the end
 //   find 0 TEXT                   the id, if there is one
+//   bytes 0 ID...                 the bytes of each
 //   size 0                        the size of the vocabulary
 //   time 0 TEXT                   seconds to load, to encode and to decode
 
@@ -88,6 +89,13 @@ absl::StatusOr<std::string> Answer(const Tokenizer& tokenizer,
   if (command == "find") {
     const std::optional<TokenId> id = tokenizer.FindToken(ReadText(request));
     return id ? std::to_string(*id) : "";
+  }
+  if (command == "bytes") {
+    std::string answer;
+    for (const TokenId id : ReadIds(request)) {
+      answer += Hex(tokenizer.TokenBytes(id)) + " ";
+    }
+    return answer;
   }
   if (command == "size") return std::to_string(tokenizer.vocab_size());
   if (command == "time")

@@ -51,5 +51,9 @@ class Tool:
         answers = self.ask(f"find 0 x{token.encode().hex()}" for token in tokens)
         return [int(answer[0]) if answer else None for answer in answers]
 
+    def token_bytes(self, sequences: Iterable[Sequence[int]]) -> list[list[bytes]]:
+        answers = self.ask(f"bytes 0 {_numbers(ids)}" for ids in sequences)
+        return [[bytes.fromhex(word[1:]) for word in answer] for answer in answers]
+
     def vocab_size(self) -> int:
         return int(self.ask(["size 0"])[0][0])

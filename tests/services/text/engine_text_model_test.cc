@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "core/token_channel.h"
-#include "tests/support/scripted_engine.h"
-#include "tests/support/status_matchers.h"
+#include "tests/services/text/text_fixture.h"
 
 namespace lockstep {
 namespace {
@@ -18,37 +17,13 @@ using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::UnorderedElementsAre;
 using Code = absl::StatusCode;
-using Ids = std::vector<TokenId>;
 using S = testing::ScriptedEngine;
+using testing::ErrorOf;
 using testing::FailsWith;
+using testing::Ids;
+using testing::ReadAll;
 
-std::vector<Token> ReadAll(TokenStream& stream) {
-  std::vector<Token> tokens;
-  for (const Token& token : stream) tokens.push_back(token);
-  return tokens;
-}
-
-absl::Status ErrorOf(TokenStream stream) {
-  EXPECT_THAT(ReadAll(stream), ElementsAre());
-  return stream.Err();
-}
-
-class TextModelTest : public ::testing::Test {
- protected:
-  // Loads on first use, so that a test can change the engine's files before.
-  TextModel& model() {
-    if (model_ == nullptr) model_ = MakeTextModel(engine_).value();
-    return *model_;
-  }
-
-  EngineRequest RequestFor(const GenerateOptions& options) {
-    const TokenStream stream = model().Generate("a", options);
-    return engine_->WaitForRequest().request;
-  }
-
-  std::shared_ptr<S> engine_ = std::make_shared<S>();
-  std::unique_ptr<TextModel> model_;
-};
+using TextModelTest = testing::ScriptedModelTest;
 
 TEST_F(TextModelTest, StreamsWholeCharactersAndCountsASilentStopToken) {
   TokenStream stream =

@@ -6,7 +6,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-from tests.services.text.jinja.renderers import Transformers
+from tests.services.text.jinja.renderers import CONFIG, Transformers
 from tests.support import paths
 
 TOOLS = [
@@ -192,3 +192,24 @@ def test_bad_input(lockstep, files, variables, code, message):
     outcome = lockstep.render_files(files, variables)
     assert outcome.code == code
     assert message in outcome.error
+
+
+@pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.stem)
+def test_a_request_with_tools_renders_as_its_variables_do(path, lockstep, reference):
+    source = path.read_text("utf-8")
+    calls = [call({"days": 2, "city": "Åre"})]
+    variables = {
+        "messages": [
+            ASK,
+            say("assistant", "", reasoning_content="North.", tool_calls=calls),
+            RESULT,
+        ],
+        "tools": TOOLS[:1],
+        "enable_thinking": False,
+        "date_string": "1 May 2030",
+    }
+    files = {**CONFIG, "chat_template.jinja": source}
+    actual = lockstep.render_files(files, variables, as_request=True)
+    expected = reference.render(source, {**variables, "add_generation_prompt": True})
+    assert actual.text == expected.text, (actual.error, expected.error)
+    assert expected.text or expected.code == "TemplateError"  # One has no role for a tool.

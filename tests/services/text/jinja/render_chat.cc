@@ -1,17 +1,20 @@
 // Renders chat templates for the Python tests. Each line of standard input is a
 // JSON request, {"files": {name: text}, "variables": {...}}, and each line of
-// output is its answer, {"text": ...} or {"code": ..., "error": ...}.
+// output is its answer, {"text": ...} or {"code": ..., "error": ...}. With
+// "as_request", the variables first become what a client of Chat() would send.
 
 #include <pthread.h>
 
 #include <cstddef>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "nlohmann/json.hpp"
 #include "services/text/chat_template.h"
+#include "services/text/conversation.h"
 
 namespace lockstep {
 namespace {
@@ -25,6 +28,34 @@ constexpr size_t kStackBytes = size_t{8} << 20;
 constexpr size_t kStackBytes = size_t{512} << 10;
 #endif
 
+absl::StatusOr<std::string> RenderAsRequest(const ChatTemplate& chat_template,
+                                            Json variables) {
+  std::vector<Message> messages;
+  for (const Json& given : variables.at("messages")) {
+    messages.push_back({.role = given.at("role"),
+                        .content = given.at("content"),
+                        .reasoning = given.value("reasoning_content", ""),
+                        .tool_call_id = given.value("tool_call_id", "")});
+    for (const Json& call : given.value("tool_calls", Json())) {
+      const Json& function = call.at("function");
+      messages.back().tool_calls.push_back({call.at("id"), function.at("name"),
+                                            function.at("arguments").dump()});
+    }
+  }
+  std::vector<Tool> tools;
+  for (const Json& tool : variables["tools"]) {
+    const Json& function = tool.at("function");
+    tools.push_back({function.at("name"), function.at("description"),
+                     function.at("parameters").dump()});
+  }
+  variables.erase("messages");
+  variables.erase("tools");
+  return RenderConversation(chat_template,
+                            {.messages = messages,
+                             .tools = tools,
+                             .template_kwargs_json = variables.dump()});
+}
+
 absl::StatusOr<std::string> RenderRequest(const Json& request) {
   const Json& files = request.at("files");
   const TextAssets assets = {
@@ -33,6 +64,9 @@ absl::StatusOr<std::string> RenderRequest(const Json& request) {
       .chat_template_jinja = files.value("chat_template.jinja", ""),
   };
   ASSIGN_OR_RETURN(const auto chat_template, ChatTemplate::Load(assets));
+  if (request.value("as_request", false)) {
+    return RenderAsRequest(*chat_template, request.at("variables"));
+  }
   return chat_template->Render(request.at("variables"));
 }
 

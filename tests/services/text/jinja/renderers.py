@@ -42,9 +42,13 @@ class Lockstep:
             encoding="utf-8",
         )
 
-    def render_files(self, files: Files, variables: Variables) -> Outcome:
+    def render_files(self, files: Files, variables: Variables, as_request: bool = False) -> Outcome:
         assert self._process.stdin and self._process.stdout
-        request = {"files": files, "variables": {"messages": ONE_MESSAGE, **variables}}
+        request = {
+            "files": files,
+            "variables": {"messages": ONE_MESSAGE, **variables},
+            "as_request": as_request,
+        }
         print(json.dumps(request), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         assert answer, f"render_chat ended with status {self._process.wait()}"
