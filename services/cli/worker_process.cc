@@ -18,7 +18,6 @@ namespace lockstep {
 namespace {
 
 constexpr int kCannotExecute = 127;  // As shells have it.
-constexpr int kChildReportFd = 3;
 
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
 [[noreturn]] void BecomeWorker(pid_t parent, int report_fd, char* const* argv) {
@@ -26,10 +25,7 @@ constexpr int kChildReportFd = 3;
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent) {
     // Ctrl-C then reaches the parent alone, which ends its workers in order.
     setsid();
-    dup2(report_fd, kChildReportFd);
-    fcntl(kChildReportFd, F_SETFD, 0);
-    // A library's socket may lack O_CLOEXEC, and a worker would hold it open.
-    closefrom(kChildReportFd + 1);
+    fcntl(report_fd, F_SETFD, 0);
     // The running build, even if the file has been replaced since.
     execv("/proc/self/exe", argv);
   }
@@ -61,7 +57,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
 
   std::vector<std::string> words = {"lockstep", "worker"};
   words.insert(words.end(), flags.begin(), flags.end());
-  words.push_back(absl::StrCat("--report-fd=", kChildReportFd));
+  words.push_back(absl::StrCat("--report-fd=", write_end.get()));
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
