@@ -7,3 +7,6 @@ import os
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 # The suite tests the CPU and the simulated GPUs, also on a machine that has real ones.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# A developer's own keys would lock the tests out of their servers.
+for variable in ("LOCKSTEP_API_KEY", "LOCKSTEP_ADMIN_KEY"):
+    os.environ.pop(variable, None)

@@ -9,7 +9,7 @@
 #include "absl/flags/flag.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "protos/rpc/endpoint.h"
+#include "protos/rpc/address.h"
 #include "services/cli/access_flags.h"
 #include "services/cli/commands_to_try.h"
 #include "services/cli/flags.h"

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "absl/flags/flag.h"
-#include "core/json.h"
 #include "core/status_macros.h"
 #include "protos/rpc/endpoint.h"
 #include "services/cli/flags.h"
@@ -59,12 +58,13 @@ constexpr auto kLimitFlags = std::to_array<FlagUse>({
 
 absl::Status CheckLimitRanges(const ServerLimits& limits) {
   constexpr int kMaxCount = 1 << 20;
+  constexpr int kDeepestJson = 256;  // JSON is printed by recursion.
   const RequestLimits& request = limits.request;
   for (const absl::Status& check : {
            CheckRange("max-request-bytes", limits.max_request_bytes, 1,
                       rpc::kMaxMessageBytes),
            CheckRange("max-json-depth", request.max_json_depth, 1,
-                      kMaxJsonDepth),
+                      kDeepestJson),
            CheckRange("max-prompts", request.max_prompts, 1, kMaxCount),
            CheckRange("max-choices", limits.max_choices, 1, kMaxCount),
            CheckRange("max-stop-strings", request.max_stop_strings, 0,

@@ -73,7 +73,10 @@ void LocalHost::Shutdown() {
   Lock lock(mutex_);
   end_.Update(absl::UnavailableError("the server is stopping"));
   changed_.notify_all();
-  while (!hosted_.empty()) End(lock, HostedPtr(hosted_.begin()->second));
+  while (!hosted_.empty()) {
+    const HostedPtr model = hosted_.begin()->second;  // It outlives its entry.
+    End(lock, model);
+  }
 }
 
 absl::StatusOr<ModelHost::Loaded> LocalHost::Load(const LoadRequest& request,
@@ -225,7 +228,7 @@ void LocalHost::End(Lock& lock, const HostedPtr& model) {
 
 void LocalHost::Supervise(const HostedPtr& model) {
   absl::Status cause = Attach(*model);
-  if (cause.ok()) cause = model->supervisor.AwaitEnd();
+  if (cause.ok()) cause = model->supervisor.AwaitEnd(model->name());
 
   Lock lock(mutex_);
   if (model->stage >= Stage::kEnding) return;  // It was asked to end.

@@ -86,7 +86,7 @@ absl::Status Supervisor::AwaitReady(Clock::time_point deadline) {
   return absl::OkStatus();
 }
 
-absl::Status Supervisor::AwaitEnd() {
+absl::Status Supervisor::AwaitEnd(const std::string& model) {
   Lock lock(mutex_);
   while (true) {
     absl::Status failure = EndFailedReplica(lock);
@@ -96,8 +96,8 @@ absl::Status Supervisor::AwaitEnd() {
     }
     const auto alive = std::ranges::count(replicas_, true, &Replica::alive);
     if (alive == 0 || killed_) return failure;
-    LogError("%s; serving on with %d of %d replicas", failure.message(), alive,
-             replicas_.size());
+    LogError("%s; serving on with %d of %d replicas of %s", failure.message(),
+             alive, replicas_.size(), model);
   }
 }
 

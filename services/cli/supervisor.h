@@ -27,9 +27,9 @@ class Supervisor {
   // rank's error.
   absl::Status AwaitReady(std::chrono::steady_clock::time_point deadline);
 
-  // Blocks while any replica lives, logging those that end. The error says what
-  // ended the last.
-  absl::Status AwaitEnd();
+  // Blocks while any replica lives, logging those that end as `model`'s. The
+  // error says what ended the last.
+  absl::Status AwaitEnd(const std::string& model);
 
   // Returns once all workers are gone. The calls above then fail with
   // Cancelled.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/status_macros.h"
 
 namespace lockstep {
@@ -11,6 +12,7 @@ namespace {
 
 // Well within the 8 KiB that servers and proxies allow for headers.
 constexpr size_t kMaxKeyBytes = 1024;
+constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 }  // namespace
 
@@ -20,7 +22,9 @@ absl::StatusOr<std::vector<std::string>> ParseKeys(std::string_view text) {
   for (const absl::string_view line :
        absl::StrSplit(absl::string_view(text.data(), text.size()), '\n')) {
     ++number;
-    const absl::string_view key = absl::StripAsciiWhitespace(line);
+    // A variable set from a file, or files that were joined, keep their marks.
+    const absl::string_view key =
+        absl::StripAsciiWhitespace(absl::StripPrefix(line, kByteOrderMark));
     if (key.size() > kMaxKeyBytes ||
         !std::ranges::all_of(key, absl::ascii_isgraph)) {
       return Invalid(

@@ -69,7 +69,7 @@ def test_version():
         ("serve --model m --model-root absent", 1, '--model-root "absent": No such'),
         ("serve --model m --model-root=", 1, "--model-root"),
         ("serve --model m --max-request-bytes 0", 1, "--max-request-bytes is 0"),
-        ("serve --model m --max-json-depth 65", 1, "at most 64"),
+        ("serve --model m --max-json-depth 257", 1, "at most 256"),
         ("serve --model m --max-prompts 0", 1, "--max-prompts is 0"),
         ("serve --model m --max-choices 0", 1, "--max-choices is 0"),
         ("serve --model m --max-stop-strings -1", 1, "--max-stop-strings is -1"),

@@ -77,6 +77,7 @@ def server(shared_server):
     assert (answer(shared_server), shared_server.process.workers()) == (expected, workers)
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI's word on /v1/completions.
 def test_each_model_answers_as_it_does_alone_and_the_first_is_the_default(tmp_path):
     text = tiny_text_model(tmp_path)
     qwen3 = TINY_MODELS / "qwen3"
