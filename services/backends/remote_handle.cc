@@ -30,7 +30,7 @@ class RemoteHandle final : public TextModel {
 
   TokenStream Generate(Prompt prompt, GenerateOptions options) override {
     absl::Status status = calls_.CheckOpen();
-    status.Update(CheckSendableWithoutChat(options));
+    status.Update(CheckSendable(options, Method::kGenerate));
     status.Update(CheckSendable(prompt));
     if (!status.ok()) return FailedStream(status);
     const auto request = Addressed(codec::EncodeGenerate(prompt, options));
@@ -43,8 +43,7 @@ class RemoteHandle final : public TextModel {
   TokenStream Chat(std::vector<Message> messages,
                    GenerateOptions options) override {
     absl::Status status = calls_.CheckOpen();
-    status.Update(CheckSendable(options));
-    status.Update(CheckSendable(messages));
+    status.Update(CheckSendable(messages, options));
     if (!status.ok()) return FailedStream(status);
     const auto request = Addressed(codec::EncodeChat(messages, options));
     return calls_.Stream<v1::ChatResponse>([&](auto* context, auto* reader) {
@@ -57,9 +56,11 @@ class RemoteHandle final : public TextModel {
   absl::StatusOr<std::vector<Classification>> Classify(
       const std::vector<Prompt>& prompts,
       const GenerateOptions& options) override {
-    ASSIGN_OR_RETURN(const Batch batch, PrepareBatch(prompts, options));
+    RETURN_IF_ERROR(CheckSendable(options, Method::kClassify));
+    const UniformPrompts batch = MakeUniform(prompts);
     if (!batch.errors.empty()) {
       const auto& [index, error] = *batch.errors.begin();
+      if (prompts.size() == 1) return error;
       return WithContext(error, absl::StrFormat("prompts[%d]", index));
     }
     return ReadParts<std::vector<Classification>>(
@@ -69,7 +70,8 @@ class RemoteHandle final : public TextModel {
   absl::StatusOr<std::vector<BatchResult>> BatchGenerate(
       const std::vector<Prompt>& prompts,
       const GenerateOptions& options) override {
-    ASSIGN_OR_RETURN(const Batch batch, PrepareBatch(prompts, options));
+    RETURN_IF_ERROR(CheckSendable(options, Method::kGenerate));
+    const UniformPrompts batch = MakeUniform(prompts);
     ASSIGN_OR_RETURN(std::vector<BatchResult> results,
                      Ask<std::vector<BatchResult>>(
                          &Stub::BatchGenerate,
@@ -95,8 +97,7 @@ class RemoteHandle final : public TextModel {
 
   absl::StatusOr<Tokenization> Tokenize(
       const TokenizeInput& input, const TokenizeOptions& options) override {
-    RETURN_IF_ERROR(CheckSendable(options));
-    RETURN_IF_ERROR(CheckSendable(input));
+    RETURN_IF_ERROR(CheckSendable(input, options));
     return Ask<Tokenization>(&Stub::Tokenize,
                              codec::EncodeTokenize(input, options));
   }
@@ -128,17 +129,15 @@ class RemoteHandle final : public TextModel {
 
  private:
   // Prompts of one kind, as a request needs them.
-  struct Batch {
+  struct UniformPrompts {
     std::vector<Prompt> prompts;
     // By index. An empty prompt stands in for each, and fails on the server.
     std::map<size_t, absl::Status> errors;
   };
 
   // If the prompts cannot all go as text, the router tokenizes the texts first.
-  absl::StatusOr<Batch> PrepareBatch(const std::vector<Prompt>& prompts,
-                                     const GenerateOptions& options) {
-    RETURN_IF_ERROR(CheckSendableWithoutChat(options));
-    Batch batch{.prompts = prompts};
+  UniformPrompts MakeUniform(const std::vector<Prompt>& prompts) {
+    UniformPrompts batch{.prompts = prompts};
     const auto goes_as_text = [](const Prompt& prompt) {
       return std::holds_alternative<std::string>(prompt) &&
              CheckSendable(prompt).ok();

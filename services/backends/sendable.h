@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "core/options.h"
 #include "core/text_model.h"
+#include "services/text/request_checker.h"
 
 // Refuses the arguments that a request of lockstep.v1 cannot carry, as a model
 // in this process does: text that is not UTF-8, an empty list that would arrive
@@ -13,13 +14,11 @@
 namespace lockstep {
 
 absl::Status CheckSendable(const Prompt& prompt);
-absl::Status CheckSendable(const std::vector<Message>& messages);
-absl::Status CheckSendable(const TokenizeInput& input);
-absl::Status CheckSendable(const TokenizeOptions& options);
-// For Chat().
-absl::Status CheckSendable(const GenerateOptions& options);
-// For the methods that take prompts.
-absl::Status CheckSendableWithoutChat(const GenerateOptions& options);
+absl::Status CheckSendable(const GenerateOptions& options, Method method);
+absl::Status CheckSendable(const std::vector<Message>& messages,
+                           const GenerateOptions& options);
+absl::Status CheckSendable(const TokenizeInput& input,
+                           const TokenizeOptions& options);
 
 }  // namespace lockstep
 

@@ -8,6 +8,7 @@
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "services/text/request_checker.h"
 #include "services/text/request_error.h"
 
 namespace lockstep {
@@ -19,8 +20,6 @@ using google::protobuf::internal::WireFormatLite;
 constexpr int kMaxImages = 1024;
 // Of messages, of tools, of tool calls, and of fields that we do not know.
 constexpr int kMaxListLength = 65'536;
-// More than any vocabulary has ids.
-constexpr int kMaxMapEntries = 1 << 19;
 
 // By field, over the whole request. Null stands for all unknown fields.
 using ElementCounts = std::map<const FieldDescriptor*, int>;
@@ -76,9 +75,8 @@ absl::Status CheckCount(const FieldDescriptor* field, int count,
   if (name == "stop_strings") {
     return check_flag(limits.max_stop_strings, "--max-stop-strings");
   }
-  int limit = kMaxListLength;
-  if (name == "images") limit = kMaxImages;
-  if (name == "logit_bias") limit = kMaxMapEntries;
+  if (name == "logit_bias") return RequestChecker::CheckBiasedTokens(count);
+  const int limit = name == "images" ? kMaxImages : kMaxListLength;
   if (count <= limit) return absl::OkStatus();
   return absl::InvalidArgumentError(describe(limit));
 }
