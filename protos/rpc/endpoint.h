@@ -33,6 +33,9 @@ struct ServerOptions {
   // A peer that is silent for this long is pinged, and dropped with its calls
   // after as long again. It is long, since a busy client may answer late.
   std::chrono::milliseconds keepalive = std::chrono::minutes(1);
+  // gRPC inflates all of a request before it checks its size, and 8 MiB can
+  // hold 8 GiB. If false, the services get the compressed bytes.
+  bool inflate_requests = true;
 
   int max_connections = std::numeric_limits<int>::max();  // More are closed.
   // Closes a connection that has had no call for between this long and twice

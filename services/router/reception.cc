@@ -27,7 +27,7 @@ absl::Status Reception::Parse(const grpc::ByteBuffer& bytes,
   }
   return ParseRequest(
       {reinterpret_cast<const char*>(slice.begin()), slice.size()},
-      state_.limits.request, request);
+      state_.limits, request);
 }
 
 }  // namespace lockstep

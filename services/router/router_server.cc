@@ -28,6 +28,7 @@ absl::StatusOr<std::unique_ptr<RouterServer>> RouterServer::Listen(
       .address = address,
       .services = {parts->text_model.get(), parts->backend.get()},
       .max_request_bytes = state.limits.max_request_bytes,
+      .inflate_requests = false,
       .max_connections = state.limits.max_connections,
       .idle_timeout = state.limits.idle_timeout,
       .handshake_timeout = state.limits.header_timeout,
