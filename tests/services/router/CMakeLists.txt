@@ -1,0 +1,1 @@
+lockstep_test(router LIBRARIES lockstep_router)
