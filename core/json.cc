@@ -24,6 +24,38 @@ absl::Status Malformed(const nlohmann::json::exception& error) {
   return Invalid("not valid JSON: %s", reason);
 }
 
+// Calls `visit` with the index of each byte that stands outside the strings.
+template <typename Visit>
+void ForEachBareByte(std::string_view text, Visit visit) {
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (in_string) {
+      if (c == '\\') ++i;
+      in_string = c != '"';
+    } else if (c == '"') {
+      in_string = true;
+    } else {
+      visit(i);
+    }
+  }
+}
+
+// Python writes these words bare, and transformers reads them. As strings they
+// fail only a field that is used, and the error names it.
+std::string QuoteNonFiniteNumbers(std::string_view text) {
+  std::string quoted;
+  size_t copied = 0;
+  ForEachBareByte(text, [&](size_t i) {
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (i < copied || !text.substr(i).starts_with(word)) continue;
+      quoted.append(text, copied, i - copied).append("\"").append(word) += '"';
+      copied = i + word.size();
+    }
+  });
+  return quoted.append(text, copied);
+}
+
 // Builds a value from the parser's events. The library's own builder searches
 // an object for each new key, and copies its members whenever it grows.
 class OrderedBuilder {
@@ -116,21 +148,12 @@ class OrderedBuilder {
 // The parser's own depth callback makes parsing quadratic, so count here.
 bool NestsDeeperThan(std::string_view text, int max_depth) {
   int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '[' || c == '{') {
-      if (++depth > max_depth) return true;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-  return false;
+  int deepest = 0;
+  ForEachBareByte(text, [&](size_t i) {
+    if (text[i] == '[' || text[i] == '{') deepest = std::max(deepest, ++depth);
+    if (text[i] == ']' || text[i] == '}') --depth;
+  });
+  return deepest > max_depth;
 }
 
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
@@ -138,7 +161,7 @@ absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
     return Invalid("JSON nests deeper than %d levels", kMaxJsonDepth);
   }
   try {
-    return nlohmann::json::parse(text);
+    return nlohmann::json::parse(QuoteNonFiniteNumbers(text));
   } catch (const nlohmann::json::exception& error) {
     return Malformed(error);
   }

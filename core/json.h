@@ -16,6 +16,7 @@ inline constexpr int kMaxJsonDepth = 64;
 bool NestsDeeperThan(std::string_view text, int max_depth);
 
 // Parses JSON in time linear in its length. An error gives the line and column.
+// Python's bare NaN, Infinity and -Infinity are read as strings.
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text);
 
 // The same for a request's JSON. An object keeps its keys in order, and of a

@@ -86,9 +86,8 @@ absl::Status JsonTape::Parse(std::string_view text) {
   nodes_.reserve(text.size() / 8);
   Recorder recorder(nodes_, strings_);
   if (json::sax_parse(text, &recorder)) return absl::OkStatus();
-  absl::Status explanation = ParseJson(text).status();
-  CHECK(!explanation.ok());
-  return explanation;
+  RETURN_IF_ERROR(ParseJson(text).status());
+  return Invalid("not valid JSON: it holds NaN or Infinity");
 }
 
 }  // namespace lockstep::tokenization
