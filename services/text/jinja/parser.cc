@@ -7,6 +7,7 @@
 #include "services/text/jinja/expression_parser.h"
 #include "services/text/jinja/scoping.h"
 #include "services/text/jinja/token_stream.h"
+#include "services/text/jinja/unicode.h"
 
 namespace lockstep::jinja {
 namespace {
@@ -182,12 +183,26 @@ class Parser {
   bool in_loop_ = false;
 };
 
+// Other bytes would reach the prompt, where the fault would seem the client's.
+void CheckEncoding(std::string_view source) {
+  int line = 1;
+  while (!source.empty()) {
+    const std::string_view character = PopFront(source);
+    // Stray continuation bytes are taken for part of the character before them.
+    if (character.front() == '\n') ++line;
+    if (Encode(Decode(character)) != character) {
+      FailAt(line, "the template is not valid UTF-8; save it as UTF-8");
+    }
+  }
+}
+
 }  // namespace
 
 Block Parse(std::string_view source) {
   if (source.size() > kMaxSourceBytes) {
     FailAt(1, "the template is longer than %d bytes", kMaxSourceBytes);
   }
+  CheckEncoding(source);
   Block root = Parser(source).ParseBlock({});
   ResolveScopes(root);
   return root;
