@@ -5,12 +5,15 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 ARGS ?=
 # Options for CMake, such as -DLOCKSTEP_WERROR=ON.
 CMAKE_ARGS ?=
+# For `fuzz`: how long each target runs, and which do. By default all.
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?=
 
 REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
 WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
 
 .PHONY: build run test test-asan test-reference test-arm test-gpu-bundle gpu-bundle bench \
-  lint format clean help
+  fuzz lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
@@ -59,6 +62,11 @@ bench: ## Measure this machine and Lockstep, with ARGS
 	@scripts/setup build test
 	@scripts/build release $(WITH_TESTS) lockstep lockstep_bench_tools
 	.venv/bin/python -m tests.bench.run $(ARGS)
+
+fuzz: ## Fuzz the parsers under the sanitizers, for FUZZ_SECONDS each
+	@scripts/setup build fuzz
+	@scripts/build fuzz $(CMAKE_ARGS) lockstep_fuzz
+	scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # clang-tidy needs the generated headers.
 lint: ## Check format, types and style, of PATHS or of everything

@@ -41,6 +41,14 @@ if(LOCKSTEP_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(LOCKSTEP_FUZZ)
+  # Warnings are left to the ordinary build: clang warns about libstdc++ itself.
+  lockstep_cxx_options(-fsanitize=fuzzer-no-link -w)
+  # libstdc++ then checks indexes that stay within an allocation.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS
+                          FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
+
 find_program(LOCKSTEP_MOLD mold)
 if(LOCKSTEP_MOLD AND NOT CMAKE_CROSSCOMPILING)
   add_link_options(-fuse-ld=mold)
