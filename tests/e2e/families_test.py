@@ -65,6 +65,7 @@ YARN = {"factor": 4, "original_max_position_embeddings": 128}
             "llama",
             {"hidden_size": 7, "head_dim": ..., "text_config": {"hidden_size": 42, "head_dim": 10}},
         ),
+        ("llama", {"dtype": "float32"}),  # The tensors are bf16.
         ("llama", {"rope_scaling": {}, "quantization_config": {}}),
         # The checkpoint has a head that differs from its embedding.
         ("llama", {"tie_word_embeddings": True}),
@@ -73,6 +74,22 @@ YARN = {"factor": 4, "original_max_position_embeddings": 128}
 )
 def test_another_spelling_of_the_config_gives_the_same_bits(tmp_path, name, changes):
     assert_same_model(copy_tiny_model(name, tmp_path, **changes))
+
+
+@pytest.mark.parametrize("key", ["dtype", "torch_dtype"])
+def test_the_dtype_may_stand_beside_the_shapes_or_outside_them(tmp_path, key):
+    """Only random weights read it, since a checkpoint's headers say what it holds."""
+
+    def logits(config):
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        return logits_of(tmp_path, "--random-weights").tobytes()
+
+    shapes = json.loads((TINY_MODELS / "llama" / "config.json").read_text())
+    del shapes["dtype"]
+    dtype = {key: "float32"}
+    outside = logits({"model_type": "llama", "text_config": shapes, **dtype})
+    assert outside == logits({"model_type": "llama", "text_config": shapes | dtype})
+    assert outside == logits(shapes | dtype) != logits(shapes)
 
 
 def test_a_checkpoint_without_the_base_models_prefix_loads(tmp_path):
