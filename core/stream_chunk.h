@@ -34,8 +34,9 @@ struct Logprobs {
 struct Token {
   TokenId id = 0;
   // Its share of the answer's text, as valid UTF-8. Empty for a stop token, a
-  // special token, one that ends within a character, and one that lies in a
-  // stop string, a tool call, or thoughts that are not shown.
+  // special token other than a marker that is shown, one that ends within a
+  // character, and one that lies in a stop string, a tool call, or thoughts
+  // that are not shown.
   std::string text;
   std::optional<Logprobs> logprobs;
 
