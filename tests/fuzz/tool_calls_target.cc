@@ -19,6 +19,9 @@ namespace {
 using Part = ToolCallParser::Part;
 using Parts = ToolCallParser::Parts;
 
+// Stands for a thought that comes in the middle of the answer.
+constexpr char kInterruption = '\f';
+
 bool SameKind(const Part& a, const Part& b) {
   return a.is_text == b.is_text && a.call == b.call;
 }
@@ -36,11 +39,15 @@ Parts ParseInPieces(std::string_view input, ToolCallParser::Options options,
   Parts all;
   for (bool more = true; more;) {
     more = !input.empty();
-    const std::string_view piece = input.substr(0, next_size());
+    const size_t through_mark =
+        std::min(input.find(kInterruption), input.size()) + 1;
+    const std::string_view piece =
+        input.substr(0, std::min(next_size(), through_mark));
     input.remove_prefix(piece.size());
     Parts parts;
     if (more) {
       parser.Push(piece, parts);
+      if (piece.ends_with(kInterruption)) parser.Interrupt(parts);
     } else {
       parser.Finish(stopped, parts);
     }
