@@ -37,7 +37,7 @@ test-asan: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
 	ctest --preset asan
 	LOCKSTEP_BUILD_DIR=build-asan .venv/bin/python -m pytest
 
-test-reference: ## Compare real models with transformers (installs PyTorch)
+test-reference: ## Test real models with transformers and outside clients (installs PyTorch)
 	@scripts/setup build test reference
 	@scripts/build release $(WITH_TESTS) all
 	"$(REFERENCE_VENV)/bin/python" -m pytest tests/reference $(ARGS)
