@@ -1,10 +1,8 @@
 #ifndef LOCKSTEP_WORKER_RPC_MAILBOX_H_
 #define LOCKSTEP_WORKER_RPC_MAILBOX_H_
 
-#include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <iterator>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -20,14 +18,6 @@ class Mailbox {
   void Push(T item) {
     std::unique_lock lock(mutex_);
     if (!closed_) items_.push_back(std::move(item));
-    lock.unlock();
-    changed_.notify_one();
-  }
-
-  // As Push(), but one TakeAll() gets them all.
-  void PushAll(std::vector<T> items) {
-    std::unique_lock lock(mutex_);
-    if (!closed_) std::ranges::move(items, std::back_inserter(items_));
     lock.unlock();
     changed_.notify_one();
   }

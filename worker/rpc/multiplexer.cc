@@ -73,7 +73,8 @@ void Multiplexer::Detach(const absl::Status& reason) {
   const std::lock_guard lock(mutex_);
   outbox_ = bulk_outbox_ = nullptr;
   down_reason_ = reason;
-  for (const auto& [link_id, route] : routes_) {
+  for (auto& [link_id, route] : routes_) {
+    route.outbox = nullptr;
     refusals_.Push({.id = link_id, .status = reason});
   }
 }
@@ -116,23 +117,24 @@ void Multiplexer::SubmitAll(
     std::vector<std::pair<RequestId, EngineRequest>> requests) {
   const bool bulk = std::ranges::any_of(
       requests, [](const auto& entry) { return WantsBulk(entry.second); });
-  std::vector<Command> commands;
-  commands.reserve(requests.size());
   const std::lock_guard lock(mutex_);
+  Outbox* const outbox = bulk ? bulk_outbox_ : outbox_;
+  const RequestId first_link_id = next_link_id_;
   for (auto& [id, request] : requests) {
     const RequestId link_id = next_link_id_++;
     CHECK(sink->link_ids.emplace(id, link_id).second);
     const auto length =
         static_cast<int>(request.prompt.size() + request.generated.size());
-    routes_.emplace(
-        link_id,
-        Route{.sink = sink, .id = id, .next_position = length, .bulk = bulk});
-    if (outbox_ == nullptr) {
-      refusals_.Push({.id = link_id, .status = down_reason_});
-    }
-    commands.push_back({.id = link_id, .submit = std::move(request)});
+    routes_.emplace(link_id, Route{sink, id, length, outbox});
+    id = link_id;
   }
-  SendLocked(bulk, std::move(commands));
+  const absl::Status queued =
+      outbox == nullptr ? down_reason_ : outbox->Submit(std::move(requests));
+  if (queued.ok()) return;
+  for (RequestId link_id = first_link_id; link_id < next_link_id_; ++link_id) {
+    routes_.at(link_id).outbox = nullptr;
+    refusals_.Push({.id = link_id, .status = queued});
+  }
 }
 
 void Multiplexer::Cancel(Sink& sink, RequestId id) {
@@ -152,7 +154,7 @@ void Multiplexer::CheckPositionLocked(Route& route, EngineOutput& output) {
   if (!output.status.ok()) return;
   const int expected = route.next_position++;
   if (output.position == expected) return;
-  SendLocked(route.bulk, {{.id = output.id}});
+  if (route.outbox != nullptr) route.outbox->Cancel(output.id);
   output = {.id = output.id,
             .status = Error(absl::StatusCode::kInternal,
                             "the worker sent position %d where %d was due",
@@ -160,13 +162,9 @@ void Multiplexer::CheckPositionLocked(Route& route, EngineOutput& output) {
 }
 
 void Multiplexer::DropLocked(RequestId link_id) {
-  SendLocked(routes_.at(link_id).bulk, {{.id = link_id}});
+  Outbox* const outbox = routes_.at(link_id).outbox;
+  if (outbox != nullptr) outbox->Cancel(link_id);
   routes_.erase(link_id);
-}
-
-void Multiplexer::SendLocked(bool bulk, std::vector<Command> commands) {
-  Outbox* const outbox = bulk ? bulk_outbox_ : outbox_;
-  if (outbox != nullptr) outbox->PushAll(std::move(commands));
 }
 
 }  // namespace lockstep

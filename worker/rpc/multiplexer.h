@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -12,6 +11,7 @@
 #include "absl/status/status.h"
 #include "core/engine.h"
 #include "worker/rpc/mailbox.h"
+#include "worker/rpc/outbox.h"
 
 namespace lockstep {
 
@@ -20,12 +20,6 @@ namespace lockstep {
 // no I/O. Thread-safe, and it must outlive its sessions.
 class Multiplexer {
  public:
-  struct Command {
-    RequestId id = 0;
-    std::optional<EngineRequest> submit;  // If absent, this cancels.
-  };
-  using Outbox = Mailbox<Command>;
-
   Multiplexer();
   ~Multiplexer();
 
@@ -53,7 +47,7 @@ class Multiplexer {
     std::shared_ptr<Sink> sink;
     RequestId id = 0;  // The session's own.
     int next_position = 0;
-    bool bulk = false;  // Which outbox took it.
+    Outbox* outbox = nullptr;  // The one that took it, while that is attached.
   };
 
   void SubmitAll(const std::shared_ptr<Sink>& sink,
@@ -62,7 +56,6 @@ class Multiplexer {
   void CancelAll(Sink& sink);
   void CheckPositionLocked(Route& route, EngineOutput& output);
   void DropLocked(RequestId link_id);
-  void SendLocked(bool bulk, std::vector<Command> commands);
 
   mutable std::mutex mutex_;
   Outbox* outbox_ = nullptr;

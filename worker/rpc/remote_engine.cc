@@ -161,8 +161,8 @@ class RemoteEngineImpl final : public RemoteEngine {
   }
 
   void Exchange(Streams& streams) {
-    Multiplexer::Outbox outbox;
-    Multiplexer::Outbox bulk_outbox;
+    Outbox outbox;
+    Outbox bulk_outbox;
     const std::jthread writer(
         [&] { streams.tokens.WriteCommands(outbox, multiplexer_); });
     const std::jthread bulk_writer(

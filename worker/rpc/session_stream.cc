@@ -14,17 +14,6 @@ namespace {
 // A command this large travels alone, and still fits into a message.
 constexpr size_t kMaxCommandBytes = rpc::kMaxMessageBytes - kBatchBytes;
 
-wire::Command Encode(const Multiplexer::Command& command) {
-  wire::Command message;
-  message.set_request(command.id);
-  if (command.submit) {
-    *message.mutable_submit() = ToWire(*command.submit);
-  } else {
-    message.mutable_cancel();
-  }
-  return message;
-}
-
 }  // namespace
 
 bool SessionStream::Open(wire::Worker::Stub& stub, Kind kind,
@@ -55,31 +44,29 @@ absl::Status SessionStream::ReadOutputs(Multiplexer& multiplexer) {
 }
 
 // A failed write has ended the call, which the reader sees too.
-void SessionStream::WriteCommands(Multiplexer::Outbox& outbox,
-                                  Multiplexer& multiplexer) {
-  for (auto commands = outbox.TakeAll(); !commands.empty();
-       commands = outbox.TakeAll()) {
-    wire::SessionRequest batch;
-    size_t batch_bytes = 0;
-    for (const Multiplexer::Command& command : commands) {
-      wire::Command encoded = Encode(command);
-      const size_t bytes = encoded.ByteSizeLong();
-      if (bytes > kMaxCommandBytes) {
+void SessionStream::WriteCommands(Outbox& outbox, Multiplexer& multiplexer) {
+  while (const auto portion = outbox.Take(kBatchBytes)) {
+    wire::SessionRequest message;
+    message.set_continues(portion->continues);
+    for (const RequestId id : portion->cancels) {
+      wire::Command& command = *message.add_commands();
+      command.set_request(id);
+      command.mutable_cancel();
+    }
+    for (const auto& [id, request] : portion->submits) {
+      wire::EngineRequest submit = ToWire(request);
+      if (submit.ByteSizeLong() > kMaxCommandBytes) {
         multiplexer.Deliver(
-            {{.id = command.id,
+            {{.id = id,
               .status = Invalid("the request is over the limit of %d bytes",
                                 kMaxCommandBytes)}});
         continue;
       }
-      if (batch_bytes > 0 && batch_bytes + bytes > kBatchBytes) {
-        batch.set_continues(true);
-        stream_->Write(std::exchange(batch, {}));
-        batch_bytes = 0;
-      }
-      batch_bytes += bytes;
-      *batch.add_commands() = std::move(encoded);
+      wire::Command& command = *message.add_commands();
+      command.set_request(id);
+      *command.mutable_submit() = std::move(submit);
     }
-    if (batch_bytes > 0) stream_->Write(batch);
+    stream_->Write(message);
   }
 }
 

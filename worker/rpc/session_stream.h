@@ -27,7 +27,7 @@ class SessionStream {
 
   // Runs until `outbox` is closed. It fails a request that is too large to
   // send.
-  void WriteCommands(Multiplexer::Outbox& outbox, Multiplexer& multiplexer);
+  void WriteCommands(Outbox& outbox, Multiplexer& multiplexer);
 
   // Ends the call. Any thread may call it, at any time.
   void Cancel();

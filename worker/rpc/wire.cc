@@ -44,6 +44,29 @@ SamplingParams SamplingFromWire(const wire::Sampling& message) {
           .frequency_penalty = message.frequency_penalty()};
 }
 
+wire::TokenBiases BiasesToWire(const std::vector<TokenBias>& entries) {
+  wire::TokenBiases message;
+  const auto count = static_cast<int>(entries.size());
+  message.mutable_tokens()->Resize(count, 0);
+  message.mutable_biases()->Resize(count, 0);
+  TokenId* token = message.mutable_tokens()->mutable_data();
+  float* bias = message.mutable_biases()->mutable_data();
+  for (const TokenBias& entry : entries) {
+    *token++ = entry.token;
+    *bias++ = entry.bias;
+  }
+  return message;
+}
+
+std::vector<TokenBias> BiasesFromWire(const wire::TokenBiases& message) {
+  std::vector<TokenBias> entries(
+      std::min(message.tokens_size(), message.biases_size()));
+  const TokenId* token = message.tokens().data();
+  const float* bias = message.biases().data();
+  for (TokenBias& entry : entries) entry = {*token++, *bias++};
+  return entries;
+}
+
 wire::AttentionParts PartsToWire(AttentionParts parts) {
   if (parts == AttentionParts::kNone) return wire::ATTENTION_PARTS_UNSPECIFIED;
   return parts == AttentionParts::kKeys
@@ -126,11 +149,7 @@ wire::EngineRequest ToWire(const EngineRequest& request) {
   message.set_max_tokens(request.max_tokens);
   Fill(request.stop_tokens, message.mutable_stop_tokens());
   message.set_skip_prefix_cache(!request.use_prefix_cache);
-  for (const TokenBias& entry : request.logit_bias) {
-    wire::TokenBias& bias = *message.add_logit_bias();
-    bias.set_token(entry.token);
-    bias.set_bias(entry.bias);
-  }
+  *message.mutable_logit_bias() = BiasesToWire(request.logit_bias);
   message.set_min_tokens(request.min_tokens);
   wire::ThinkingBudget& thinking = *message.mutable_thinking();
   thinking.set_open(request.thinking.open);
@@ -156,6 +175,7 @@ EngineRequest FromWire(const wire::EngineRequest& message) {
                         .stop_tokens = Tokens(message.stop_tokens()),
                         .use_prefix_cache = !message.skip_prefix_cache(),
                         .want_logits = message.want_logits(),
+                        .logit_bias = BiasesFromWire(message.logit_bias()),
                         .min_tokens = message.min_tokens(),
                         .thinking = {.open = thinking.open(),
                                      .close = thinking.close(),
@@ -163,9 +183,6 @@ EngineRequest FromWire(const wire::EngineRequest& message) {
                                      .starts_open = thinking.starts_open()},
                         .attention = PartsFromWire(message.attention()),
                         .want_step_times = message.want_step_times()};
-  for (const wire::TokenBias& entry : message.logit_bias()) {
-    request.logit_bias.push_back({entry.token(), entry.bias()});
-  }
   if (message.has_logprobs()) request.logprobs = message.logprobs();
   if (message.has_prompt_logprobs()) {
     request.prompt_logprobs = message.prompt_logprobs();

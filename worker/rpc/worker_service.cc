@@ -1,6 +1,9 @@
 #include "worker/rpc/worker_service.h"
 
+#include <algorithm>
 #include <condition_variable>
+#include <iterator>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -53,6 +56,8 @@ class SessionCall {
   }
 
  private:
+  using Row = std::list<PacedSession::Submissions::value_type>;
+
   absl::Status ReadCommands() {
     for (wire::SessionRequest message; stream_.Read(&message);) {
       for (const wire::Command& command : message.commands()) {
@@ -72,13 +77,17 @@ class SessionCall {
     if (!command.has_cancel()) {
       return Invalid("request %d: the command has no action", tag.first);
     }
-    RETURN_IF_ERROR(SubmitRow());
+    // Checking a request takes time, which one that is cancelled is spared.
+    const auto in_row = std::ranges::find(row_, tag, &Row::value_type::first);
+    if (in_row != row_.end()) row_.erase(in_row);
     session_.Cancel(tag);
     return absl::OkStatus();
   }
 
   absl::Status SubmitRow() {
-    return session_.SubmitAll(std::exchange(row_, {}));
+    Row row = std::exchange(row_, {});
+    return session_.SubmitAll({std::make_move_iterator(row.begin()),
+                               std::make_move_iterator(row.end())});
   }
 
   void WriteSteps() {
@@ -115,8 +124,8 @@ class SessionCall {
   RouterStream& stream_;
   const EngineInfo& info_;
   PacedSession session_;
-  PacedSession::Submissions row_;  // The reader's: submits not yet passed on.
-  wire::SessionResponse batch_;    // The writer's: outputs not yet written.
+  Row row_;                      // The reader's: submits not yet passed on.
+  wire::SessionResponse batch_;  // The writer's: outputs not yet written.
   size_t batch_bytes_ = 0;
 };
 

@@ -96,6 +96,8 @@ class PlayedEngine final : public Engine {
   TextAssets assets;
   Inbox<std::vector<Job>> batches;
   Inbox<RequestId> cancels;
+  // While a test holds it, a submission shows in `batches` and then blocks.
+  std::mutex gate;
 
  private:
   class Session final : public EngineSession {
@@ -122,6 +124,7 @@ class PlayedEngine final : public Engine {
         batch.push_back({id, std::move(request), length, line_});
       }
       engine_.batches.Push(std::move(batch));
+      const std::lock_guard pass(engine_.gate);
     }
 
     void Cancel(RequestId id) override { engine_.cancels.Push(id); }
