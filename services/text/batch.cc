@@ -1,5 +1,6 @@
 #include "services/text/batch.h"
 
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -49,18 +50,13 @@ void Batch::Read(size_t index) {
   TokenChannel& channel = *requests_[index].channel;
   BatchResult& result = results_[index];
   StreamChunk chunk = channel.Poll();
-  const size_t tokens = chunk.tokens.size();
+  // What comes with the outcome is too late to refuse.
+  const absl::Status charged =
+      chunk.outcome ? absl::OkStatus() : Charge(chunk.tokens);
   result.Append(std::move(chunk));
 
   if (!result.outcome) {
-    // Nobody reads until the end, so all beyond a stream's buffer is bulk.
-    if (result.tokens.size() > TokenChannel::kMaxUnreadTokens) {
-      const auto& logprobs = result.tokens.back().logprobs;
-      const absl::Status charged = account_.Charge(
-          ScoredTokenBytes(tokens, logprobs ? logprobs->top.size() : 0),
-          "the batch's answers");
-      if (!charged.ok()) channel.Abort(charged);
-    }
+    if (!charged.ok()) channel.Abort(charged);
     Await(index);
     return;
   }
@@ -73,6 +69,21 @@ void Batch::Read(size_t index) {
               : Within(absl::StrFormat("prompts[%d]", index), status));
   }
   Finish();
+}
+
+// Nobody reads until the end, so all beyond one stream's buffer is bulk.
+absl::Status Batch::Charge(const std::vector<Token>& tokens) {
+  int64_t bytes = 0;
+  for (const Token& token : tokens) {
+    if (++tokens_ <= TokenChannel::kMaxUnreadTokens) continue;
+    std::optional<int> alternatives;
+    if (token.logprobs) {
+      alternatives = static_cast<int>(token.logprobs->top.size());
+    }
+    bytes += AnswerTokenBytes(alternatives);
+  }
+  return bytes == 0 ? absl::OkStatus()
+                    : account_.Charge(bytes, "the batch's answers");
 }
 
 // Does nothing but count until the last request has ended.

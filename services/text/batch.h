@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_BATCH_H_
 #define LOCKSTEP_SERVICES_TEXT_BATCH_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -39,6 +40,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
 
   void Await(size_t index);
   void Read(size_t index);
+  absl::Status Charge(const std::vector<Token>& tokens);
   void Finish();
 
   const Failure failure_;
@@ -48,6 +50,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
   std::vector<OpenRequest> requests_;
   // Each is written by its channel's callback, of which one runs at a time.
   std::vector<BatchResult> results_;
+  std::atomic<size_t> tokens_ = 0;  // Those that Charge() has seen.
 
   std::mutex mutex_;
   size_t ended_ = 0;

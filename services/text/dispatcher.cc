@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "core/logging.h"
+#include "services/text/callback_scope.h"
+
 namespace lockstep {
 
 absl::Status ModelClosedError() {
@@ -9,7 +12,11 @@ absl::Status ModelClosedError() {
 }
 
 Dispatcher::Dispatcher(Engine& engine)
-    : session_(engine.OpenSession([this](std::vector<EngineOutput> outputs) {
+    : engine_(&engine),
+      // Its tasks declare no bytes: scores are charged when they are asked for.
+      backlogs_(std::in_place, /*max_waiting_bytes=*/0),
+      session_(engine.OpenSession([this](std::vector<EngineOutput> outputs) {
+        const CallbackScope scope(engine_);
         for (EngineOutput& output : outputs) OnOutput(output);
       })) {}
 
@@ -42,6 +49,7 @@ void Dispatcher::Close() {
   // The session waits for a running OnOutput(), which needs the lock.
   lock.unlock();
   session.reset();
+  backlogs_.reset();
   for (const auto& [attempt, entry] : entries) {
     entry->open.channel->Push(
         entry->generation.Accept({.status = ModelClosedError()}));
@@ -80,27 +88,61 @@ void Dispatcher::Cancel(const std::shared_ptr<Entry>& entry) {
 
 void Dispatcher::OnOutput(EngineOutput& output) {
   std::unique_lock lock(mutex_);
-  const auto found = entries_.find(output.id);
-  if (found == entries_.end() || found->second->paused) return;
-  const std::shared_ptr<Entry> entry = found->second;
-  if (output.status.ok()) {
-    OpenRequest::Tally& tally = *entry->open.tally;
-    if (tally.generated++ == 0) tally.cached = output.cached_tokens;
-    if (entry->take_bulk) entry->take_bulk(output);
+  const std::shared_ptr<Entry> entry = FindRunning(output.id);
+  if (entry == nullptr) return;
+  if (entry->backlog.empty()) {
+    if (!output.status.ok() || !entry->generation.expects_many_scores()) {
+      Deliver(*entry, output, lock);
+      return;
+    }
+    CHECK(backlogs_ && backlogs_->Post(0, [this, entry] { CatchUp(entry); }));
   }
-  StreamChunk chunk = entry->generation.Accept(output);
-  if (chunk.outcome) {
-    entries_.erase(found);
-    if (!output.ends_request()) session_->Cancel(entry->attempt);
-  } else if (entry->open.channel->PauseIfBehind(
-                 entry->generation.held_tokens())) {
-    entry->paused = true;
-    session_->Cancel(entry->attempt);
-  }
-  // The reader's callback may resume or cancel. Outputs come one at a time, so
-  // chunks stay in order without the lock.
+  entry->backlog.push_back(std::move(output));
+}
+
+void Dispatcher::CatchUp(const std::shared_ptr<Entry>& entry) {
+  const CallbackScope scope(engine_);
+  std::unique_lock lock(mutex_);
+  EngineOutput& first = entry->backlog.front();
+  if (FindRunning(first.id) == nullptr) return;
   lock.unlock();
-  entry->open.channel->Push(std::move(chunk));
+  entry->generation.SpellPrompt(first);
+  lock.lock();
+  for (; !entry->backlog.empty(); entry->backlog.pop_front()) {
+    EngineOutput& output = entry->backlog.front();
+    if (FindRunning(output.id) == nullptr) continue;
+    Deliver(*entry, output, lock);
+    lock.lock();
+  }
+}
+
+std::shared_ptr<Dispatcher::Entry> Dispatcher::FindRunning(
+    RequestId attempt) const {
+  const auto found = entries_.find(attempt);
+  if (found == entries_.end() || found->second->paused) return nullptr;
+  return found->second;
+}
+
+void Dispatcher::Deliver(Entry& entry, EngineOutput& output,
+                         std::unique_lock<std::mutex>& lock) {
+  if (output.status.ok()) {
+    OpenRequest::Tally& tally = *entry.open.tally;
+    if (tally.generated++ == 0) tally.cached = output.cached_tokens;
+    if (entry.take_bulk) entry.take_bulk(output);
+  }
+  StreamChunk chunk = entry.generation.Accept(output);
+  if (chunk.outcome) {
+    entries_.erase(entry.attempt);
+    if (!output.ends_request()) session_->Cancel(entry.attempt);
+  } else if (entry.open.channel->PauseIfBehind(
+                 entry.generation.held_tokens())) {
+    entry.paused = true;
+    session_->Cancel(entry.attempt);
+  }
+  // The reader's callback may resume or cancel. A request's outputs come one at
+  // a time, so its chunks stay in order without the lock.
+  lock.unlock();
+  entry.open.channel->Push(std::move(chunk));
 }
 
 }  // namespace lockstep

@@ -2,8 +2,10 @@
 #define LOCKSTEP_SERVICES_TEXT_DISPATCHER_H_
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -12,6 +14,7 @@
 #include "core/token_channel.h"
 #include "services/text/generation.h"
 #include "services/text/request_ledger.h"
+#include "services/text/task_queue.h"
 
 namespace lockstep {
 
@@ -24,6 +27,10 @@ absl::Status ModelClosedError();
 // The engine never waits for a reader. When one falls far behind, its request
 // is cancelled; when it catches up, the request is submitted again with the
 // tokens drawn so far, which gives the same continuation.
+//
+// The scores of a long prompt are turned into a chunk, and handed to the
+// reader, on a thread of its own. Only that request's later outputs wait for
+// it.
 //
 // Readers reach it through weak pointers, since they may outlive it, so it must
 // be owned by a std::shared_ptr and closed before its engine is destroyed.
@@ -50,6 +57,8 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   struct Entry : Job {
     RequestId attempt = 0;  // Its key in `entries_`.
     bool paused = false;
+    // Outputs that are left to CatchUp(). Each stays until it is delivered.
+    std::list<EngineOutput> backlog;
   };
   using Handler = void (Dispatcher::*)(const std::shared_ptr<Entry>&);
 
@@ -62,10 +71,18 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void Cancel(const std::shared_ptr<Entry>& entry);
 
   void OnOutput(EngineOutput& output);
+  void CatchUp(const std::shared_ptr<Entry>& entry);
+  // Null if an output of `attempt` is of no use. It needs the lock.
+  std::shared_ptr<Entry> FindRunning(RequestId attempt) const;
+  // It releases `lock`.
+  void Deliver(Entry& entry, EngineOutput& output,
+               std::unique_lock<std::mutex>& lock);
 
+  const Engine* const engine_;
   std::mutex mutex_;
   absl::flat_hash_map<RequestId, std::shared_ptr<Entry>> entries_;
   RequestId last_attempt_ = 0;
+  std::optional<TaskQueue> backlogs_;       // Empty once closed.
   std::unique_ptr<EngineSession> session_;  // Null once closed.
 };
 

@@ -7,6 +7,7 @@
 #include "core/status_macros.h"
 #include "core/token_channel.h"
 #include "services/text/batch.h"
+#include "services/text/callback_scope.h"
 #include "services/text/request_error.h"
 #include "services/text/request_runner.h"
 #include "services/text/request_size.h"
@@ -40,12 +41,28 @@ struct BatchCall {
   RequestMeter::Clock::time_point arrival = RequestMeter::Clock::now();
 };
 
+// What so many `requests` share. Their copies of it are charged to `account`
+// before they are made.
+absl::StatusOr<PreparedRequest> PrepareShared(
+    const GenerateOptions& options, size_t requests,
+    const RequestBuilder& builder, const BulkBudget::Account& account) {
+  ASSIGN_OR_RETURN(PreparedRequest shared, builder.ApplyOptions(options));
+  if (const size_t bytes = LargeOptionBytes(options, shared.engine, requests);
+      bytes > 0) {
+    RETURN_IF_ERROR(account.Charge(
+        static_cast<int64_t>(bytes),
+        "the lists of biased tokens, suppressed tokens and stops"));
+  }
+  return shared;
+}
+
 // Tokenizes the prompts whose requests are still open, and starts them.
 absl::Status RunBatchCall(const BatchCall& call, const Batch& batch,
                           const BulkBudget::Account& account,
                           RequestRunner& runner) {
   ASSIGN_OR_RETURN(PreparedRequest shared,
-                   runner.builder().ApplyOptions(call.options));
+                   PrepareShared(call.options, call.prompts.size(),
+                                 runner.builder(), account));
   if (call.method == Method::kClassify) shared.engine.max_tokens = 1;
   shared.engine.attention = call.attention;
   std::vector<RequestRunner::Request> requests;
@@ -71,7 +88,8 @@ class EngineTextModelImpl final : public EngineTextModel {
  public:
   EngineTextModelImpl(std::shared_ptr<Engine> engine, ModelText text,
                       const RequestLimits& limits)
-      : info_(Describe(engine->info())),
+      : engine_(engine.get()),
+        info_(Describe(engine->info())),
         support_(text.Support()),
         checker_(engine->info(), limits),
         bulk_(limits.max_bulk_bytes) {
@@ -205,6 +223,13 @@ class EngineTextModelImpl final : public EngineTextModel {
   }
 
   absl::Status Close() override {
+    if (CallbackScope::IsActive(engine_)) {
+      // A Close() that is under way waits for this very callback.
+      if (!CheckOpen().ok()) return absl::OkStatus();
+      return absl::FailedPreconditionError(
+          "a model cannot be closed from a callback that it runs");
+    }
+    const CallbackScope scope(engine_);
     // A second caller waits until the first has freed the engine.
     const std::lock_guard closing(close_mutex_);
     std::unique_lock lock(mutex_);
@@ -243,7 +268,8 @@ class EngineTextModelImpl final : public EngineTextModel {
          options = std::move(options)](RequestRunner& runner) -> absl::Status {
       if (open.channel->ended()) return absl::OkStatus();
       const RequestBuilder& builder = runner.builder();
-      ASSIGN_OR_RETURN(PreparedRequest shared, builder.ApplyOptions(options));
+      ASSIGN_OR_RETURN(PreparedRequest shared,
+                       PrepareShared(options, 1, builder, account));
       std::vector<RequestRunner::Request> requests(1, {.open = open});
       ASSIGN_OR_RETURN(requests[0].prepared,
                        builder.Complete(std::move(shared), input, options));
@@ -329,6 +355,7 @@ class EngineTextModelImpl final : public EngineTextModel {
     return Pending<T>(slot);
   }
 
+  const Engine* const engine_;  // Names this model's CallbackScopes.
   const ModelInfo info_;
   const TextSupport support_;
   const RequestChecker checker_;

@@ -16,6 +16,18 @@ Generation::Generation(EngineRequest request, OutputOptions options,
       meter_(request_, arrival, /*on_gpu=*/engine.device != "cpu"),
       fingerprint_(engine.fingerprint) {}
 
+bool Generation::expects_many_scores() const {
+  constexpr size_t kFewCandidates = 4096;
+  return request_.prompt_logprobs &&
+         request_.prompt.size() * (*request_.prompt_logprobs + 1) >
+             kFewCandidates;
+}
+
+void Generation::SpellPrompt(EngineOutput& output) {
+  prompt_tokens_ = ToPromptTokens(
+      request_.prompt, std::exchange(output.prompt_scores, {}), tokenizer_);
+}
+
 StreamChunk Generation::Accept(const EngineOutput& output) {
   StreamChunk chunk;
   chunk.prompt_length = static_cast<int>(request_.prompt.size());
@@ -27,7 +39,9 @@ StreamChunk Generation::Accept(const EngineOutput& output) {
   meter_.Add(output);
   if (request_.prompt_logprobs) {
     chunk.prompt_tokens =
-        ToPromptTokens(request_.prompt, output.prompt_scores, tokenizer_);
+        prompt_tokens_.empty()
+            ? ToPromptTokens(request_.prompt, output.prompt_scores, tokenizer_)
+            : std::exchange(prompt_tokens_, {});
   }
   // These two come with the first token, and a replay cannot ask for them.
   request_.prompt_logprobs.reset();

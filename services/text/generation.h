@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "core/engine.h"
 #include "core/stream_chunk.h"
@@ -22,6 +23,14 @@ class Generation {
   // Submitting this continues after the last output that was accepted.
   const EngineRequest& request() const { return request_; }
 
+  // Whether Accept() would take over a millisecond or so on the next token,
+  // because the scores of a long prompt come with it.
+  bool expects_many_scores() const;
+
+  // Does that part ahead of Accept(), and takes the scores out of `output`. It
+  // may run beside the const methods.
+  void SpellPrompt(EngineOutput& output);
+
   // What the client gets for the next output, which may be nothing. It can have
   // an outcome although the engine would go on.
   StreamChunk Accept(const EngineOutput& output);
@@ -35,6 +44,7 @@ class Generation {
   OutputPipeline pipeline_;
   RequestMeter meter_;
   std::string fingerprint_;
+  std::vector<Token> prompt_tokens_;  // From SpellPrompt() until Accept().
 };
 
 }  // namespace lockstep

@@ -15,7 +15,8 @@ struct RequestLimits {
   int max_json_depth = 64;
   // Logits, attention snapshots and prompt logprobs that have been asked for
   // and that their readers still hold, over all calls. So too the pieces of a
-  // long text, and a batch's answers past the length of a stream's buffer.
+  // long text, a batch's answers past the length of a stream's buffer, and the
+  // copies of large options.
   int64_t max_bulk_bytes = int64_t{512} << 20;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
+#include "services/text/callback_scope.h"
 #include "services/text/request_error.h"
 #include "services/text/token_scores.h"
 
@@ -46,6 +47,7 @@ absl::Status RequestRunner::Post(size_t bytes, Task task) {
   }
   TaskQueue& queue = bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
   const bool posted = queue.Post(bytes, [this, task = std::move(task)] {
+    const CallbackScope scope(engine_.get());
     const absl::Status status = closed_ ? ModelClosedError() : task.work(*this);
     if (!status.ok()) task.fail(status);
   });
@@ -84,7 +86,8 @@ absl::Status RequestRunner::ChargeBulk(
   for (const Request& request : requests) {
     const EngineRequest& engine = request.prepared.engine;
     if (engine.prompt_logprobs) {
-      scores += ScoredTokenBytes(engine.prompt.size(), *engine.prompt_logprobs);
+      scores +=
+          std::ssize(engine.prompt) * AnswerTokenBytes(engine.prompt_logprobs);
     }
     snapshots += SnapshotBytes(engine, engine_->info());
   }

@@ -1,13 +1,15 @@
 #include "services/text/request_size.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <string>
-
-#include "core/engine.h"
 
 namespace lockstep {
 namespace {
 
 constexpr size_t kMapNodeBytes = 48;
+// Room for ordinary options, which the limit on open requests bounds.
+constexpr size_t kSmallOptionBytes = 4 << 10;
 
 size_t ToolBytes(const std::vector<Tool>& tools) {
   return TextSize(tools) + (tools.size() * sizeof(Tool));
@@ -70,6 +72,17 @@ size_t ByteSize(const GenerateOptions& options, size_t requests) {
       kRequestOverheadBytes + (options.stop_tokens.size() * sizeof(TokenId)) +
       ((options.logit_bias.size() + suppressed) * sizeof(TokenBias));
   return shared + (requests * each);
+}
+
+size_t LargeOptionBytes(const GenerateOptions& options,
+                        const EngineRequest& shared, size_t requests) {
+  size_t bytes = requests * ((shared.stop_tokens.size() * sizeof(TokenId)) +
+                             (shared.logit_bias.size() * sizeof(TokenBias)));
+  // The requests share the stop strings, which have a table entry for a byte.
+  for (const std::string& text : options.stop_strings) {
+    bytes += text.size() * (1 + sizeof(uint32_t));
+  }
+  return bytes - std::min(bytes, requests * kSmallOptionBytes);
 }
 
 }  // namespace lockstep

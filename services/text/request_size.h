@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "core/engine.h"
 #include "core/options.h"
 #include "core/text_model.h"
 
@@ -22,6 +23,11 @@ size_t ByteSize(const std::vector<Message>& messages);
 size_t ByteSize(const TokenizeInput& input, const TokenizeOptions& options);
 // With the copies that each of so many `requests` needs.
 size_t ByteSize(const GenerateOptions& options, size_t requests);
+
+// About what so many open `requests` hold for `options`, if each is a copy of
+// `shared`. The first 4 KiB of each do not count.
+size_t LargeOptionBytes(const GenerateOptions& options,
+                        const EngineRequest& shared, size_t requests);
 
 }  // namespace lockstep
 

@@ -2,6 +2,7 @@
 #define LOCKSTEP_SERVICES_TEXT_TOKEN_SCORES_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,10 +22,13 @@ std::vector<Token> ToPromptTokens(std::span<const TokenId> prompt,
                                   std::span<const TokenScores> scores,
                                   const Tokenizer* tokenizer);
 
-// About the memory of so many tokens, each with so many `alternatives`.
-inline int64_t ScoredTokenBytes(size_t tokens, size_t alternatives) {
-  return static_cast<int64_t>(
-      tokens * (sizeof(Token) + (alternatives * sizeof(Candidate))));
+// About the most memory that a server holds for such a token: its own, and its
+// copies in a response's message and bytes. `alternatives` is unset if it has
+// no scores.
+inline int64_t AnswerTokenBytes(std::optional<int> alternatives) {
+  constexpr int64_t kTokenBytes = 320;
+  constexpr int64_t kCandidateBytes = 176;
+  return kTokenBytes + (kCandidateBytes * (alternatives.value_or(-1) + 1));
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <future>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
@@ -219,15 +220,115 @@ TEST_F(MethodsTest, BulkIsHeldUntilItsReaderLetsGo) {
   EXPECT_THAT(engine_->WaitForRequest().request.prompt, SizeIs(7));
 }
 
-TEST_F(MethodsTest, ABatchsLongAnswersAreBulk) {
-  limits_.max_bulk_bytes = 10 * sizeof(Token);
-  auto pending = model().StartBatchGenerate({"a"}, {});
-  const RequestId id = engine_->WaitForRequest().id;
-  engine_->Emit(id, Ids(600, 'x'));
-  const BatchResult result = pending.Take().value().at(0);
-  EXPECT_TRUE(IsTooLarge(result.outcome->status));
-  EXPECT_THAT(result.tokens, SizeIs(TokenChannel::kMaxUnreadTokens + 11));
+TEST_F(MethodsTest, ABatchsAnswersTogetherAreBulk) {
+  // A server was measured to take this much for a token with 20 alternatives.
+  limits_.max_bulk_bytes = int64_t{100} * 3900;
+  auto pending = model().StartBatchGenerate({"a", "b"}, {.logprobs = 20});
+  const TokenScores scores = {.top = std::vector<TokenScores::Entry>(20)};
+  RequestId id = 0;
+  for (int prompt = 0; prompt < 2; ++prompt) {
+    id = engine_->WaitForRequest().id;
+    for (int i = 0; i < 400; ++i) {
+      engine_->Send({.id = id, .token = 'x', .scores = scores});
+    }
+    engine_->Emit(id, {kEos}, FinishReason::kStop);
+  }
+  const std::vector<BatchResult> results = pending.Take().value();
+  EXPECT_OK(results[0].outcome->status);
+  EXPECT_TRUE(IsTooLarge(results[1].outcome->status));
+  EXPECT_NEAR(results[0].tokens.size() + results[1].tokens.size(),
+              TokenChannel::kMaxUnreadTokens + 100, 10);
   EXPECT_TRUE(engine_->WasCancelled(id));
+}
+
+TEST_F(MethodsTest, OrdinaryWorkFitsInTheDefaultBulkBudget) {
+  // A 64th of the budget, for a 64th of 1,024 answers of 1,024 tokens, and then
+  // of 256 scored prompts of 2,048.
+  limits_.max_bulk_bytes /= 64;
+  {
+    auto batch = model().StartBatchGenerate(std::vector<Prompt>(16, "a"), {});
+    for (int i = 0; i < 16; ++i) {
+      engine_->Emit(engine_->WaitForRequest().id, Ids(1024, 'x'),
+                    FinishReason::kLength);
+    }
+    const std::vector<BatchResult> results = batch.Take().value();
+    EXPECT_OK(results.back().outcome->status);
+  }
+  const auto scoring = model().StartBatchGenerate(
+      std::vector<Prompt>(4, Ids(2048)), {.prompt_logprobs = 1});
+  EXPECT_THAT(engine_->WaitForRequest().request.prompt, SizeIs(2048));
+}
+
+TEST_F(MethodsTest, LargeOptionsAreBulkWhileTheirRequestsAreOpen) {
+  engine_->engine_info.vocab_size = 20'000;
+  limits_.max_bulk_bytes = 200 << 10;
+  Ids banned(16'384);  // 128 KiB for each request.
+  std::iota(banned.begin(), banned.end(), 0);
+  const GenerateOptions biased = {.suppress_tokens = banned};
+  // Its tables take 160 KiB.
+  const GenerateOptions stopped = {.stop_strings =
+                                       std::vector(32, std::string(1024, 'a'))};
+  {
+    const TokenStream open = model().Generate("a", biased);
+    engine_->WaitForRequest();
+    for (const GenerateOptions& options : {biased, stopped}) {
+      TokenStream refused = model().Generate("b", options);
+      // This follows it on the same thread.
+      ASSERT_OK(model().Detokenize(Ids(5000), false));
+      const StreamChunk chunk = refused.Poll();
+      ASSERT_TRUE(chunk.outcome.has_value());
+      EXPECT_THAT(chunk.outcome->status,
+                  FailsWith(Code::kResourceExhausted, "--max-bulk-bytes"));
+      EXPECT_FALSE(IsTooLarge(chunk.outcome->status));
+    }
+  }
+  EXPECT_TRUE(IsTooLarge(model().BatchGenerate({"a", "b"}, biased).status()));
+  EXPECT_THAT(RequestFor(biased).logit_bias, SizeIs(banned.size()));
+}
+
+TEST_F(MethodsTest, SmallOptionsNeedNoBulkBudget) {
+  limits_.max_bulk_bytes = 0;
+  Ids banned(300);
+  std::iota(banned.begin(), banned.end(), 0);
+  EXPECT_THAT(RequestFor({.suppress_tokens = banned, .stop_strings = {"STOP"}})
+                  .logit_bias,
+              SizeIs(300));
+}
+
+TEST_F(MethodsTest, ALongPromptsScoresHoldUpNoOtherStream) {
+  TokenStream other = model().Generate("a", {});
+  const RequestId other_id = engine_->WaitForRequest().id;
+  TokenStream scored = model().Generate(Ids(999, 'p'), {.prompt_logprobs = 20});
+  const RequestId id = engine_->WaitForRequest().id;
+  std::promise<bool> on_engine_thread;
+  std::promise<void> release;
+  scored.OnReady([&, released = release.get_future().share(),
+                  engine_thread = std::this_thread::get_id()] {
+    const bool same = std::this_thread::get_id() == engine_thread;
+    on_engine_thread.set_value(same);
+    if (!same) released.wait();
+  });
+  const TokenScores scores = {-1, std::vector<TokenScores::Entry>(20, {'q'})};
+  engine_->Send(
+      {.id = id, .token = 'x', .prompt_scores = std::vector(998, scores)});
+  engine_->Emit(id, {'y'});
+  EXPECT_FALSE(on_engine_thread.get_future().get());
+
+  // More than a reader may leave unread, so that the backlog ends in a pause.
+  engine_->Emit(id, Ids(600, 'z'), FinishReason::kLength);
+  engine_->Emit(other_id, {'o'});
+  EXPECT_EQ(other.Poll().text, "o");
+  release.set_value();
+  ASSERT_TRUE(engine_->WaitForCancel(id));
+  scored.begin();  // It takes what has come, which resumes the request.
+  const auto [replay_id, replay] = engine_->WaitForRequest();
+  engine_->Emit(replay_id, Ids(602 - replay.generated.size(), 'z'),
+                FinishReason::kLength);
+  Ids expected = {'x', 'y'};
+  expected.resize(602, 'z');
+  EXPECT_EQ(IdsOf(ReadAll(scored)), expected);
+  ASSERT_THAT(scored.prompt_tokens(), SizeIs(999));
+  EXPECT_EQ(scored.prompt_tokens().back().logprobs->top.back().piece, "q");
 }
 
 TEST_F(MethodsTest, TokenizeGivesTheIdsThatWouldRun) {
@@ -349,6 +450,38 @@ TEST_F(MethodsTest, CloseFreesTheEngineAndEndsEveryCall) {
   EXPECT_OK(model().Close());
   EXPECT_EQ(model().Info().name, "scripted");
   EXPECT_EQ(model().Support(), TextSupport::kChat);
+}
+
+TEST_F(MethodsTest, ACallbackThatCloseRunsMayCallClose) {
+  TokenStream stream = model().Generate("a", {});
+  engine_->WaitForRequest();
+  absl::Status again = absl::UnknownError("it was not called");
+  stream.OnReady([&] { again = model().Close(); });
+  EXPECT_OK(model().Close());
+  EXPECT_OK(again);
+}
+
+TEST_F(MethodsTest, ACallbackOnATokenizingThreadMayJoinInAClose) {
+  EngineTextModel& shared = model();
+  std::optional<LongInputBlock> block(shared);
+  TokenStream waiting = shared.Generate(Ids(4000), {});
+  absl::Status again = absl::UnknownError("it was not called");
+  waiting.OnReady([&] { again = shared.Close(); });
+  std::jthread closer([&] { EXPECT_OK(shared.Close()); });
+  while (shared.Metrics().ok()) std::this_thread::yield();
+  block.reset();
+  closer.join();
+  EXPECT_OK(again);
+}
+
+TEST_F(MethodsTest, ACallbackOnTheEnginesThreadCannotStartAClose) {
+  TokenStream stream = model().Generate("a", {});
+  const RequestId id = engine_->WaitForRequest().id;
+  absl::Status refusal;
+  stream.OnReady([&] { refusal = model().Close(); });
+  engine_->Emit(id, {'x'});
+  EXPECT_THAT(refusal, FailsWith(Code::kFailedPrecondition, "callback"));
+  EXPECT_OK(model().Metrics());
 }
 
 TEST_F(MethodsTest, CloseIsSafeAmongOtherCalls) {
