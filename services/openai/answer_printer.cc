@@ -38,16 +38,34 @@ size_t TokenBytes(const std::vector<Token>& tokens) {
   return bytes;
 }
 
-}  // namespace
-
-size_t PrintedBytes(const StreamChunk& chunk) {
-  constexpr size_t kEnvelopeBytes = 256;
-  size_t bytes = kEnvelopeBytes + chunk.reasoning.size() +
-                 TokenBytes(chunk.tokens) + TokenBytes(chunk.prompt_tokens);
+size_t ContentBytes(const StreamChunk& chunk) {
+  size_t bytes = chunk.reasoning.size() + TokenBytes(chunk.tokens) +
+                 TokenBytes(chunk.prompt_tokens);
   for (const ToolCall& call : chunk.tool_calls) {
     bytes += call.arguments_json.size();
   }
   return bytes;
+}
+
+size_t StoredBytes(const std::vector<Token>& tokens) {
+  size_t bytes = tokens.size() * sizeof(Token);
+  for (const Token& token : tokens) {
+    if (token.logprobs) bytes += token.logprobs->top.size() * sizeof(Candidate);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+size_t PrintedBytes(const StreamChunk& chunk) {
+  constexpr size_t kEnvelopeBytes = 256;
+  return kEnvelopeBytes + ContentBytes(chunk);
+}
+
+// The text counts twice, since it is copied as it grows.
+size_t GatheredBytes(const StreamChunk& chunk) {
+  return StoredBytes(chunk.tokens) + StoredBytes(chunk.prompt_tokens) +
+         (2 * ContentBytes(chunk));
 }
 
 AnswerPrinter::AnswerPrinter(const CompletionRequest& request,

@@ -22,6 +22,9 @@ struct ChoiceChunk {
 
 // Roughly the length of `chunk` in JSON.
 size_t PrintedBytes(const StreamChunk& chunk);
+// Roughly the memory that `chunk` takes as a part of a whole answer. The sum
+// does not depend on how the answer is cut into chunks.
+size_t GatheredBytes(const StreamChunk& chunk);
 
 // Writes one completion in OpenAI's JSON, whole or as events.
 class AnswerPrinter {

@@ -9,12 +9,16 @@
 #include "core/status_macros.h"
 #include "services/openai/answer_printer.h"
 #include "services/openai/errors.h"
+#include "services/text/request_error.h"
 
 namespace lockstep::openai {
 namespace {
 
 // One write of a stream takes no more choices once it has about this much.
 constexpr size_t kBytesPerWrite = 16 << 10;
+// This much of a whole answer is not charged, so that large ones cannot shut
+// out small ones. It is about what a stream's buffer holds.
+constexpr int64_t kFreeAnswerBytes = 64 << 10;
 
 // The generations of one call, and the way of their chunks to the client. It
 // is made on any thread, and runs on the event loop, where the exchange owns
@@ -24,7 +28,9 @@ class Completion {
   Completion(const CompletionRequest& request, TextModel& model,
              Admission::Ticket ticket);
 
-  void Run(http::Exchange& exchange);
+  void Run(http::Exchange& exchange, BulkBudget& budget);
+  // For BulkBudget::Open().
+  void Hold(std::shared_ptr<void> lease) { lease_ = std::move(lease); }
 
  private:
   struct Choice {
@@ -39,6 +45,7 @@ class Completion {
   void Await(size_t index);
   void Pump();
   void Gather();
+  absl::Status ChargeGathered();
   void Stream();
   void SendEvents(std::string events);
   void Fail();
@@ -49,6 +56,9 @@ class Completion {
   // A task on another thread may have it, and then nothing else uses it.
   const std::shared_ptr<AnswerPrinter> printer_;
   http::Exchange* exchange_ = nullptr;
+  std::shared_ptr<void> lease_;
+  std::optional<BulkBudget::Account> account_;  // None for a stream.
+  int64_t uncharged_bytes_ = -kFreeAnswerBytes;
   std::vector<Choice> choices_;
   std::deque<size_t> ready_;
   size_t finished_ = 0;
@@ -75,11 +85,13 @@ Completion::Completion(const CompletionRequest& request, TextModel& model,
     // A request that is refused at once is not made a thousand times.
     Read(choices_.back());
     ready_.push_back(i);
+    uncharged_bytes_ += static_cast<int64_t>(printer_->EchoBytes(i));
   }
 }
 
-void Completion::Run(http::Exchange& exchange) {
+void Completion::Run(http::Exchange& exchange, BulkBudget& budget) {
   exchange_ = &exchange;
+  if (!form_.stream) account_ = budget.Open(*this);
   if (error_.ok()) {
     Pump();
   } else {
@@ -91,6 +103,7 @@ void Completion::Read(Choice& choice) {
   StreamChunk chunk = choice.stream.Poll();
   if (chunk.outcome) error_.Update(chunk.outcome->status);
   if (chunk.has_content()) choice.unsent_bytes += PrintedBytes(chunk);
+  uncharged_bytes_ += static_cast<int64_t>(GatheredBytes(chunk));
   choice.unsent.Append(std::move(chunk));
 }
 
@@ -120,6 +133,7 @@ void Completion::Gather() {
       Await(index);
     }
   }
+  error_.Update(ChargeGathered());
   if (!error_.ok()) {
     Fail();
     return;
@@ -135,6 +149,12 @@ void Completion::Gather() {
       bytes,
       [whole, printer = printer_] { return printer->Whole(std::move(*whole)); },
       [this](std::string json) { exchange_->Send({.json = std::move(json)}); });
+}
+
+absl::Status Completion::ChargeGathered() {
+  if (!account_ || uncharged_bytes_ <= 0) return absl::OkStatus();
+  return Blame("stream", account_->Charge(std::exchange(uncharged_bytes_, 0),
+                                          "unless stream is true, the answer"));
 }
 
 void Completion::Stream() {
@@ -191,12 +211,13 @@ void Completion::Fail() {
   }
   exchange_->Fail(error);
   choices_.clear();
+  lease_.reset();
 }
 
 // `body` lives on in the task, so that the request, which is as large, counts
 // against the memory for bodies while it waits.
-absl::Status StartCompletion(FrontState& state, http::Exchange& exchange,
-                             const http::Body& body,
+absl::Status StartCompletion(FrontState& state, BulkBudget& budget,
+                             http::Exchange& exchange, const http::Body& body,
                              absl::StatusOr<CompletionRequest> parsed) {
   RETURN_IF_ERROR(parsed.status());
   const auto request = std::make_shared<CompletionRequest>(*std::move(parsed));
@@ -212,25 +233,26 @@ absl::Status StartCompletion(FrontState& state, http::Exchange& exchange,
         return std::make_shared<Completion>(*request, *model,
                                             std::move(*ticket));
       },
-      [&exchange](const std::shared_ptr<Completion>& completion) {
+      [&exchange, &budget](const std::shared_ptr<Completion>& completion) {
         exchange.Keep(completion);
-        completion->Run(exchange);
+        completion->Run(exchange, budget);
       });
   return absl::OkStatus();
 }
 
 }  // namespace
 
-void Complete(CompletionKind kind, FrontState& state, http::Exchange& exchange,
-              const http::Body& body) {
+void Complete(CompletionKind kind, FrontState& state, BulkBudget& budget,
+              http::Exchange& exchange, const http::Body& body) {
   exchange.Compute(
       body->size(),
       [kind, body, &limits = state.limits] {
         return ParseCompletionRequest(kind, *body, limits);
       },
-      [&state, &exchange, body](absl::StatusOr<CompletionRequest> request) {
+      [&state, &budget, &exchange,
+       body](absl::StatusOr<CompletionRequest> request) {
         const absl::Status started =
-            StartCompletion(state, exchange, body, std::move(request));
+            StartCompletion(state, budget, exchange, body, std::move(request));
         if (!started.ok()) exchange.Fail(started);
       });
 }

@@ -9,6 +9,7 @@
 #include "core/status_macros.h"
 #include "services/openai/conversation.h"
 #include "services/openai/request_body.h"
+#include "services/text/generation_config.h"
 #include "services/text/request_error.h"
 
 namespace lockstep::openai {
@@ -19,7 +20,8 @@ constexpr int kDefaultTextTokens = 16;
 std::map<TokenId, float> ReadLogitBias(const Field& field) {
   std::map<TokenId, float> biases;
   const Json* object = field.Object();
-  if (object == nullptr) return biases;
+  Quota quota = {"biased ids", kMaxBiasedTokens};
+  if (object == nullptr || !field.Fits(quota)) return biases;
   for (const auto& [key, value] : object->get_ref<const Json::object_t&>()) {
     TokenId id = 0;
     if (!absl::SimpleAtoi(key, &id) || !value.is_number() ||
@@ -53,13 +55,16 @@ void ReadSampling(RequestBody& body, GenerateOptions& options) {
   options.disable_prompt_reuse = body["cache_salt"].String().has_value();
 }
 
-void ReadStopping(RequestBody& body, GenerateOptions& options) {
+void ReadStopping(RequestBody& body, const RequestLimits& limits,
+                  GenerateOptions& options) {
   const Field stop = body["stop"];
   const auto add_stop = [&](const Field& text) {
     options.stop_strings.push_back(text.String().value_or(""));
   };
   if (stop.json().is_array()) {
-    stop.ForEach(add_stop);
+    Quota quota = {"stop strings", limits.max_stop_strings,
+                   "--max-stop-strings"};
+    stop.ForEach(quota, add_stop);
   } else if (stop.given() && stop.json() != "") {
     add_stop(stop);
   }
@@ -114,20 +119,26 @@ Prompt ReadPrompt(const Field& prompt) {
   return prompt.String().value_or("");
 }
 
-absl::Status ReadText(RequestBody& body, const RequestLimits& limits,
-                      CompletionRequest& request) {
+std::optional<int> ReadMaxTokens(RequestBody& body, int least,
+                                 CompletionRequest& request) {
+  const std::optional<int> older = body["max_tokens"].Int(least);
+  const std::optional<int> newer = body["max_completion_tokens"].Int(least);
+  if (!newer) return older;
+  request.max_tokens_field = "max_completion_tokens";
+  return newer;
+}
+
+void ReadText(RequestBody& body, const RequestLimits& limits,
+              CompletionRequest& request) {
   const Field prompt = body["prompt"].Required();
   const Json& json = prompt.json();
   if (!json.is_array() || json.empty() || json.front().is_number()) {
     request.prompts.push_back(ReadPrompt(prompt));
-  } else if (std::cmp_greater(json.size(), limits.max_prompts)) {
-    return Blame("prompt",
-                 TooLarge(absl::StrFormat("prompt holds %d prompts, over the "
-                                          "limit of %d (--max-prompts)",
-                                          json.size(), limits.max_prompts)));
   } else {
-    prompt.ForEach(
-        [&](const Field& one) { request.prompts.push_back(ReadPrompt(one)); });
+    Quota quota = {"prompts", limits.max_prompts, "--max-prompts"};
+    prompt.ForEach(quota, [&](const Field& one) {
+      request.prompts.push_back(ReadPrompt(one));
+    });
   }
   const auto is_ids = [](const Prompt& one) {
     return std::holds_alternative<std::vector<TokenId>>(one);
@@ -140,7 +151,8 @@ absl::Status ReadText(RequestBody& body, const RequestLimits& limits,
 
   GenerateOptions& options = request.options;
   AnswerForm& form = request.form;
-  const int max_tokens = body["max_tokens"].Int(0).value_or(kDefaultTextTokens);
+  const int max_tokens =
+      ReadMaxTokens(body, 0, request).value_or(kDefaultTextTokens);
   form.prompt_only = max_tokens == 0;
   options.max_tokens = std::max(max_tokens, 1);
   // Clients that share their code with chat send false.
@@ -153,7 +165,6 @@ absl::Status ReadText(RequestBody& body, const RequestLimits& limits,
       (form.logprobs || std::ranges::any_of(request.prompts, is_ids))) {
     options.prompt_logprobs = options.logprobs.value_or(0);
   }
-  return absl::OkStatus();
 }
 
 ToolUse ReadToolUse(RequestBody& body) {
@@ -181,11 +192,7 @@ void ReadChat(RequestBody& body, CompletionRequest& request) {
                          : Thinking::kHide;
   ExpectSpecialTokens(body, false);
 
-  options.max_tokens = body["max_tokens"].Int(1);
-  if (const std::optional<int> newer = body["max_completion_tokens"].Int(1)) {
-    options.max_tokens = newer;
-    request.max_tokens_field = "max_completion_tokens";
-  }
+  options.max_tokens = ReadMaxTokens(body, 1, request);
   request.form.logprobs = body["logprobs"].Bool().value_or(false);
   const int alternatives = body["top_logprobs"].Int(0).value_or(0);
   if (request.form.logprobs) {
@@ -193,6 +200,24 @@ void ReadChat(RequestBody& body, CompletionRequest& request) {
   } else if (alternatives > 0) {
     body["top_logprobs"].Refuse("needs logprobs to be true");
   }
+}
+
+absl::Status CheckChoices(const CompletionRequest& request,
+                          const ServerLimits& limits) {
+  const int n = request.form.choices_per_prompt;
+  if (n > limits.max_choices) {
+    return TooLarge(
+        absl::StrFormat("n is %d, over the limit of %d (--max-choices)", n,
+                        limits.max_choices));
+  }
+  // Each is a request to the workers, whose queue one call must not fill.
+  if (request.num_choices() > limits.request.max_prompts) {
+    return TooLarge(absl::StrFormat(
+        "the number of prompts times n is %d, over the limit of %d "
+        "(--max-prompts)",
+        request.num_choices(), limits.request.max_prompts));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -207,20 +232,20 @@ absl::StatusOr<CompletionRequest> ParseCompletionRequest(
                    RequestBody::Parse(text, limits.request.max_json_depth));
   CompletionRequest request = {.model = body["model"].String().value_or(""),
                                .form = ReadForm(kind, body)};
-  if (request.form.choices_per_prompt > limits.max_choices) {
-    return Blame("n",
-                 TooLarge(absl::StrFormat(
-                     "n is %d, over the limit of %d (--max-choices)",
-                     request.form.choices_per_prompt, limits.max_choices)));
-  }
   if (kind == CompletionKind::kChat) {
     ReadChat(body, request);
   } else {
-    RETURN_IF_ERROR(ReadText(body, limits.request, request));
+    ReadText(body, limits.request, request);
   }
   ReadSampling(body, request.options);
-  ReadStopping(body, request.options);
+  ReadStopping(body, limits.request, request.options);
+  if (const Field scores = body["prompt_logprobs"]; scores.given()) {
+    scores.Refuse(
+        "is not supported; to score a prompt, send echo with logprobs to "
+        "/v1/completions");
+  }
   RETURN_IF_ERROR(body.Finish());
+  RETURN_IF_ERROR(Blame("n", CheckChoices(request, limits)));
   return request;
 }
 

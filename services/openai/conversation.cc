@@ -7,6 +7,16 @@
 namespace lockstep::openai {
 namespace {
 
+// The same as over gRPC.
+constexpr int kMaxConversationItems = 65'536;
+
+struct ConversationQuotas {
+  Quota messages = {"messages", kMaxConversationItems};
+  Quota parts = {"content parts", kMaxConversationItems};
+  Quota calls = {"tool calls", kMaxConversationItems};
+  Quota tools = {"tools", kMaxConversationItems};
+};
+
 std::string RequiredString(const Field& field) {
   return field.Required().String().value_or("");
 }
@@ -20,11 +30,12 @@ std::string ReadContentPart(const Field& part) {
 }
 
 // Parts are joined by line breaks, as in vLLM.
-std::string ReadContent(const Field& content) {
+std::string ReadContent(const Field& content, Quota& parts) {
   if (!content.json().is_array()) return content.String().value_or("");
   std::vector<std::string> texts;
-  content.ForEach(
-      [&](const Field& part) { texts.push_back(ReadContentPart(part)); });
+  content.ForEach(parts, [&](const Field& part) {
+    texts.push_back(ReadContentPart(part));
+  });
   return absl::StrJoin(texts, "\n");
 }
 
@@ -47,20 +58,26 @@ ToolCall ReadToolCall(const Field& call) {
           .arguments_json = json.empty() ? "{}" : std::move(json)};
 }
 
-Message ReadMessage(const Field& turn) {
+Message ReadMessage(const Field& turn, ConversationQuotas& quotas) {
   Message message = {.role = RequiredString(turn["role"]),
-                     .content = ReadContent(turn["content"]),
+                     .content = ReadContent(turn["content"], quotas.parts),
                      .reasoning = turn["reasoning_content"].String().value_or(
                          turn["reasoning"].String().value_or("")),
                      .tool_call_id = turn["tool_call_id"].String().value_or(""),
                      .name = turn["name"].String().value_or("")};
   if (message.role == "developer") message.role = "system";
   if (message.role == "user") turn["content"].Required();
-  turn["tool_calls"].ForEach([&](const Field& call) {
+  turn["tool_calls"].ForEach(quotas.calls, [&](const Field& call) {
     message.tool_calls.push_back(ReadToolCall(call));
   });
   for (const char* key : {"audio", "function_call", "images"}) {
     if (turn[key].given()) turn[key].Refuse("is not supported");
+  }
+  // Mistral's and DeepSeek's way to have the model continue a turn.
+  if (turn["prefix"].Bool().value_or(false)) {
+    turn["prefix"].Refuse(
+        "is not supported, except as false; to continue a text, use "
+        "/v1/completions");
   }
   return message;
 }
@@ -78,17 +95,33 @@ Tool ReadTool(const Field& tool) {
           .parameters_json = parameters == nullptr ? "" : Dump(*parameters)};
 }
 
+std::optional<bool> ReadThinkingSwitch(const Field& enable,
+                                       const Field& effort) {
+  if (!effort.given()) return enable.Bool();
+  if (effort.json() != "none") {
+    effort.Refuse(R"(is not supported, except as "none"; to limit the )"
+                  "thoughts, set thinking_token_budget");
+  } else if (enable.Bool().value_or(false)) {
+    effort.Refuse(
+        R"(is "none", but chat_template_kwargs.enable_thinking is true)");
+  }
+  return false;
+}
+
 }  // namespace
 
 Conversation ReadConversation(RequestBody& body) {
   Conversation conversation;
-  body["messages"].Required().ForEach([&](const Field& turn) {
-    conversation.messages.push_back(ReadMessage(turn));
+  ConversationQuotas quotas;
+  body["messages"].Required().ForEach(quotas.messages, [&](const Field& turn) {
+    conversation.messages.push_back(ReadMessage(turn, quotas));
   });
-  body["tools"].ForEach(
-      [&](const Field& tool) { conversation.tools.push_back(ReadTool(tool)); });
+  body["tools"].ForEach(quotas.tools, [&](const Field& tool) {
+    conversation.tools.push_back(ReadTool(tool));
+  });
   const Field kwargs = body["chat_template_kwargs"];
-  conversation.enable_thinking = kwargs["enable_thinking"].Bool();
+  conversation.enable_thinking =
+      ReadThinkingSwitch(kwargs["enable_thinking"], body["reasoning_effort"]);
   if (const Json* all = kwargs.Object()) {
     Json rest = *all;
     rest.erase("enable_thinking");

@@ -19,7 +19,7 @@ struct Conversation {
   std::string template_kwargs_json;
 };
 
-// Reads `messages`, `tools` and `chat_template_kwargs`.
+// Reads `messages`, `tools`, `chat_template_kwargs` and `reasoning_effort`.
 Conversation ReadConversation(RequestBody& body);
 
 }  // namespace lockstep::openai

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/status_macros.h"
 #include "services/text/request_error.h"
 
@@ -43,11 +44,25 @@ Field Field::operator[](std::string_view key) const {
     const auto found = object->find(key);
     if (found != object->end()) member = &*found;
   }
-  return {member, absl::StrFormat("%s.%s", path_, key), first_error_};
+  return {member,
+          absl::StrCat(path_, ".", absl::string_view(key.data(), key.size())),
+          first_error_};
 }
 
-void Field::ForEach(absl::FunctionRef<void(const Field&)> visit) const {
-  if (!Expect(json().is_array(), "an array")) return;
+bool Field::Fits(Quota& quota) const {
+  quota.used += std::ssize(json());
+  if (quota.used <= quota.limit) return true;
+  std::string message =
+      absl::StrFormat("with %s the request has %d %s, over the limit of %d",
+                      path_, quota.used, quota.items, quota.limit);
+  if (!quota.flag.empty()) absl::StrAppendFormat(&message, " (%s)", quota.flag);
+  first_error_.Update(Blame(path_, TooLarge(message)));
+  return false;
+}
+
+void Field::ForEach(Quota& quota,
+                    absl::FunctionRef<void(const Field&)> visit) const {
+  if (!Expect(json().is_array(), "an array") || !Fits(quota)) return;
   for (size_t i = 0; i < value_->size() && first_error_.ok(); ++i) {
     visit(Item(i).Required());
   }
@@ -127,7 +142,7 @@ bool Field::Expect(bool matches, std::string_view expected) const {
 }
 
 Field Field::Item(size_t index) const {
-  return {&(*value_)[index], absl::StrFormat("%s[%d]", path_, index),
+  return {&(*value_)[index], absl::StrCat(path_, "[", index, "]"),
           first_error_};
 }
 

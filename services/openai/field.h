@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_OPENAI_FIELD_H_
 #define LOCKSTEP_SERVICES_OPENAI_FIELD_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -15,6 +16,14 @@
 
 namespace lockstep::openai {
 
+// How many items the lists of one kind may have, over a whole request.
+struct Quota {
+  std::string_view items;  // What they are, in the plural.
+  int64_t limit = 0;
+  std::string_view flag;  // The one that sets the limit, if any.
+  int64_t used = 0;
+};
+
 // A place in a request's JSON. One that is absent or null reads as nothing. So
 // does one of the wrong type, which also leaves an error that names the place:
 // a reader goes on, and the first error is reported at the end.
@@ -28,8 +37,11 @@ class Field {
   const Json& json() const;
 
   Field operator[](std::string_view key) const;
-  // Stops at the first error.
-  void ForEach(absl::FunctionRef<void(const Field&)> visit) const;
+  // Counts the items of an array or object, without reading them. False, and a
+  // TooLarge error, if they are too many.
+  bool Fits(Quota& quota) const;
+  // Visits nothing unless the array fits, and stops at the first error.
+  void ForEach(Quota& quota, absl::FunctionRef<void(const Field&)> visit) const;
 
   std::optional<bool> Bool() const;
   std::optional<int> Int(int least = std::numeric_limits<int>::min()) const;

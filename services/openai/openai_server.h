@@ -12,7 +12,7 @@ namespace lockstep {
 // The HTTP front: OpenAI's API, as docs/http.md describes it. Thread-safe.
 class OpenAiServer {
  public:
-  // Listens at once, so that a port in use (AlreadyExists) is reported before
+  // Listens at once, so that a port in use is reported before
   // any model loads. `address` is HOST:PORT or [IPV6]:PORT, and port 0 picks a
   // free one. `state` must outlive the server.
   static absl::StatusOr<std::unique_ptr<OpenAiServer>> Listen(

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "core/status_macros.h"
 #include "services/openai/completion.h"
 #include "services/openai/errors.h"
@@ -67,16 +69,24 @@ absl::StatusOr<Json> GetModel(FrontState& state, const http::Head& head) {
 }
 
 template <CompletionKind kKind>
-void CompleteAs(FrontState& state, http::Exchange& exchange,
+void CompleteAs(FrontState& state, BulkBudget& budget, http::Exchange& exchange,
                 const http::Body& body) {
-  Complete(kKind, state, exchange, body);
+  Complete(kKind, state, budget, exchange, body);
+}
+
+// For a route whose answer the model bounds.
+template <auto kRoute>
+void Unbudgeted(FrontState& state, BulkBudget& /*budget*/,
+                http::Exchange& exchange, const http::Body& body) {
+  kRoute(state, exchange, body);
 }
 
 // It has `get` or `post`.
 struct Endpoint {
   std::string_view path;  // One that ends in a slash is a prefix.
   absl::StatusOr<Json> (*get)(FrontState&, const http::Head&) = nullptr;
-  void (*post)(FrontState&, http::Exchange&, const http::Body&) = nullptr;
+  void (*post)(FrontState&, BulkBudget&, http::Exchange&,
+               const http::Body&) = nullptr;
   // It needs no key, and answers past the limit of connections, or a busy
   // server would be taken for a dead one.
   bool is_probe = false;
@@ -85,8 +95,8 @@ struct Endpoint {
 constexpr auto kEndpoints = std::to_array<Endpoint>({
     {.path = "/v1/chat/completions", .post = CompleteAs<CompletionKind::kChat>},
     {.path = "/v1/completions", .post = CompleteAs<CompletionKind::kText>},
-    {.path = "/tokenize", .post = Tokenize},
-    {.path = "/detokenize", .post = Detokenize},
+    {.path = "/tokenize", .post = Unbudgeted<Tokenize>},
+    {.path = "/detokenize", .post = Unbudgeted<Detokenize>},
     {.path = "/v1/models", .get = ListModels},
     {.path = kModelPrefix, .get = GetModel},
     {.path = "/healthz", .get = Liveness, .is_probe = true},
@@ -110,6 +120,23 @@ absl::Status CheckCaller(const FrontState& state, const http::Head& head) {
                "the server is at its limit of %d connections "
                "(--max-connections); try again",
                state.limits.max_connections);
+}
+
+// A browser lets any page send a plain POST to any server, loopback included,
+// and names the page in Origin. Extensions and apps have schemes of their own.
+bool IsFromAnotherSite(const http::Head& head) {
+  const std::optional<std::string_view> site =
+      http::AfterWebScheme(head.origin);
+  return site ? !absl::EqualsIgnoreCase(std::string(*site), head.host)
+              : head.origin == "null";
+}
+
+http::Reply WrongOrigin(const http::Head& head) {
+  return ReplyForError(
+      403, "origin_not_allowed",
+      absl::StrFormat("a page of another site (Origin: %.200s) may not call a "
+                      "server that has no API key",
+                      head.origin));
 }
 
 http::Reply WrongMethod(const http::Head& head, const char* allowed) {
@@ -138,8 +165,11 @@ std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
   }
   if (endpoint->post != nullptr) {
     if (head.method != "POST") return WrongMethod(head, "POST");
+    if (!state_.access.has_api_keys() && IsFromAnotherSite(head)) {
+      return WrongOrigin(head);
+    }
     return [this, endpoint](http::Exchange& exchange, const http::Body& body) {
-      endpoint->post(state_, exchange, body);
+      endpoint->post(state_, answer_budget_, exchange, body);
     };
   }
   if (head.method != "GET") return WrongMethod(head, "GET, HEAD");

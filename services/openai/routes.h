@@ -5,13 +5,15 @@
 
 #include "services/front/front_state.h"
 #include "services/openai/http/exchange.h"
+#include "services/text/bulk_budget.h"
 
 namespace lockstep::openai {
 
-// Checks a request's key, and finds what answers it.
+// Checks a request's caller, and finds what answers it.
 class Routes final : public http::Routes {
  public:
-  explicit Routes(FrontState& state) : state_(state) {}
+  explicit Routes(FrontState& state)
+      : state_(state), answer_budget_(state.limits.request.max_bulk_bytes) {}
 
   std::variant<http::Reply, http::Action> Route(
       const http::Head& head) override;
@@ -19,6 +21,7 @@ class Routes final : public http::Routes {
 
  private:
   FrontState& state_;
+  BulkBudget answer_budget_;
 };
 
 }  // namespace lockstep::openai

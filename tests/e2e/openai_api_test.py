@@ -179,6 +179,8 @@ def test_default_lengths_and_explicit_nulls(server, complete, chat):
     assert chat(extra_body=endless).usage.total_tokens == CONTEXT
     limited = chat(max_tokens=9, max_completion_tokens=3, extra_body=endless)
     assert (limited.usage.completion_tokens, limited.choices[0].finish_reason) == (3, "length")
+    limited = complete(max_tokens=9, extra_body=endless | {"max_completion_tokens": 3})
+    assert limited.usage.completion_tokens == 3
 
 
 def test_choices_go_by_prompt_and_then_by_seed(complete, chat, tokenizer):
@@ -328,6 +330,7 @@ BAD_VALUES = [
     (TEXT, {"n": 0}, "n"),
     (TEXT, {"max_tokens": -1}, "max_tokens"),
     (TEXT, {"max_tokens": 2**40}, "max_tokens"),
+    (TEXT, {"max_completion_tokens": 999}, "max_completion_tokens"),
     (TEXT, {"min_tokens": 3}, "min_tokens"),
     (TEXT, {"stream": "yes"}, "stream"),
     (TEXT, {"stream_options": []}, "stream_options"),
@@ -355,6 +358,11 @@ BAD_VALUES = [
     (CHAT, {"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
     (CHAT, {"thinking_token_budget": 0}, "thinking_token_budget"),
     (CHAT, {"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs"),
+    (
+        CHAT,
+        {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": True}},
+        "reasoning_effort",
+    ),
     (CHAT, {"tools": [{"type": "function"}]}, "tools[0].function"),
 ]
 STRICT_TOOL = {"type": "function", "function": {"name": "f", "strict": True}}
@@ -376,6 +384,7 @@ LACKING = [
     (CHAT, {"audio": {"voice": "alloy"}}, "audio"),
     (CHAT, {"modalities": ["text", "audio"]}, "modalities"),
     (CHAT, {"reasoning_effort": "low"}, "reasoning_effort"),
+    (CHAT, {"messages": [*HELLO, {"role": "assistant", "prefix": True}]}, "messages[1].prefix"),
     (CHAT, {"echo": True}, "echo"),
     (CHAT, user_says([{"type": "image_url", "image_url": {}}]), "messages[0].content[0].type"),
 ]
@@ -388,6 +397,13 @@ def test_a_refused_field_is_named_and_the_next_request_is_served(server, path, f
     assert (reply.status, error["type"], error["param"]) == (400, "invalid_request_error", param)
     assert param in error["message"]
     assert post(server, path, BASE[path]).status == 200
+
+
+@pytest.mark.parametrize("path", [TEXT, CHAT])
+def test_the_refusal_of_prompt_logprobs_says_what_to_send(server, path):
+    error = post(server, path, BASE[path] | {"prompt_logprobs": 0}).error
+    assert error["param"] == "prompt_logprobs"
+    assert "echo with logprobs" in error["message"]
 
 
 @pytest.mark.parametrize("path", [TEXT, CHAT])

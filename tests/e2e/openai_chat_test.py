@@ -102,6 +102,12 @@ def test_reasoning_comes_apart_or_not_at_all(puppet, chat):
     assert (message.model_extra, message.content) == ({}, "Hello")
 
 
+def test_no_reasoning_effort_turns_thinking_off(puppet, chat):
+    puppet.say("Hello")
+    chat(reasoning_effort="none", messages=[HELLO[0] | {"prefix": False}])
+    assert puppet.prompt().endswith("assistant: <think></think>")
+
+
 def test_a_text_completion_keeps_its_thoughts(server, puppet):
     puppet.say("<think>Hm</think>Hi")
     answer = post(server, "/v1/completions", {"prompt": "Hi"}).json()

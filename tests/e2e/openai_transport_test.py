@@ -2,11 +2,14 @@
 
 import itertools
 import json
+import os
 import re
 import select
 import socket
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import openai
 import psutil
@@ -37,7 +40,7 @@ MAX_BYTES = 100_000
 LIMITS = {
     "--max-request-bytes": MAX_BYTES,
     "--max-json-depth": 8,
-    "--max-prompts": 3,
+    "--max-prompts": 6,
     "--max-choices": 4,
     "--max-stop-strings": 2,
     "--max-open-requests": 6,
@@ -68,8 +71,8 @@ def server(shared_server, puppet):
 
 
 @contextmanager
-def own_server(*flags):
-    with puppet_worker() as puppet, router([puppet.address], *flags) as server:
+def own_server(*flags, **how):
+    with puppet_worker() as puppet, router([puppet.address], *flags, **how) as server:
         puppet.say("Hello")
         yield server, puppet
 
@@ -169,10 +172,15 @@ def test_expect_continue_is_answered_before_the_body(server):
         (request(TEXT, padded(20 << 20)), 413, "--max-request-bytes"),
         (chunked(padded(MAX_BYTES), b" "), 413, "--max-request-bytes"),
         (request(TEXT, b'{"metadata":' + b"[" * 8 + b"]" * 8 + b"}"), 413, "--max-json-depth"),
-        (request(TEXT, {"prompt": ["a"] * 4}), 413, "--max-prompts"),
+        (request(TEXT, {"prompt": ["a"] * 7}), 413, "--max-prompts"),
+        (request(TEXT, {"prompt": ["a"] * 2, "n": 4}), 413, "--max-prompts"),
         (request(TEXT, HI | {"n": 5}), 413, "--max-choices"),
         (request(TEXT, HI | {"stop": ["a", "b", "c"]}), 413, "--max-stop-strings"),
-        (request(TEXT, {"prompt": ["a"] * 2, "n": 4}), 413, "--max-open-requests"),
+        (request(TEXT, HI, "Origin: https://example.test"), 403, "https://example.test"),
+        (request(CHAT, HI, "Origin: http://test:81"), 403, "Origin"),
+        (request("/tokenize", HI, "Origin: null"), 403, "Origin"),
+        (request("http://other" + TEXT, HI, "Origin: http://test"), 403, "Origin"),
+        (head("GET", "http://test?/v1/models"), 404, "no route /;"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
@@ -183,6 +191,51 @@ def test_refusals_have_their_status_and_openais_shape(server, puppet, data, stat
     assert words in reply.error["message"]
     assert (reply.headers["Allow"] is not None) == (status == 405)
     assert len(puppet.requests) == submitted
+
+
+def test_a_target_may_be_a_whole_url(server):
+    for site in (server.http_url, "HTTPS://[::1]:1"):
+        assert get(server, f"{site}/v1/models?a=/b").json() == get(server, "/v1/models").json()
+        assert text_of(post(server, site + TEXT, HI)) == "Hello"
+
+
+def test_an_origin_passes_if_it_is_our_own_or_an_apps_or_there_is_a_key(server):
+    for origin in ("http://test", "https://TEST", "vscode-webview://abc"):
+        assert text_of(send(server, request(TEXT, HI, f"Origin: {origin}"))) == "Hello"
+    with own_server(env=os.environ | {"LOCKSTEP_API_KEY": "k"}) as (keyed, _):
+        assert send(keyed, request(TEXT, HI, "Origin: null")).status == 401
+        assert (
+            send(keyed, request(TEXT, HI, "Origin: null", "Authorization: Bearer k")).status == 200
+        )
+
+
+def test_the_wildcard_address_serves_ipv6_too():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with own_server(http="0.0.0.0:0") as (server, _):
+        for host in ("127.0.0.1", "::1"):
+            with socket.create_connection((host, urlsplit(server.http_url).port)) as client:
+                client.sendall(head("GET", "/healthz"))
+                assert client.recv(100).startswith(b"HTTP/1.1 200")
+
+
+def test_a_unix_socket_is_refused(tmp_path):
+    flags = ("--workers", f"unix:{tmp_path}/absent", "--grpc", ANY_PORT)
+    with Process("router", *flags, http=f"unix:{tmp_path}/http") as process:
+        assert process.wait() == 1
+        assert "HTTP takes HOST:PORT" in process.log
+
+
+def test_a_quiet_connection_is_probed_in_case_its_client_has_vanished(server):
+    with Connection(server) as connection:
+        ends = (connection.socket.getpeername(), connection.socket.getsockname())
+        ports = [f"{port:04X}" for _, port in ends]
+        # In the kernel's table, the server's end has timer 2, which is that of keepalive.
+        row = rf":{ports[0]} \w+:{ports[1]} 01 \S+ 02:"
+        assert connection.send(head("GET", "/healthz")).reply().status == 200
+        wait_until(lambda: re.search(row, Path("/proc/net/tcp").read_text()), "keepalive is on")
 
 
 def test_a_request_at_every_limit_is_served(server):
@@ -202,6 +255,73 @@ def test_a_full_server_says_429_until_a_client_leaves(server, puppet):
     await_open_requests(server, 0)
     puppet.say("Hello")
     assert text_of(post(server, TEXT, HI)) == "Hello"
+
+
+def test_more_choices_than_may_be_open_can_never_fit():
+    with own_server("--max-open-requests", 3) as (server, _):
+        reply = post(server, TEXT, HI | {"n": 4})
+        assert reply.status == 413
+        assert "--max-open-requests" in reply.error["message"]
+
+
+def test_whole_answers_share_a_budget_until_they_are_written(worker):
+    def asking(tokens, **fields):
+        return request(CHAT, TORRENT | {"stream": False, "max_tokens": tokens} | fields)
+
+    with router([worker.address], "--max-bulk-bytes", 1_500_000) as server:
+        echoes = request(TEXT, {"prompt": "a" * 50_000, "echo": True, "n": 40})
+        for endless_answer in (asking(900_000), asking(300, n=2), echoes):
+            reply = send(server, endless_answer)
+            assert (reply.status, reply.error["param"]) == (413, "stream")
+            assert re.search("stream.*--max-bulk-bytes", reply.error["message"])
+        await_open_requests(server, 0)
+        assert send(server, asking(600, stream=True)).events()[-1] == "[DONE]"
+
+        with Connection(server, small_buffer=True) as slow:
+            with slow.send(asking(400)).begin_reply() as unread:
+                assert unread.status == 200
+                reply = send(server, asking(100))
+                assert (reply.status, reply.headers["Retry-After"]) == (429, "1")
+                assert send(server, asking(15)).status == 200
+                unread.read()
+            assert slow.send(asking(100)).reply().status == 200
+
+
+ITEMS = 65_536
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "param"),
+    [
+        (TEXT, HI | {"stop": [0] * 65}, "stop"),
+        (TEXT, HI | {"logit_bias": dict.fromkeys(range(16_385))}, "logit_bias"),
+        (CHAT, {"messages": [0] * (ITEMS + 1)}, "messages"),
+        ("/tokenize", {"messages": [0] * (ITEMS + 1)}, "messages"),
+        (CHAT, {"messages": HELLO, "tools": [0] * (ITEMS + 1)}, "tools"),
+        *(
+            (
+                CHAT,
+                {"messages": [{"role": "assistant", key: items} for items in ([one], [0] * ITEMS)]},
+                f"messages[1].{key}",
+            )
+            for key, one in [("content", "a"), ("tool_calls", {"function": {"name": "f"}})]
+        ),
+    ],
+    ids=lambda value: "" if isinstance(value, dict) else None,
+)
+def test_a_long_list_is_refused_before_its_bad_items_are_read(endless, path, fields, param):
+    reply = post(endless, path, fields)
+    assert (reply.status, reply.error["param"]) == (413, param)
+
+
+def test_an_ordinary_body_does_not_wait_behind_huge_ones(endless):
+    huge = request(TEXT, b'{"stop":[' + b"[]," * 700_000 + b"[]]}")
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(Connection(endless)).send(huge).socket for _ in range(12)]
+        # Once one has been parsed, the others are in the queue.
+        assert select.select(sockets, [], [], HANG_GUARD)[0]
+        assert post(endless, TEXT, padded(200_000)).status == 200
+        assert len(select.select(sockets, [], [], 0)[0]) < len(sockets)
 
 
 def test_unfinished_bodies_hold_bounded_memory_and_spare_small_requests(server):
@@ -261,9 +381,17 @@ def test_timeouts_end_stalled_clients_but_not_one_that_waits_for_the_model():
         trickling = connect(b"GET /healthz HTTP/1.1\r\nX: ")
         while not select.select([trickling.socket], [], [], 0.05)[0]:
             trickling.send(b"x")
+        slow_body = connect(head("POST", TEXT, "Content-Length: 100"))
+        while not select.select([slow_body.socket], [], [], 0.05)[0]:
+            slow_body.send(b" ")
 
         assert silent.read_to_end() == idle.read_to_end() == b""
-        for connection, flag in [(half_a_head, "head"), (trickling, "head"), (half_a_body, "idle")]:
+        for connection, flag in [
+            (half_a_head, "head"),
+            (trickling, "head"),
+            (half_a_body, "idle"),
+            (slow_body, "idle"),
+        ]:
             reply = connection.reply()
             assert reply.status == 408
             assert f"--{flag}" in reply.error["message"]

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "boost/beast/http/status.hpp"
-#include "core/logging.h"
 #include "core/status_macros.h"
 
 namespace lockstep::http {
@@ -94,15 +93,14 @@ Exchange::Task Connection::Waker(Task task) {
   };
 }
 
-void Connection::Offload(Task work, Task then) {
-  // Bodies and open requests are limited already, so tasks count as nothing.
-  CHECK(context_.large_tasks.Post(
-      0, [open = std::weak_ptr(open_exchange_), work = std::move(work),
-          wake = Waker(std::move(then))] {
+void Connection::Offload(size_t bytes, Task work, Task then) {
+  context_.lanes.Post(
+      bytes, [open = std::weak_ptr(open_exchange_), work = std::move(work),
+              wake = Waker(std::move(then))] {
         if (open.expired()) return;
         work();
         wake();
-      }));
+      });
 }
 
 void Connection::Read() {
@@ -143,7 +141,6 @@ absl::Status Connection::Parse() {
     if (has_head) RETURN_IF_ERROR(OnHead());
   }
   if (phase_ != Phase::kBody) return absl::OkStatus();
-  SetTimeout(context_.limits.idle_timeout);
   ASSIGN_OR_RETURN(const bool has_body, reader_->ReadBody(input_));
   if (!has_body) return absl::OkStatus();
   phase_ = Phase::kWorking;
@@ -165,6 +162,8 @@ absl::Status Connection::OnHead() {
   RETURN_IF_ERROR(reader_->CheckContentLength());
   action_ = std::get<Action>(std::move(route));
   phase_ = Phase::kBody;
+  // For all of it, or a body that trickles in could hold its memory for ever.
+  SetTimeout(context_.limits.idle_timeout);
   if (reader_->expects_continue()) {
     Queue("HTTP/1.1 100 Continue\r\n\r\n");
     Write();
@@ -288,9 +287,8 @@ void Connection::OnTimeout() {
     Fail(absl::DeadlineExceededError(
         "the request's headers did not come in time (--header-timeout)"));
   } else if (phase_ == Phase::kBody) {
-    Fail(
-        absl::DeadlineExceededError("the rest of the request's body did not "
-                                    "come in time (--idle-timeout)"));
+    Fail(absl::DeadlineExceededError(
+        "the request's body did not come in time (--idle-timeout)"));
   } else {
     Close();
   }

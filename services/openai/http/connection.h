@@ -16,7 +16,7 @@
 #include "services/openai/http/exchange.h"
 #include "services/openai/http/inbox.h"
 #include "services/openai/http/request_reader.h"
-#include "services/text/task_queue.h"
+#include "services/openai/http/task_lanes.h"
 
 namespace lockstep::http {
 
@@ -31,7 +31,7 @@ struct ConnectionContext {
   BodyMemory& body_memory;
   std::unordered_set<Connection*> admitted;
   std::unordered_set<Connection*> surplus;
-  TaskQueue large_tasks;  // Last, since its tasks use the rest.
+  TaskLanes lanes;  // Last, since its tasks use the rest.
 };
 
 // Answers one client's requests in turn, on the event loop. A read is always
@@ -66,7 +66,7 @@ class Connection final : public Exchange,
     kClosed,
   };
 
-  void Offload(Task work, Task then) override;
+  void Offload(size_t bytes, Task work, Task then) override;
 
   void Read();
   void OnRead(std::string_view bytes);

@@ -6,11 +6,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 
 // What a server and its routes know of each other. All of it runs on the
 // server's one event loop, and so must not block.
@@ -20,10 +22,22 @@ namespace lockstep::http {
 struct Head {
   std::string method;  // HEAD is given as GET, and its answer loses the body.
   std::string path;    // Percent-decoded, without the query.
+  std::string host;    // With the port, if the client gave one.
+  std::string origin;
   std::string authorization;
   // The connection is past the limit, and closes after the answer.
   bool surplus = false;
 };
+
+// What follows "http://" or "https://". Nothing if `url` has another scheme.
+inline std::optional<std::string_view> AfterWebScheme(std::string_view url) {
+  for (const char* scheme : {"http://", "https://"}) {
+    if (absl::StartsWithIgnoreCase({url.data(), url.size()}, scheme)) {
+      return url.substr(std::string_view(scheme).size());
+    }
+  }
+  return std::nullopt;
+}
 
 // It counts against the server's memory for bodies while it lives.
 using Body = std::shared_ptr<const std::string>;
@@ -72,15 +86,16 @@ class Exchange {
       return;
     }
     const auto result = std::make_shared<std::optional<decltype(work())>>();
-    Offload([result, work = std::move(work)] { result->emplace(work()); },
-            [result, then = std::move(then)] { then(std::move(**result)); });
+    Offload(
+        bytes, [result, work = std::move(work)] { result->emplace(work()); },
+        [result, then = std::move(then)] { then(std::move(**result)); });
   }
 
  protected:
   ~Exchange() = default;
 
  private:
-  virtual void Offload(Task work, Task then) = 0;
+  virtual void Offload(size_t bytes, Task work, Task then) = 0;
 };
 
 // What answers a request once its body is there.

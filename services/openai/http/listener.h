@@ -1,6 +1,8 @@
 #ifndef LOCKSTEP_SERVICES_OPENAI_HTTP_LISTENER_H_
 #define LOCKSTEP_SERVICES_OPENAI_HTTP_LISTENER_H_
 
+#include <chrono>
+#include <deque>
 #include <functional>
 #include <string>
 
@@ -11,15 +13,17 @@
 
 namespace lockstep::http {
 
-// A listening TCP socket. It opens its sockets itself, since Asio's would be
-// inherited by the workers that `serve` starts, and then stay open.
+// The TCP sockets that listen on one address. Asio neither opens nor accepts,
+// since its sockets would be inherited by the workers that `serve` starts, and
+// then stay open.
 class Listener {
  public:
-  explicit Listener(boost::asio::io_context& loop)
-      : socket_(loop), pause_(loop) {}
+  explicit Listener(boost::asio::io_context& loop) : loop_(loop) {}
 
-  // See Server::Listen() for the address and the errors.
-  absl::Status Open(const std::string& address);
+  // See Server::Listen() for the address. A connection fails once its peer has
+  // acknowledged nothing for about `dead_peer_timeout`, even if it is quiet.
+  absl::Status Open(const std::string& address,
+                    std::chrono::milliseconds dead_peer_timeout);
   // Has the event loop call `on_accept` with each connection, until Close().
   void Accept(std::function<void(Socket)> on_accept);
   void Close();
@@ -28,10 +32,17 @@ class Listener {
   const std::string& address() const { return address_; }
 
  private:
-  void AcceptNext();
+  struct Inlet {
+    explicit Inlet(boost::asio::io_context& loop) : socket(loop), pause(loop) {}
 
-  Socket socket_;
-  boost::asio::steady_timer pause_;
+    Socket socket;
+    boost::asio::steady_timer pause;
+  };
+
+  void AcceptNext(Inlet& inlet);
+
+  boost::asio::io_context& loop_;
+  std::deque<Inlet> inlets_;
   std::function<void(Socket)> on_accept_;
   bool failing_ = false;
   int port_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -27,7 +28,7 @@ std::string DecodePath(std::string_view target) {
       path += target[i];
     }
   }
-  return path;
+  return path.empty() ? "/" : path;
 }
 
 }  // namespace
@@ -120,7 +121,13 @@ void RequestReader::on_request_impl(beast::http::verb verb, Text method,
                                     ErrorCode& /*error*/) {
   wants_head_only_ = verb == beast::http::verb::head;
   head_.method = wants_head_only_ ? "GET" : std::string(method);
-  head_.path = DecodePath(target);
+  std::string_view path = target;
+  // The form that is sent to a proxy. Its host overrides the header.
+  if (const std::optional<std::string_view> rest = AfterWebScheme(path)) {
+    head_.host = rest->substr(0, rest->find_first_of("/?"));
+    path = rest->substr(head_.host.size());
+  }
+  head_.path = DecodePath(path);
   is_http_1_1_ = version >= 11;
 }
 
@@ -129,6 +136,10 @@ void RequestReader::on_field_impl(beast::http::field field, Text /*name*/,
   using Field = beast::http::field;
   if (field == Field::authorization) {
     head_.authorization = std::string(value);
+  } else if (field == Field::host && head_.host.empty()) {
+    head_.host = std::string(value);
+  } else if (field == Field::origin) {
+    head_.origin = std::string(value);
   } else if (field == Field::expect) {
     expects_continue_ = beast::iequals(value, "100-continue");
   } else if (field == Field::transfer_encoding &&

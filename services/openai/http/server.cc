@@ -24,13 +24,12 @@ class AsioServer final : public Server {
                  .limits = limits,
                  .tls = std::move(tls),
                  .inbox = std::make_shared<Inbox>(loop_),
-                 .body_memory = body_memory_,
-                 .large_tasks = TaskQueue(0)} {}
+                 .body_memory = body_memory_} {}
 
   ~AsioServer() override { Shutdown(); }
 
   absl::Status Start(const std::string& address) {
-    RETURN_IF_ERROR(listener_.Open(address));
+    RETURN_IF_ERROR(listener_.Open(address, context_.limits.idle_timeout));
     thread_ = std::thread([this] {
       listener_.Accept([this](Socket socket) { Admit(std::move(socket)); });
       loop_.run();

@@ -10,12 +10,12 @@
 
 namespace lockstep::http {
 
-// An HTTP/1.1 server with two threads: an event loop, and one for the tasks
+// An HTTP/1.1 server with one event loop, and threads for the tasks
 // that would hold it up. Thread-safe. Destroying it shuts it down.
 class Server {
  public:
   // `address` is HOST:PORT or [IPV6]:PORT, and port 0 picks a free one.
-  // AlreadyExists if the port is in use. `routes` must outlive the server.
+  // `routes` must outlive the server.
   static absl::StatusOr<std::unique_ptr<Server>> Listen(
       const std::string& address, const ServerLimits& limits,
       const TlsIdentity& tls, Routes& routes);
