@@ -10,6 +10,7 @@
 #include "grpcpp/create_channel.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "protos/rpc/acceptor.h"
@@ -55,6 +56,14 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
 }
 
 void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
+  if (options.max_blocking_calls) {
+    // One more thread refuses the rest. The quota bounds no memory: gRPC would
+    // keep to that by cancelling streams at random, healthy ones among them.
+    builder.SetResourceQuota(
+        grpc::ResourceQuota().SetMaxThreads(*options.max_blocking_calls + 1));
+  }
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             options.max_streams);
   builder.SetMaxReceiveMessageSize(options.max_request_bytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION,

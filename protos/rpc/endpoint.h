@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,11 @@ struct ServerOptions {
   bool inflate_requests = true;
 
   int max_connections = std::numeric_limits<int>::max();  // More are closed.
+  // The open calls of one connection. A client holds more back.
+  int max_streams = std::numeric_limits<int>::max();
+  // The open calls that hold a thread: reflection's, and those of a service
+  // that does not use the callback API. More are refused. Health holds none.
+  std::optional<int> max_blocking_calls;
   // Closes a connection that has had no call for between this long and twice
   // as long.
   std::chrono::milliseconds idle_timeout = std::chrono::milliseconds::max();

@@ -37,7 +37,8 @@ ABSL_FLAG(double, idle_timeout,
 ABSL_FLAG(double, header_timeout,
           std::chrono::duration<double>(lockstep::ServerLimits().header_timeout)
               .count(),
-          "How long a handshake or the head of an HTTP request may take");
+          "How long a handshake, a gRPC request or the head of an HTTP request "
+          "may take to arrive");
 
 namespace lockstep {
 namespace {

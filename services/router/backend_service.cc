@@ -7,65 +7,43 @@
 
 #include "core/registry.h"
 #include "core/status_macros.h"
-#include "lockstep/v1/backend.grpc.pb.h"
+#include "lockstep/v1/backend.pb.h"
 #include "models/tokenizer/unicode.h"
 #include "protos/codec/responses.h"
 #include "services/router/blocking_calls.h"
-#include "services/router/reactors.h"
+#include "services/router/guarded_service.h"
+#include "services/router/responders.h"
 
 namespace lockstep {
 namespace {
 
 constexpr int kConcurrentLoads = 4;
 
-using BackendRpc = v1::Backend;
-// clang-format off
-using RawBackendService =
-    BackendRpc::WithRawCallbackMethod_ListBackends<
-    BackendRpc::WithRawCallbackMethod_ListModels<
-    BackendRpc::WithRawCallbackMethod_LoadModel<
-    BackendRpc::WithRawCallbackMethod_Discover<
-    BackendRpc::Service>>>>;
-// clang-format on
-
-class BackendService final : public RawBackendService {
+class BackendService final : public GuardedService {
  public:
-  using Context = grpc::CallbackServerContext;
-  using Bytes = grpc::ByteBuffer;
-
-  BackendService(Reception reception, const ServedModels& models,
-                 ModelHost& host)
-      : reception_(reception), models_(models), host_(host) {}
-
-  grpc::ServerUnaryReactor* ListBackends(Context* context, const Bytes* request,
-                                         Bytes* response) override {
-    return AnswerNow(*context, DescribeBackends(*context, *request), *response);
-  }
-
-  grpc::ServerUnaryReactor* ListModels(Context* context, const Bytes* request,
-                                       Bytes* response) override {
-    return AnswerNow(*context, DescribeModels(*context, *request), *response);
-  }
-
-  grpc::ServerUnaryReactor* LoadModel(Context* context, const Bytes* request,
-                                      Bytes* response) override {
-    return AnswerLater(*context,
-                       Start(loads_, *context, *request, &BackendService::Load),
-                       *response);
-  }
-
-  grpc::ServerUnaryReactor* Discover(Context* context, const Bytes* request,
-                                     Bytes* response) override {
-    return AnswerLater(
-        *context, Start(searches_, *context, *request, &BackendService::Search),
-        *response);
+  BackendService(const FrontState& state, ModelHost& host, bool listens_locally)
+      : GuardedService("lockstep.v1.Backend", state, listens_locally),
+        models_(state.models),
+        host_(host) {
+    Add<v1::ListBackendsRequest>(
+        "ListBackends", Role::kUser,
+        [](const auto& /*request*/) { return AnswerWith(DescribeBackends()); });
+    Add<v1::ListModelsRequest>("ListModels", Role::kUser,
+                               [this](const auto& /*request*/) {
+                                 return AnswerNow(DescribeModels());
+                               });
+    Add<v1::LoadModelRequest>(
+        "LoadModel", Role::kAdministrator, [this](const auto& request) {
+          return Start(loads_, request, &BackendService::Load);
+        });
+    Add<v1::DiscoverRequest>(
+        "Discover", Role::kAdministrator, [this](const auto& request) {
+          return Start(searches_, request, &BackendService::Search);
+        });
   }
 
  private:
-  absl::StatusOr<v1::ListBackendsResponse> DescribeBackends(
-      const Context& context, const Bytes& bytes) const {
-    RETURN_IF_ERROR(
-        reception_.Read<v1::ListBackendsRequest>(context, bytes).status());
+  static v1::ListBackendsResponse DescribeBackends() {
     const BackendRegistry& registry = BackendRegistry::Global();
     // A router computes nothing, so it loads no driver.
     const auto preferred =
@@ -80,10 +58,7 @@ class BackendService final : public RawBackendService {
     return response;
   }
 
-  absl::StatusOr<v1::ListModelsResponse> DescribeModels(
-      const Context& context, const Bytes& bytes) const {
-    RETURN_IF_ERROR(
-        reception_.Read<v1::ListModelsRequest>(context, bytes).status());
+  absl::StatusOr<v1::ListModelsResponse> DescribeModels() const {
     ASSIGN_OR_RETURN(const auto entries, models_.List());
     v1::ListModelsResponse response;
     for (const ServedModels::Entry& entry : entries) {
@@ -98,16 +73,12 @@ class BackendService final : public RawBackendService {
   // Runs an administrator's `method` among `calls`, whose queue limits it in
   // place of a ticket.
   template <typename Request, typename Response>
-  absl::StatusOr<Admitted<Pending<Response>>> Start(
-      BlockingCalls& calls, const Context& context, const Bytes& bytes,
+  std::unique_ptr<Responder> Start(
+      BlockingCalls& calls, const Request& request,
       absl::StatusOr<Response> (BackendService::*method)(
           const Request&, const std::stop_token&)) {
-    ASSIGN_OR_RETURN(
-        Request request,
-        reception_.Read<Request>(context, bytes, Role::kAdministrator));
-    return Admitted<Pending<Response>>{
-        .work = calls.Start<Response>(
-            std::bind_front(method, this, std::move(request)))};
+    return AnswerLater<Response>(Admitted<Pending<Response>>{
+        .work = calls.Start<Response>(std::bind_front(method, this, request))});
   }
 
   absl::StatusOr<v1::LoadModelResponse> Load(
@@ -148,7 +119,6 @@ class BackendService final : public RawBackendService {
     return response;
   }
 
-  const Reception reception_;
   const ServedModels& models_;
   ModelHost& host_;
   // Apart, so that no load holds a search up. Last, since they use the rest.
@@ -158,10 +128,10 @@ class BackendService final : public RawBackendService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeBackendService(Reception reception,
-                                                  const ServedModels& models,
-                                                  ModelHost& host) {
-  return std::make_unique<BackendService>(reception, models, host);
+std::unique_ptr<grpc::Service> MakeBackendService(const FrontState& state,
+                                                  ModelHost& host,
+                                                  bool listens_locally) {
+  return std::make_unique<BackendService>(state, host, listens_locally);
 }
 
 }  // namespace lockstep

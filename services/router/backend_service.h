@@ -4,16 +4,15 @@
 #include <memory>
 
 #include "grpcpp/impl/service_type.h"
-#include "services/front/served_models.h"
+#include "services/front/front_state.h"
 #include "services/router/model_host.h"
-#include "services/router/reception.h"
 
 namespace lockstep {
 
-// lockstep.v1.Backend. `models` and `host` must outlive it.
-std::unique_ptr<grpc::Service> MakeBackendService(Reception reception,
-                                                  const ServedModels& models,
-                                                  ModelHost& host);
+// lockstep.v1.Backend. `state` and `host` must outlive it.
+std::unique_ptr<grpc::Service> MakeBackendService(const FrontState& state,
+                                                  ModelHost& host,
+                                                  bool listens_locally);
 
 }  // namespace lockstep
 

@@ -5,7 +5,6 @@
 #include "core/status_macros.h"
 #include "protos/rpc/endpoint.h"
 #include "services/router/backend_service.h"
-#include "services/router/reception.h"
 #include "services/router/text_model_service.h"
 
 namespace lockstep {
@@ -19,17 +18,23 @@ struct RouterServer::Parts {
 
 absl::StatusOr<std::unique_ptr<RouterServer>> RouterServer::Listen(
     const std::string& address, FrontState& state, ModelHost& host) {
-  const Reception reception(state, rpc::IsLocalAddress(address));
+  // A client queues the calls that its connection has no room for. These let
+  // it reach --max-open-requests and be told so, and still ask for Metrics.
+  constexpr int kSpareStreams = 16'384;
+  constexpr int kMaxReflectionStreams = 64;
+  const bool is_local = rpc::IsLocalAddress(address);
   auto parts = std::make_unique<Parts>(
       Parts{.state = state,
-            .text_model = MakeTextModelService(reception, state, host),
-            .backend = MakeBackendService(reception, state.models, host)});
+            .text_model = MakeTextModelService(state, host, is_local),
+            .backend = MakeBackendService(state, host, is_local)});
   const rpc::ServerOptions options = {
       .address = address,
       .services = {parts->text_model.get(), parts->backend.get()},
       .max_request_bytes = state.limits.max_request_bytes,
       .inflate_requests = false,
       .max_connections = state.limits.max_connections,
+      .max_streams = state.limits.max_open_requests + kSpareStreams,
+      .max_blocking_calls = kMaxReflectionStreams,
       .idle_timeout = state.limits.idle_timeout,
       .handshake_timeout = state.limits.header_timeout,
       .certificate_chain = state.tls.certificate_chain,

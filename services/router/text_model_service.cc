@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "core/status_macros.h"
-#include "lockstep/v1/text_model.grpc.pb.h"
+#include "lockstep/v1/text_model.pb.h"
 #include "protos/codec/requests.h"
 #include "protos/codec/responses.h"
 #include "services/router/blocking_calls.h"
-#include "services/router/reactors.h"
+#include "services/router/guarded_service.h"
+#include "services/router/responders.h"
 
 namespace lockstep {
 namespace {
@@ -32,104 +33,58 @@ grpc::ByteBuffer SerializeChunk(const StreamChunk& chunk) {
   return Serialize(codec::EncodeChunk<Response>(chunk));
 }
 
-using TextRpc = v1::TextModel;
-// clang-format off
-using RawTextModelService =
-    TextRpc::WithRawCallbackMethod_Generate<
-    TextRpc::WithRawCallbackMethod_Chat<
-    TextRpc::WithRawCallbackMethod_Classify<
-    TextRpc::WithRawCallbackMethod_BatchGenerate<
-    TextRpc::WithRawCallbackMethod_InspectAttention<
-    TextRpc::WithRawCallbackMethod_Info<
-    TextRpc::WithRawCallbackMethod_Metrics<
-    TextRpc::WithRawCallbackMethod_Tokenize<
-    TextRpc::WithRawCallbackMethod_Detokenize<
-    TextRpc::WithRawCallbackMethod_Close<
-    TextRpc::Service>>>>>>>>>>;
-// clang-format on
-
-class TextModelService final : public RawTextModelService {
+class TextModelService final : public GuardedService {
  public:
-  using Context = grpc::CallbackServerContext;
-  using Bytes = grpc::ByteBuffer;
-
-  TextModelService(Reception reception, FrontState& state, ModelHost& host)
-      : reception_(reception), state_(state), host_(host) {}
-
-  ByteWriter* Generate(Context* context, const Bytes* request) override {
-    return WriteTokens(Start<v1::GenerateRequest>(*context, *request,
-                                                  &EngineTextModel::Generate),
-                       SerializeChunk<v1::GenerateResponse>);
-  }
-
-  ByteWriter* Chat(Context* context, const Bytes* request) override {
-    return WriteTokens(
-        Start<v1::ChatRequest>(*context, *request, &EngineTextModel::Chat),
-        SerializeChunk<v1::ChatResponse>);
-  }
-
-  ByteWriter* Classify(Context* context, const Bytes* request) override {
-    return WriteParts(Start<v1::ClassifyRequest>(
-        *context, *request, &EngineTextModel::StartClassify));
-  }
-
-  grpc::ServerUnaryReactor* BatchGenerate(Context* context,
-                                          const Bytes* request,
-                                          Bytes* response) override {
-    return AnswerLater(
-        *context,
-        Start<v1::BatchGenerateRequest>(*context, *request,
-                                        &EngineTextModel::StartBatchGenerate),
-        *response);
-  }
-
-  ByteWriter* InspectAttention(Context* context,
-                               const Bytes* request) override {
-    return WriteParts(Start<v1::InspectAttentionRequest>(
-        *context, *request, &EngineTextModel::StartInspectAttention));
-  }
-
-  grpc::ServerUnaryReactor* Info(Context* context, const Bytes* request,
-                                 Bytes* response) override {
-    return AnswerNow(*context, Describe(*context, *request), *response);
-  }
-
-  grpc::ServerUnaryReactor* Metrics(Context* context, const Bytes* request,
-                                    Bytes* response) override {
-    return AnswerNow(*context, Report(*context, *request), *response);
-  }
-
-  grpc::ServerUnaryReactor* Tokenize(Context* context, const Bytes* request,
-                                     Bytes* response) override {
-    return AnswerLater(*context,
-                       Start<v1::TokenizeRequest>(
-                           *context, *request, &EngineTextModel::StartTokenize),
-                       *response);
-  }
-
-  grpc::ServerUnaryReactor* Detokenize(Context* context, const Bytes* request,
-                                       Bytes* response) override {
-    return AnswerLater(
-        *context,
-        Start<v1::DetokenizeRequest>(*context, *request,
-                                     &EngineTextModel::StartDetokenize),
-        *response);
-  }
-
-  grpc::ServerUnaryReactor* Close(Context* context, const Bytes* request,
-                                  Bytes* response) override {
-    return AnswerLater(*context, StartClose(*context, *request), *response);
+  TextModelService(FrontState& state, ModelHost& host, bool listens_locally)
+      : GuardedService("lockstep.v1.TextModel", state, listens_locally),
+        state_(state),
+        host_(host) {
+    using Model = EngineTextModel;
+    constexpr Role kUser = Role::kUser;
+    Add<v1::GenerateRequest>("Generate", kUser, [this](const auto& request) {
+      return WriteTokens(Start(request, &Model::Generate),
+                         SerializeChunk<v1::GenerateResponse>);
+    });
+    Add<v1::ChatRequest>("Chat", kUser, [this](const auto& request) {
+      return WriteTokens(Start(request, &Model::Chat),
+                         SerializeChunk<v1::ChatResponse>);
+    });
+    Add<v1::ClassifyRequest>("Classify", kUser, [this](const auto& request) {
+      return WriteParts(Start(request, &Model::StartClassify));
+    });
+    Add<v1::BatchGenerateRequest>(
+        "BatchGenerate", kUser, [this](const auto& request) {
+          return AnswerLater(Start(request, &Model::StartBatchGenerate));
+        });
+    Add<v1::InspectAttentionRequest>(
+        "InspectAttention", kUser, [this](const auto& request) {
+          return WriteParts(Start(request, &Model::StartInspectAttention));
+        });
+    Add<v1::InfoRequest>("Info", kUser, [this](const auto& request) {
+      return AnswerNow(Describe(request));
+    });
+    Add<v1::MetricsRequest>("Metrics", kUser, [this](const auto& request) {
+      return AnswerNow(Report(request));
+    });
+    Add<v1::TokenizeRequest>("Tokenize", kUser, [this](const auto& request) {
+      return AnswerLater(Start(request, &Model::StartTokenize));
+    });
+    Add<v1::DetokenizeRequest>(
+        "Detokenize", kUser, [this](const auto& request) {
+          return AnswerLater(Start(request, &Model::StartDetokenize));
+        });
+    Add<v1::CloseRequest>("Close", Role::kAdministrator,
+                          [this](const auto& request) {
+                            return AnswerLater(StartClose(request));
+                          });
   }
 
  private:
   // Calls `method` of the model that the request names, with its arguments.
   template <typename Request, typename Work, typename Model, typename Input,
             typename Options>
-  absl::StatusOr<Admitted<Work>> Start(const Context& context,
-                                       const Bytes& bytes,
+  absl::StatusOr<Admitted<Work>> Start(const Request& request,
                                        Work (Model::*method)(Input, Options)) {
-    ASSIGN_OR_RETURN(const auto request,
-                     reception_.Read<Request>(context, bytes));
     ASSIGN_OR_RETURN(const auto model, state_.models.Find(request.model()));
     ASSIGN_OR_RETURN(Admission::Ticket ticket,
                      state_.admission.Admit(CountRequests(request)));
@@ -140,18 +95,14 @@ class TextModelService final : public RawTextModelService {
                     std::move(arguments.options))};
   }
 
-  absl::StatusOr<v1::InfoResponse> Describe(const Context& context,
-                                            const Bytes& bytes) const {
-    ASSIGN_OR_RETURN(const auto request,
-                     reception_.Read<v1::InfoRequest>(context, bytes));
+  absl::StatusOr<v1::InfoResponse> Describe(
+      const v1::InfoRequest& request) const {
     ASSIGN_OR_RETURN(const auto model, state_.models.Find(request.model()));
     return codec::Encode(model->Info());
   }
 
-  absl::StatusOr<v1::MetricsResponse> Report(const Context& context,
-                                             const Bytes& bytes) const {
-    ASSIGN_OR_RETURN(const auto request,
-                     reception_.Read<v1::MetricsRequest>(context, bytes));
+  absl::StatusOr<v1::MetricsResponse> Report(
+      const v1::MetricsRequest& request) const {
     ASSIGN_OR_RETURN(const auto model, state_.models.Find(request.model()));
     ASSIGN_OR_RETURN(const ModelMetrics metrics, model->Metrics());
     return codec::Encode(metrics);
@@ -159,10 +110,7 @@ class TextModelService final : public RawTextModelService {
 
   // It takes no ticket, so that it works on a server that is full.
   absl::StatusOr<Admitted<Pending<v1::CloseResponse>>> StartClose(
-      const Context& context, const Bytes& bytes) {
-    ASSIGN_OR_RETURN(const auto request,
-                     reception_.Read<v1::CloseRequest>(context, bytes,
-                                                       Role::kAdministrator));
+      const v1::CloseRequest& request) {
     const auto close = [this,
                         name = request.model()](const std::stop_token& /*stop*/)
         -> absl::StatusOr<v1::CloseResponse> {
@@ -175,7 +123,6 @@ class TextModelService final : public RawTextModelService {
         .work = closings_.Start<v1::CloseResponse>(close)};
   }
 
-  const Reception reception_;
   FrontState& state_;
   ModelHost& host_;
   BlockingCalls closings_{1};  // Last, since its calls use the rest.
@@ -183,10 +130,10 @@ class TextModelService final : public RawTextModelService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeTextModelService(Reception reception,
-                                                    FrontState& state,
-                                                    ModelHost& host) {
-  return std::make_unique<TextModelService>(reception, state, host);
+std::unique_ptr<grpc::Service> MakeTextModelService(FrontState& state,
+                                                    ModelHost& host,
+                                                    bool listens_locally) {
+  return std::make_unique<TextModelService>(state, host, listens_locally);
 }
 
 }  // namespace lockstep

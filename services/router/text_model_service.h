@@ -6,14 +6,13 @@
 #include "grpcpp/impl/service_type.h"
 #include "services/front/front_state.h"
 #include "services/router/model_host.h"
-#include "services/router/reception.h"
 
 namespace lockstep {
 
 // lockstep.v1.TextModel. `state` and `host` must outlive it.
-std::unique_ptr<grpc::Service> MakeTextModelService(Reception reception,
-                                                    FrontState& state,
-                                                    ModelHost& host);
+std::unique_ptr<grpc::Service> MakeTextModelService(FrontState& state,
+                                                    ModelHost& host,
+                                                    bool listens_locally);
 
 }  // namespace lockstep
 

@@ -1,12 +1,14 @@
 """The gRPC front's limits: what is at one passes, and what is past it is refused by name."""
 
 import socket
-from contextlib import ExitStack
+import struct
+import threading
+from contextlib import ExitStack, contextmanager
 
 import grpc
 import pytest
 
-from tests.support.cluster import HANG_GUARD, router, serve, wait_until
+from tests.support.cluster import HANG_GUARD, is_serving, router, serve, wait_until
 from tests.support.grpc_calls import ask, failure, metrics, reconnect, start
 from tests.support.protos import backend_pb2
 from tests.support.protos import text_model_pb2 as pb
@@ -213,6 +215,65 @@ def read_until_closed(connection):
     with connection:
         while connection.recv(4096):
             pass
+
+
+@contextmanager
+def silent_calls(server, paths, **how):
+    """Calls that send their headers and nothing more."""
+    over = threading.Event()
+    calls = [
+        server.channel.stream_stream(path)(iter(over.wait, True), timeout=HANG_GUARD, **how)
+        for path in paths
+    ]
+    try:
+        yield calls
+    finally:
+        for call in calls:
+            call.cancel()
+        over.set()
+
+
+def test_a_call_shows_its_key_first_and_then_has_a_while_for_its_request(puppet):
+    paths = [
+        f"/{service.full_name}/{method.name}"
+        for file in (pb, backend_pb2)
+        for service in file.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    ]
+    key = [("authorization", "Bearer key")]
+    env = {"LOCKSTEP_API_KEY": "key"}
+    with router([puppet.address], "--header-timeout", 1, env=env) as server:
+        with silent_calls(server, paths) as calls:
+            assert {call.code() for call in calls} == {Code.UNAUTHENTICATED}
+
+        puppet.say("a", end=False)
+        stream = server.text_model.Generate(pb.GenerateRequest(prompt="a"), metadata=key)
+        next(stream)
+        with silent_calls(server, paths, metadata=key) as calls:
+            assert {(call.code(), "--header-timeout" in call.details()) for call in calls} == {
+                (Code.DEADLINE_EXCEEDED, True)
+            }
+        assert stream.cancel(), "the timeout has ended a call that waits for the model"
+
+        empty = server.channel.stream_unary("/lockstep.v1.TextModel/Info")
+        assert failure(empty, iter([]), metadata=key)[0] == Code.INTERNAL
+
+
+def test_reflection_holds_few_threads_and_none_that_others_need(server):
+    path = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    with silent_calls(server, [path] * 70) as calls:
+        wait_until(lambda: sum(call.done() for call in calls) == 70 - 64, "the rest are refused")
+        assert {call.code() for call in calls if call.done()} == {Code.RESOURCE_EXHAUSTED}
+        assert is_serving(server.channel)
+        assert tokenize(server, prompt="a").ids
+
+
+def test_a_connection_has_room_for_more_streams_than_there_are_open_requests(server):
+    max_concurrent_streams = 3
+    with dial(server, GREETING) as connection, connection.makefile("rb") as frames:
+        length = int.from_bytes(frames.read(9)[:3], "big")
+        settings = dict(struct.iter_unpack(">HI", frames.read(length)))
+    assert settings.get(max_concurrent_streams) == LIMITS["--max-open-requests"] + 16_384
 
 
 def test_connections(puppet):
