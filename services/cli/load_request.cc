@@ -1,16 +1,12 @@
 #include "services/cli/load_request.h"
 
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/status_macros.h"
+#include "services/cli/model_name.h"
 #include "worker/option_checks.h"
 
 namespace lockstep {
 namespace {
-
-constexpr size_t kMaxModelNameBytes = 256;
 
 std::string DescribeSetting(const char* field, int value) {
   return value == 0 ? absl::StrCat("the workers' own ", field)
@@ -20,12 +16,7 @@ std::string DescribeSetting(const char* field, int value) {
 }  // namespace
 
 absl::Status CheckLoadRequest(const ModelHost::LoadRequest& request) {
-  if (request.name.size() > kMaxModelNameBytes ||
-      std::ranges::any_of(request.name, absl::ascii_iscntrl)) {
-    return Invalid(
-        "`name` must be at most %d bytes, with no control characters",
-        kMaxModelNameBytes);
-  }
+  RETURN_IF_ERROR(CheckModelName(request.name));
   const std::string& backend = request.backend;
   if (!backend.empty() && backend != "cpu" && backend != "cuda") {
     return Invalid(R"(`backend` is "%.200s"; it must be cpu, cuda or empty)",

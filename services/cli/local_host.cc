@@ -10,6 +10,7 @@
 #include "core/status_macros.h"
 #include "services/cli/attached_model.h"
 #include "services/cli/load_request.h"
+#include "services/cli/model_name.h"
 #include "services/cli/supervisor.h"
 
 namespace lockstep {
@@ -83,11 +84,11 @@ absl::StatusOr<ModelHost::Loaded> LocalHost::Load(const LoadRequest& request,
                                                   const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckLoadRequest(request));
   RETURN_IF_ERROR(state_.models.List().status());  // Has Start() finished?
-  ASSIGN_OR_RETURN(ModelLocation model, Locate(request));
-  if (!request.name.empty()) model.name = request.name;
-  if (model.name.empty()) return Invalid("give this folder a `name`");
+  ASSIGN_OR_RETURN(const Located located, Locate(request));
 
   Lock lock(mutex_);
+  ModelLocation model = located.model;
+  ASSIGN_OR_RETURN(model.name, ChooseName(lock, located, request, stop));
   ASSIGN_OR_RETURN(const HostedPtr holder, AwaitHolder(lock, model.name, stop));
   if (holder != nullptr) {
     const EngineOptions& started = holder->plan.engine;
@@ -128,7 +129,8 @@ absl::StatusOr<std::vector<DiscoveredModel>> LocalHost::Discover(
 }
 
 // A name comes before a folder that is spelled the same.
-absl::StatusOr<ModelLocation> LocalHost::Locate(const LoadRequest& request) {
+absl::StatusOr<LocalHost::Located> LocalHost::Locate(
+    const LoadRequest& request) {
   Lock lock(mutex_);
   std::string path = request.path;
   if (path.empty()) {
@@ -137,18 +139,53 @@ absl::StatusOr<ModelLocation> LocalHost::Locate(const LoadRequest& request) {
   }
   const auto hosted = hosted_.find(path);
   if (hosted != hosted_.end()) {
-    return ModelLocation{path, hosted->second->plan.engine.model_folder};
+    return Located{.model = {path, hosted->second->plan.engine.model_folder},
+                   .by_name = true};
   }
   for (const StartupModel& model : startup_models_) {
-    if (path == model.name) return ModelLocation{path, model.location.folder};
+    if (path == model.name) {
+      return Located{.model = {path, model.location.folder}, .by_name = true};
+    }
   }
   for (const StartupModel& model : startup_models_) {
     if (path == model.given || path == model.location.folder.native()) {
-      return model.location;
+      return Located{.model = model.location};
     }
   }
   lock.unlock();  // The disk may be slow.
-  return roots_.Locate(path);
+  ASSIGN_OR_RETURN(ModelLocation model, roots_.Locate(path));
+  return Located{.model = std::move(model)};
+}
+
+// A request that gives only a folder means a model that is served from it, if
+// there is one: the one that has the folder's name, or else the first by name.
+absl::StatusOr<std::string> LocalHost::ChooseName(Lock& lock,
+                                                  const Located& located,
+                                                  const LoadRequest& request,
+                                                  const std::stop_token& stop) {
+  const ModelLocation& model = located.model;
+  if (!request.name.empty()) return request.name;
+  if (located.by_name) return model.name;
+
+  std::string served;
+  const bool settled = changed_.wait(lock, stop, [&] {
+    bool changing = false;
+    for (const auto& [name, hosted] : hosted_) {
+      if (hosted->plan.engine.model_folder != model.folder) continue;
+      if (hosted->stage != Stage::kServing) {
+        changing = true;
+      } else if (served.empty() || name == model.name) {
+        served = name;
+      }
+    }
+    return !served.empty() || !changing;
+  });
+  if (!settled) return absl::CancelledError();
+  if (!served.empty()) return served;
+  if (model.name.empty()) return Invalid("give this folder a `name`");
+  RETURN_IF_ERROR(WithContext(CheckModelName(model.name),
+                              "the folder's name will not do; give a `name`"));
+  return model.name;
 }
 
 // The model that is served as `name`, or null. It waits for one that is loading

@@ -56,7 +56,15 @@ class LocalHost final : public ModelHost {
   using HostedPtr = std::shared_ptr<Hosted>;
   using Lock = std::unique_lock<std::mutex>;
 
-  absl::StatusOr<ModelLocation> Locate(const LoadRequest& request);
+  struct Located {
+    ModelLocation model;
+    bool by_name = false;  // The request's `path` was a model's name.
+  };
+
+  absl::StatusOr<Located> Locate(const LoadRequest& request);
+  absl::StatusOr<std::string> ChooseName(Lock& lock, const Located& located,
+                                         const LoadRequest& request,
+                                         const std::stop_token& stop);
   absl::StatusOr<HostedPtr> AwaitHolder(Lock& lock, const std::string& name,
                                         const std::stop_token& stop);
   absl::StatusOr<HostedPtr> Launch(Lock& lock, const ModelLocation& model,

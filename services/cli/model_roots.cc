@@ -9,6 +9,7 @@
 #include "core/status_macros.h"
 #include "models/hub/settings.h"
 #include "models/tokenizer/unicode.h"
+#include "services/cli/model_name.h"
 
 namespace lockstep {
 namespace {
@@ -59,7 +60,7 @@ absl::StatusOr<ModelLocation> ModelRoots::Locate(
       spelled_within = true;
       fs::path folder = Descend(root.real, full.lexically_relative(base));
       if (folder.empty()) continue;
-      return ModelLocation{full.filename(), std::move(folder)};
+      return ModelLocation{NameOfModelAt(full), std::move(folder)};
     }
   }
   if (!spelled_within) {

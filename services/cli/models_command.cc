@@ -8,27 +8,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "core/discover.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "models/hub/settings.h"
+#include "services/cli/model_name.h"
 #include "services/cli/table.h"
 
 namespace lockstep {
 namespace {
-
-// The hub id for a folder models--OWNER--NAME/snapshots/COMMIT, or else the
-// folder's own name.
-std::string NameOfModelAt(const std::filesystem::path& folder) {
-  constexpr std::string_view kPrefix = "models--";
-  const std::filesystem::path parent = folder.parent_path();
-  const std::string repository = parent.parent_path().filename();
-  if (parent.filename() != "snapshots" || !repository.starts_with(kPrefix)) {
-    return folder.filename();
-  }
-  return absl::StrReplaceAll(repository.substr(kPrefix.size()), {{"--", "/"}});
-}
 
 std::string DescribeQuantization(const DiscoveredModel& model) {
   if (model.quant_bits == 0) return "-";

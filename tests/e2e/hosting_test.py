@@ -150,6 +150,26 @@ def test_load_passes_its_options_to_the_workers(server):
     assert workers_of(server, "mine") == [worker]
 
 
+def test_a_folder_alone_means_the_model_that_is_served_from_it(root):
+    with cluster.serve(TINY, "--model-name", "mine", "--model-root", root) as server:
+
+        def outcome(*args):
+            loaded = load(server, *args)
+            return loaded.info.model, loaded.started
+
+        assert outcome(TINY) == ("mine", False)
+        smaller = Load(path=str(TINY), options={"context_length": 32})
+        assert refusal(server.backend.LoadModel, smaller)[0] == "ALREADY_EXISTS"
+        assert outcome("qwen3", "a") == ("a", True)
+        assert outcome(root / "qwen3") == ("a", False)
+        assert outcome("qwen3", "qwen3") == ("qwen3", True)
+        assert outcome(root / "qwen3") == ("qwen3", False)
+
+        assert outcome(TINY, "copy") == ("copy", True)
+        close(server, "mine")
+        assert outcome("mine") == ("mine", True)
+
+
 @pytest.mark.parametrize(
     ("fields", "code", "fragment"),
     [

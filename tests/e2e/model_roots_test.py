@@ -11,7 +11,7 @@ import pytest
 from tests.support import cluster
 from tests.support.checkpoints import read_tensors
 from tests.support.cluster import HANG_GUARD
-from tests.support.lifecycle import TINY, answer, refusal
+from tests.support.lifecycle import TINY, answer, refusal, run
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import backend_pb2, text_model_pb2
 
@@ -108,6 +108,20 @@ def test_what_is_outside_is_refused_alike_whether_it_exists(server, top, present
             status, message = refusal(method, request(path=path))
             replies.add((status, message.replace(path, "PATH")))
         assert [status for status, _ in replies] == [code]
+
+
+def test_a_name_that_comes_from_a_path(tmp_path):
+    shutil.copytree(GPT2, tmp_path / "hub/models--owner--name/snapshots/abc123")
+    shutil.copytree(GPT2, tmp_path / "two\nlines")
+    with cluster.serve(TINY, "--model-root", tmp_path) as server:
+        load = server.backend.LoadModel
+        (snapshot,) = server.backend.Discover(Discover(path="hub")).models
+        listed = run("models", tmp_path / "hub").stdout.splitlines()[1].split()[0]
+        assert load(Load(path=snapshot.path)).info.model == listed == "owner/name"
+
+        code, message = refusal(load, Load(path="two\nlines"))
+        assert (code, "give a `name`" in message) == ("INVALID_ARGUMENT", True)
+        assert load(Load(path="two\nlines", name="one")).started
 
 
 def test_a_detour_through_the_outside_tells_nothing_of_it(server, top):
