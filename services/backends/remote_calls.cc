@@ -16,6 +16,18 @@ TokenStream FailedStream(absl::Status error) {
   return TokenStream(channel);
 }
 
+absl::Status CheckSameModel(const std::string& fingerprint,
+                            const std::optional<Outcome>& outcome) {
+  if (!outcome || !outcome->status.ok() ||
+      outcome->fingerprint == fingerprint) {
+    return absl::OkStatus();
+  }
+  return Error(absl::StatusCode::kFailedPrecondition,
+               "the server has replaced this model: the answer has fingerprint "
+               "%s, not %s; load the model again",
+               outcome->fingerprint, fingerprint);
+}
+
 absl::Status RemoteCalls::Block(
     const std::function<grpc::Status(grpc::ClientContext*)>& call) {
   const auto context = std::make_shared<grpc::ClientContext>();

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -25,6 +26,10 @@ void Authorize(const std::string& api_key, grpc::ClientContext& context);
 
 TokenStream FailedStream(absl::Status error);
 
+// Fails if `outcome` is the success of a model with another `fingerprint`.
+absl::Status CheckSameModel(const std::string& fingerprint,
+                            const std::optional<Outcome>& outcome);
+
 // The calls that one handle makes to a router. Thread-safe. gRPC cannot be torn
 // down from one of its own callbacks, so destruction closes it first.
 class RemoteCalls {
@@ -36,9 +41,11 @@ class RemoteCalls {
   absl::Status Block(
       const std::function<grpc::Status(grpc::ClientContext*)>& call);
 
-  // Starts a generation through the callback API.
+  // Starts a generation through the callback API. It must end with
+  // `fingerprint`.
   template <typename Response>
   TokenStream Stream(
+      const std::string& fingerprint,
       const std::function<void(grpc::ClientContext*,
                                grpc::ClientReadReactor<Response>*)>& invoke);
 
@@ -71,7 +78,8 @@ class RemoteCalls {
 template <typename Response>
 class RemoteCalls::Reader final : public grpc::ClientReadReactor<Response> {
  public:
-  explicit Reader(RemoteCalls& calls) : calls_(calls) {}
+  Reader(RemoteCalls& calls, std::string fingerprint)
+      : calls_(calls), fingerprint_(std::move(fingerprint)) {}
 
   template <typename Invoke>
   TokenStream Start(const std::shared_ptr<Reader>& self, const Invoke& invoke) {
@@ -103,7 +111,13 @@ class RemoteCalls::Reader final : public grpc::ClientReadReactor<Response> {
       this->RemoveHold();
       return;
     }
-    channel_->Push(codec::DecodeChunk(response_));
+    StreamChunk chunk = codec::DecodeChunk(response_);
+    const absl::Status same = CheckSameModel(fingerprint_, chunk.outcome);
+    if (same.ok()) {
+      channel_->Push(std::move(chunk));
+    } else {
+      channel_->Fail(same);
+    }
     if (!channel_->PauseIfBehind()) ReadNext();
   }
 
@@ -121,6 +135,7 @@ class RemoteCalls::Reader final : public grpc::ClientReadReactor<Response> {
   void Cancel() { context_.TryCancel(); }
 
   RemoteCalls& calls_;
+  const std::string fingerprint_;
   uint64_t id_ = 0;
   const std::shared_ptr<TokenChannel> channel_ =
       std::make_shared<TokenChannel>();
@@ -131,9 +146,10 @@ class RemoteCalls::Reader final : public grpc::ClientReadReactor<Response> {
 
 template <typename Response>
 TokenStream RemoteCalls::Stream(
+    const std::string& fingerprint,
     const std::function<void(grpc::ClientContext*,
                              grpc::ClientReadReactor<Response>*)>& invoke) {
-  const auto reader = std::make_shared<Reader<Response>>(*this);
+  const auto reader = std::make_shared<Reader<Response>>(*this, fingerprint);
   return reader->Start(reader, invoke);
 }
 

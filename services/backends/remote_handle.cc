@@ -35,7 +35,7 @@ class RemoteHandle final : public TextModel {
     if (!status.ok()) return FailedStream(status);
     const auto request = Addressed(codec::EncodeGenerate(prompt, options));
     return calls_.Stream<v1::GenerateResponse>(
-        [&](auto* context, auto* reader) {
+        info_.fingerprint, [&](auto* context, auto* reader) {
           stub_->async()->Generate(context, &request, reader);
         });
   }
@@ -46,9 +46,10 @@ class RemoteHandle final : public TextModel {
     status.Update(CheckSendable(messages, options));
     if (!status.ok()) return FailedStream(status);
     const auto request = Addressed(codec::EncodeChat(messages, options));
-    return calls_.Stream<v1::ChatResponse>([&](auto* context, auto* reader) {
-      stub_->async()->Chat(context, &request, reader);
-    });
+    return calls_.Stream<v1::ChatResponse>(
+        info_.fingerprint, [&](auto* context, auto* reader) {
+          stub_->async()->Chat(context, &request, reader);
+        });
   }
 
   const ModelInfo& Info() const override { return info_; }
@@ -80,6 +81,9 @@ class RemoteHandle final : public TextModel {
       return Error(absl::StatusCode::kInternal,
                    "the server gave %d results for %d prompts", results.size(),
                    prompts.size());
+    }
+    for (const BatchResult& result : results) {
+      RETURN_IF_ERROR(CheckSameModel(info_.fingerprint, result.outcome));
     }
     for (const auto& [index, error] : batch.errors) {
       results[index].outcome = Outcome{.status = error};
@@ -117,10 +121,7 @@ class RemoteHandle final : public TextModel {
     calls_.Close();
     const std::lock_guard lock(close_mutex_);
     if (!close_unloads_) return absl::OkStatus();
-    const absl::Status status = unloading_.Block([&](auto* context) {
-      v1::CloseResponse response;
-      return stub_->Close(context, Addressed(v1::CloseRequest()), &response);
-    });
+    const absl::Status status = UnloadUnlessReplaced();
     // Someone else may have unloaded it.
     if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
     close_unloads_ = false;
@@ -134,6 +135,18 @@ class RemoteHandle final : public TextModel {
     // By index. An empty prompt stands in for each, and fails on the server.
     std::map<size_t, absl::Status> errors;
   };
+
+  absl::Status UnloadUnlessReplaced() {
+    v1::InfoResponse served;
+    RETURN_IF_ERROR(unloading_.Block([&](auto* context) {
+      return stub_->Info(context, Addressed(v1::InfoRequest()), &served);
+    }));
+    if (served.fingerprint() != info_.fingerprint) return absl::OkStatus();
+    return unloading_.Block([&](auto* context) {
+      v1::CloseResponse response;
+      return stub_->Close(context, Addressed(v1::CloseRequest()), &response);
+    });
+  }
 
   // If the prompts cannot all go as text, the router tokenizes the texts first.
   UniformPrompts MakeUniform(const std::vector<Prompt>& prompts) {

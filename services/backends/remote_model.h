@@ -16,6 +16,10 @@ namespace lockstep {
 //
 // Destroying the handle unloads nothing. Close() unloads the model only if this
 // call started it.
+//
+// The router knows a model only by its name. If that passes to a model with
+// another fingerprint, the handle's generations end with FailedPrecondition,
+// and Close() leaves that model alone. Other calls cannot tell.
 absl::StatusOr<std::unique_ptr<TextModel>> ConnectToModel(
     const std::string& path, const LoadOptions& options);
 

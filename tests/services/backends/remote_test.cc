@@ -212,6 +212,28 @@ TEST_F(RemoteBackendTest, OnlyCloseUnloadsAndOnlyWhatTheHandleStarted) {
   EXPECT_EQ(host_.closes, 1);
 }
 
+TEST_F(RemoteBackendTest, AHandleNeitherTrustsNorUnloadsItsModelsSuccessor) {
+  ASSERT_OK_AND_ASSIGN(const auto stale,
+                       Connect("folder", {.api_key = "admin"}));
+  const auto successor = std::make_shared<S>();
+  successor->engine_info.fingerprint = "another";
+  ASSERT_OK(state_.models.Remove("scripted"));
+  ASSERT_OK(state_.models.Add(MakeTextModel(successor).value()));
+
+  const std::vector<std::function<absl::Status()>> calls = {
+      [&] { return ReadError(stale->Generate("a", {})); },
+      [&] { return ReadError(stale->Chat({{"user", "a"}}, {})); },
+      [&] { return stale->BatchGenerate({"a"}, {}).status(); }};
+  for (const auto& call : calls) {
+    auto status = std::async(std::launch::async, call);
+    successor->Emit(successor->WaitForRequest().id, {S::kA},
+                    FinishReason::kLength);
+    EXPECT_THAT(status.get(), FailsWith(Code::kFailedPrecondition, "replaced"));
+  }
+  EXPECT_OK(stale->Close());
+  EXPECT_EQ(host_.closes, 0);
+}
+
 TEST_F(RemoteBackendTest, ANameThatCannotBeLoadedIsNotFound) {
   EXPECT_THAT(Connect("other"), FailsWith(Code::kNotFound, "\"scripted\""));
   EXPECT_THAT(Connect("other", {.threads = 1, .api_key = "user"}),
