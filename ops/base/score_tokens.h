@@ -39,8 +39,6 @@ class ScoreTokens
  public:
   static constexpr std::string_view kName = "ScoreTokens";
   static constexpr int kMostTop = 20;
-  // The count of a query of which nothing else is read, and nothing written.
-  static constexpr int32_t kSkipRow = -1;
 
   static absl::Status Check(const ConstView& logits,
                             const ScoreQueries& queries, const ScoreRows& out) {

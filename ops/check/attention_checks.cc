@@ -6,6 +6,7 @@
 
 #include "ops/base/paged_attention.h"
 #include "ops/base/prepare_attention.h"
+#include "ops/base/rope.h"
 #include "ops/base/rope_angles.h"
 #include "ops/check/kernel_check.h"
 
@@ -44,6 +45,14 @@ void TryRopeAngles(Trial& trial) {
   const View out = trial.Blank({positions.size(0), 2 * frequencies.size(0)});
   trial.Run<RopeAngles>(positions, frequencies, 1.25F, out);
   trial.Keep(out);
+}
+
+// Inspection rotates heads with this, outside PrepareAttention.
+void TryRope(Trial& trial) {
+  constexpr int64_t kTokens = 5;
+  const View heads = trial.Random({kTokens, kHeads, 70});
+  trial.Run<Rope>(trial.Random({kTokens, 66}), heads);
+  trial.Keep(heads);
 }
 
 // A cache that holds one sequence, on pages in falling order.
@@ -139,7 +148,10 @@ std::vector<KernelCheck> AttentionChecks() {
   std::vector<KernelCheck> checks = {{.kernel = RopeAngles::kName,
                                       .variant = "to position 131071",
                                       .quick = true,
-                                      .run = TryRopeAngles}};
+                                      .run = TryRopeAngles},
+                                     {.kernel = Rope::kName,
+                                      .variant = "66 of 70 dimensions",
+                                      .run = TryRope}};
   for (const Sequence& sequence : kSequences) {
     checks.push_back(CheckOf(sequence));
   }

@@ -194,15 +194,6 @@ TEST_P(ScoreTokensTest, BrokenLogitsScoreNan) {
   }
 }
 
-TEST_P(ScoreTokensTest, ASkippedQueryIsNeitherReadNorWritten) {
-  constexpr int32_t kNowhere = 1 << 30;
-  const std::vector<Scores> scores =
-      Score(Put(HostTensor::Of<float>({5}, {1, 1})),
-            {{kNowhere, kNowhere, ScoreTokens::kSkipRow}, {0, 0, 0}}, handle());
-  EXPECT_EQ(std::bit_cast<int32_t>(scores[0].logprob), -1);
-  EXPECT_EQ(scores[1].logprob, 0);
-}
-
 // With an odd stride, the rows have every alignment. Row 1 is broken.
 TEST_P(ScoreTokensTest, BitsDependOnTheRowAndTheTokenAlone) {
   constexpr int64_t kTokens = 9001;
@@ -228,7 +219,7 @@ TEST_P(ScoreTokensTest, BitsDependOnTheRowAndTheTokenAlone) {
 
 TEST_P(ScoreTokensTest, AReplayReadsItsArgumentsAnew) {
   const View logits = Put(HostTensor::Random({2, 700}, 1));
-  const View columns = Put(Columns({{0, 0, ScoreTokens::kSkipRow}}));
+  const View columns = Put(Columns({{0, 0, 0}}));
   const ScoreRows out = FreshRows(1);
   const auto replay = Record([&](const Handle& on) {
     return ScoreTokens::Call(on, config(), logits, QueriesIn(columns), out);

@@ -14,7 +14,7 @@
 namespace lockstep::ops {
 namespace {
 
-// One query of the call, which is not skipped.
+// One query of the call.
 class ScoreQuery {
  public:
   ScoreQuery(const ConstView& logits, const ScoreQueries& queries,
@@ -58,10 +58,6 @@ class ScoreQuery {
   const ScoreRows& out_;
   const int64_t index_;
 };
-
-bool IsSkipped(const ScoreQueries& queries, int64_t index) {
-  return *queries.top_counts.data<int32_t>(index) == ScoreTokens::kSkipRow;
-}
 
 void ScoreBySorting(const ScoreQuery& query) {
   const std::span<const float> logits = query.logits();
@@ -158,7 +154,7 @@ class Operator<ScoreTokens, DeviceType::kCpu, kReferenceSlot> final
   absl::Status Run(const Handle& /*handle*/, const ConstView& logits,
                    const ScoreQueries& queries, const ScoreRows& out) override {
     for (int64_t i = 0; i < queries.rows.size(0); ++i) {
-      if (!IsSkipped(queries, i)) ScoreBySorting({logits, queries, out, i});
+      ScoreBySorting({logits, queries, out, i});
     }
     return absl::OkStatus();
   }
@@ -171,8 +167,7 @@ class Operator<ScoreTokens, DeviceType::kCpu, kTunedSlot> final
                    const ScoreQueries& queries, const ScoreRows& out) override {
     cpu::PoolOf(handle).Run(queries.rows.size(0),
                             [&](int64_t i, int /*thread*/) {
-                              if (!IsSkipped(queries, i))
-                                ScoreInOnePass({logits, queries, out, i});
+                              ScoreInOnePass({logits, queries, out, i});
                             });
     return absl::OkStatus();
   }

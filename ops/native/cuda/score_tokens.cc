@@ -19,7 +19,6 @@ class Operator<ScoreTokens, DeviceType::kCuda, kTunedSlot> final
         .logprobs = out.logprobs.data<float>(),
         .top_tokens = cuda::MatrixOf<int32_t>(out.top_tokens),
         .top_logprobs = cuda::MatrixOf<float>(out.top_logprobs),
-        .skip = kSkipRow,
         .no_token = Sample::kNoToken};
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
     ASSIGN_OR_RETURN(

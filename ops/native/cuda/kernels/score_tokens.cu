@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kSummaryWarps* kWarpSize)
     SummarizeSlicesKernel(const ScoreArguments args) {
   const int query = blockIdx.x;
   const int slice = blockIdx.y * kSummaryWarps + Warp();
-  if (slice >= args.slices || args.top_counts[query] == args.skip) return;
+  if (slice >= args.slices) return;
   const int row = args.rows[query];
   const Rank leader = LeaderOf(args.logits, row, slice);
   float weight = 0;
@@ -92,7 +92,6 @@ __global__ void __launch_bounds__(kWarpSize)
     WriteScoresKernel(const ScoreArguments args) {
   const int query = blockIdx.x;
   const int top_count = args.top_counts[query];
-  if (top_count == args.skip) return;
 
   Summaries summaries(args);
   const float max = LogitOf(summaries.Best());

@@ -20,7 +20,6 @@ struct ScoreProblem {
   float* logprobs;
   Matrix<int32_t> top_tokens;
   Matrix<float> top_logprobs;
-  int32_t skip;
   int32_t no_token;
 };
 
