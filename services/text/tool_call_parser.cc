@@ -18,6 +18,47 @@ bool IsJsonFiller(char c) {
   return IsJsonSpace(c) || kOthers.find(c) != std::string_view::npos;
 }
 
+// The length of the string literal or other byte that starts valid JSON.
+size_t LexemeSize(std::string_view json) {
+  if (json.front() != '"') return 1;
+  size_t end = 1;
+  while (json[end] != '"') end += json[end] == '\\' ? 2 : 1;
+  return end + 1;
+}
+
+// Valid JSON without its white space. Printing the parsed value instead would
+// round a number that has more digits than a double.
+std::string Compacted(std::string_view json) {
+  std::string compact;
+  while (!json.empty()) {
+    const size_t size = LexemeSize(json);
+    if (!IsJsonSpace(json.front())) compact += json.substr(0, size);
+    json.remove_prefix(size);
+  }
+  return compact;
+}
+
+// How a valid, compact object spells the last value of `key`.
+std::string_view SourceOfMember(std::string_view object,
+                                const std::string& key) {
+  std::string_view found;
+  for (size_t at = 1; at + 1 < object.size(); ++at) {
+    const std::string_view name =
+        object.substr(at, LexemeSize(object.substr(at)));
+    const size_t start = at + name.size() + 1;
+    int depth = 0;
+    for (at = start; depth > 0 || (object[at] != ',' && object[at] != '}');
+         at += LexemeSize(object.substr(at))) {
+      if (object[at] == '{' || object[at] == '[') ++depth;
+      if (object[at] == '}' || object[at] == ']') --depth;
+    }
+    if (nlohmann::ordered_json::parse(name) == key) {
+      found = object.substr(start, at - start);
+    }
+  }
+  return found;
+}
+
 std::optional<ToolCall> ReadCall(std::string_view text, bool tagged,
                                  int max_depth) {
   using Json = nlohmann::ordered_json;
@@ -35,13 +76,17 @@ std::optional<ToolCall> ReadCall(std::string_view text, bool tagged,
     if (tagged && object->size() == 1) return call;
     return std::nullopt;
   }
+  if (given->is_object()) {
+    call.arguments_json = SourceOfMember(Compacted(text), given.key());
+    return call;
+  }
   // Some models write the object into a string, as OpenAI's API does.
-  const absl::StatusOr<Json> arguments =
-      given->is_string()
-          ? ParseOrderedJson(given->get_ref<const std::string&>(), max_depth)
-          : absl::StatusOr<Json>(std::move(*given));
+  if (!given->is_string()) return std::nullopt;
+  const auto& inner = given->get_ref<const std::string&>();
+  const absl::StatusOr<Json> arguments = ParseOrderedJson(inner, max_depth);
   if (!arguments.ok() || !arguments->is_object()) return std::nullopt;
-  call.arguments_json = arguments->dump();
+  // The parser passes over a byte order mark.
+  call.arguments_json = Compacted(inner.substr(inner.find('{')));
   return call;
 }
 

@@ -38,6 +38,18 @@ std::string Tagged(const std::string& object) {
 
 constexpr const char* kPlainCall = R"({"name": "f", "arguments": {}})";
 
+TEST(ToolCallParserTest, ArgumentsKeepEveryDigit) {
+  const std::string expected =
+      R"([f {"id":12345678901234567890123,"x":[0.10000000000000000001,"a ,}"]}])";
+  EXPECT_EQ(ParseCalls(Tagged(R"({"arguments": {"old": [{}]}, "name": "f",
+      "\u0061rguments" : {"id": 12345678901234567890123,
+                          "x": [0.10000000000000000001, "a ,}"]}, "z": 1})")),
+            expected);
+  EXPECT_EQ(
+      ParseCalls(Tagged(R"({"name": "f", "arguments": " {\"n\": 1.10}"})")),
+      R"([f {"n":1.10}])");
+}
+
 TEST(ToolCallParserTest, ReadsTheTaggedForm) {
   const std::string call = Tagged(kPlainCall);
   EXPECT_EQ(ParseCalls("A \n" + call + "\n" + call + "\nB " + call + "\n"),
