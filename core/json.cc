@@ -24,7 +24,8 @@ absl::Status Malformed(const nlohmann::json::exception& error) {
   return Invalid("not valid JSON: %s", reason);
 }
 
-// Calls `visit` with the index of each byte that stands outside the strings.
+// Calls `visit` with the index of each byte that stands outside the strings,
+// or opens one.
 template <typename Visit>
 void ForEachBareByte(std::string_view text, Visit visit) {
   bool in_string = false;
@@ -33,9 +34,8 @@ void ForEachBareByte(std::string_view text, Visit visit) {
     if (in_string) {
       if (c == '\\') ++i;
       in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
     } else {
+      in_string = c == '"';
       visit(i);
     }
   }
@@ -146,6 +146,14 @@ class OrderedBuilder {
 }  // namespace
 
 // The parser's own depth callback makes parsing quadratic, so count here.
+size_t CountStringsAndContainers(std::string_view text) {
+  size_t count = 0;
+  ForEachBareByte(text, [&](size_t i) {
+    if (text[i] == '"' || text[i] == '[' || text[i] == '{') ++count;
+  });
+  return count;
+}
+
 bool NestsDeeperThan(std::string_view text, int max_depth) {
   int depth = 0;
   int deepest = 0;

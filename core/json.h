@@ -15,6 +15,10 @@ inline constexpr int kMaxJsonDepth = 64;
 // Counts the brackets of arrays and objects. It parses and allocates nothing.
 bool NestsDeeperThan(std::string_view text, int max_depth);
 
+// Likewise the strings, keys included, and the arrays and objects: the values
+// that take many times their length in memory.
+size_t CountStringsAndContainers(std::string_view text);
+
 // Parses JSON in time linear in its length. An error gives the line and column.
 // Python's bare NaN, Infinity and -Infinity are read as strings.
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text);

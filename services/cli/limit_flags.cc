@@ -15,7 +15,7 @@ ABSL_FLAG(int, max_request_bytes, lockstep::ServerLimits().max_request_bytes,
 ABSL_FLAG(int, max_json_depth, lockstep::RequestLimits().max_json_depth,
           "How deeply JSON in a request may nest");
 ABSL_FLAG(int, max_prompts, lockstep::RequestLimits().max_prompts,
-          "The most prompts in one call");
+          "The most prompts in one call; over HTTP, times `n`");
 ABSL_FLAG(int, max_choices, lockstep::ServerLimits().max_choices,
           "The largest `n` over HTTP");
 ABSL_FLAG(int, max_stop_strings, lockstep::RequestLimits().max_stop_strings,
@@ -24,8 +24,8 @@ ABSL_FLAG(int, max_stop_string_bytes,
           lockstep::RequestLimits().max_stop_string_bytes,
           "The longest stop string");
 ABSL_FLAG(int64_t, max_bulk_bytes, lockstep::RequestLimits().max_bulk_bytes,
-          "The most logits, attention snapshots and prompt logprobs that a "
-          "model holds for its clients");
+          "The most logits, snapshots, logprobs and whole answers that are "
+          "held for clients");
 ABSL_FLAG(int, max_open_requests, lockstep::ServerLimits().max_open_requests,
           "The most prompts and choices that are not yet answered in full");
 ABSL_FLAG(int, max_connections, lockstep::ServerLimits().max_connections,

@@ -3,12 +3,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "services/text/request_limits.h"
 
 namespace lockstep::openai {
 namespace {
-
-// The same as over gRPC.
-constexpr int kMaxConversationItems = 65'536;
 
 struct ConversationQuotas {
   Quota messages = {"messages", kMaxConversationItems};

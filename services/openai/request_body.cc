@@ -8,6 +8,7 @@
 #include "core/json.h"
 #include "core/status_macros.h"
 #include "services/text/request_error.h"
+#include "services/text/request_limits.h"
 
 namespace lockstep::openai {
 namespace {
@@ -60,6 +61,14 @@ void CheckUnasked(const std::string& name, const Field& field) {
 
 absl::StatusOr<RequestBody> RequestBody::Parse(std::string_view text,
                                                int max_depth) {
+  // Room for the most messages that a request may have.
+  constexpr size_t kMaxParts = size_t{8} * kMaxConversationItems;
+  if (CountStringsAndContainers(text) > kMaxParts) {
+    return TooLarge(
+        absl::StrFormat("the request's body holds over the limit of %d "
+                        "strings, arrays and objects",
+                        kMaxParts));
+  }
   absl::StatusOr<Json> json = ParseOrderedJson(text, max_depth);
   if (absl::IsResourceExhausted(json.status())) {
     return TooLarge(

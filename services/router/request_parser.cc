@@ -20,8 +20,6 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::internal::WireFormatLite;
 
 constexpr int kMaxImages = 1024;
-// Of messages, of tools, of tool calls, and of fields that we do not know.
-constexpr int kMaxListLength = 65'536;
 
 // The code is the one that any gRPC server of this version gives.
 absl::Status Malformed(const google::protobuf::Descriptor& type) {
@@ -99,7 +97,8 @@ class ListCounter {
       return check_size(limits_.max_stop_strings, " (--max-stop-strings)");
     }
     if (name == "logit_bias") return check_size(kMaxBiasedTokens, "");
-    const int limit = name == "images" ? kMaxImages : kMaxListLength;
+    // Fields that we do not know get the limit of a conversation's lists.
+    const int limit = name == "images" ? kMaxImages : kMaxConversationItems;
     if (count <= limit) return absl::OkStatus();
     return absl::InvalidArgumentError(describe(limit));
   }

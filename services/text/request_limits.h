@@ -5,6 +5,9 @@
 
 namespace lockstep {
 
+// Of messages, of tools and of tool calls in a request, each.
+inline constexpr int kMaxConversationItems = 65'536;
+
 // What one model takes. Each field mirrors the flag of the same name, and
 // errors cite that flag.
 struct RequestLimits {

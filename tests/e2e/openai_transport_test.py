@@ -295,6 +295,7 @@ ITEMS = 65_536
     [
         (TEXT, HI | {"stop": [0] * 65}, "stop"),
         (TEXT, HI | {"logit_bias": dict.fromkeys(range(16_385))}, "logit_bias"),
+        (TEXT, HI | {"metadata": [[]] * (8 * ITEMS)}, None),
         (CHAT, {"messages": [0] * (ITEMS + 1)}, "messages"),
         ("/tokenize", {"messages": [0] * (ITEMS + 1)}, "messages"),
         (CHAT, {"messages": HELLO, "tools": [0] * (ITEMS + 1)}, "tools"),
@@ -315,7 +316,7 @@ def test_a_long_list_is_refused_before_its_bad_items_are_read(endless, path, fie
 
 
 def test_an_ordinary_body_does_not_wait_behind_huge_ones(endless):
-    huge = request(TEXT, b'{"stop":[' + b"[]," * 700_000 + b"[]]}")
+    huge = request(TEXT, b'{"stop":[' + b"0," * 2_000_000 + b"0]}")
     with ExitStack() as stack:
         sockets = [stack.enter_context(Connection(endless)).send(huge).socket for _ in range(12)]
         # Once one has been parsed, the others are in the queue.
