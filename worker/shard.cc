@@ -78,8 +78,7 @@ int DoubleCostPosition(const TextConfig& config) {
 
 // A row for each running request, and enough to score a prompt at a fair pace.
 int LogitRows(const EngineOptions& options) {
-  return std::max(options.max_running,
-                  std::min(options.max_prefill_tokens, 32));
+  return options.max_running + std::min(options.max_prefill_tokens, 32);
 }
 
 void WarnOfUnusedTensors(const WeightSource& weights) {
