@@ -66,6 +66,9 @@ struct ThinkingBudget {
   TokenId close = 0;
   int tokens = 0;            // 0 is no cap.
   bool starts_open = false;  // Whether the prompt ends within a span.
+  // The tags of a tool call, within which `open` is only quoted. -1 is none.
+  TokenId call_open = -1;
+  TokenId call_close = -1;
 };
 
 enum class AttentionParts : uint8_t { kNone, kKeys, kKeysAndQueries };

@@ -57,7 +57,7 @@ struct GenerateOptions {
   std::vector<std::string> stop_strings;  // The text ends before the first.
   int min_tokens = 0;       // Nothing stops the answer before this many.
   bool ignore_eos = false;  // The model's own stop tokens do not stop it.
-  // Refuses a `max_tokens` that does not fit, in place of clamping it.
+  // Refuses a `max_tokens` or `min_tokens` that the context would cut short.
   bool require_room = false;
 
   // If set, tokens have `logprobs`, each with this many alternatives.

@@ -61,7 +61,7 @@ class TokenStream {
   // Calls `callback` once, when Poll() has something to give: at once if it has
   // now, or else on a backend's or the canceller's thread. It replaces a
   // callback that still waits. It may use or destroy the stream, but must not
-  // block or destroy the model.
+  // block, nor close or destroy the model.
   void OnReady(std::function<void()> callback);
 
   // Stops the work. Unless it had ended, the stream ends with Cancelled.

@@ -138,7 +138,9 @@ void Sequence::Resolve(EngineOutput& output) {
   request.tokens[known()] = output.token;
   --placeholders;
   request.thinking.Take(output.token);
-  if (std::ranges::binary_search(request.stop_tokens, output.token)) {
+  // A stop token that comes too early was forced, since none can be drawn.
+  if (output.position >= request.min_length &&
+      std::ranges::binary_search(request.stop_tokens, output.token)) {
     output.finish_reason = FinishReason::kStop;
   } else if (known() == request.max_length) {
     output.finish_reason = FinishReason::kLength;

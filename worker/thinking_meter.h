@@ -13,12 +13,14 @@ class ThinkingMeter {
       : budget_(budget), within_span_(budget.starts_open) {}
 
   void Take(TokenId token) {
-    if (within_span_ && token == budget_.close) {
-      within_span_ = false;
-    } else if (token == budget_.open) {
-      within_span_ = true;
-    } else if (within_span_) {
-      ++spent_;
+    if (within_span_) {
+      within_span_ = token != budget_.close;
+      if (within_span_ && token != budget_.open) ++spent_;
+    } else if (within_call_) {
+      within_call_ = token != budget_.call_close;
+    } else {
+      within_span_ = token == budget_.open;
+      within_call_ = token == budget_.call_open;
     }
   }
 
@@ -35,6 +37,7 @@ class ThinkingMeter {
  private:
   ThinkingBudget budget_;
   bool within_span_ = false;
+  bool within_call_ = false;
   int spent_ = 0;
 };
 

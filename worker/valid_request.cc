@@ -104,7 +104,10 @@ absl::StatusOr<std::vector<TokenBias>> SortedBiases(
           bias, token);
     }
   }
-  std::ranges::sort(biases, {}, &TokenBias::token);
+  // A router sends them sorted, and a batch may repeat a long list.
+  if (!std::ranges::is_sorted(biases, {}, &TokenBias::token)) {
+    std::ranges::sort(biases, {}, &TokenBias::token);
+  }
   const auto twice = std::ranges::adjacent_find(biases, {}, &TokenBias::token);
   if (twice != biases.end()) {
     return Invalid("logit_bias holds the id %d twice", twice->token);

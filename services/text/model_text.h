@@ -40,6 +40,7 @@ class ModelText {
   // What else ends an answer in a conversation.
   const std::vector<TokenId>& turn_ends() const { return turn_ends_; }
   const ThinkingMarkers& markers() const { return markers_; }
+  // The opening tag of a call, then the closing one, if they are tokens.
   const std::vector<TokenId>& tool_tags() const { return tool_tags_; }
 
  private:

@@ -34,7 +34,8 @@ OutputPipeline::OutputPipeline(const EngineRequest& request,
       call_id_base_(options.tool_calls ? HashSeedAndPrompt(request) : 0),
       thinking_(options.thinking, options.start),
       stop_strings_(std::move(options.stop_strings)),
-      parser_(options.tool_calls) {
+      parser_(options.tool_calls),
+      scout_(options.tool_calls) {
   if (options.tokenizer != nullptr) {
     detokenizer_.emplace(*options.tokenizer, request.prompt);
   }
@@ -43,6 +44,7 @@ OutputPipeline::OutputPipeline(const EngineRequest& request,
 std::optional<FinishReason> OutputPipeline::Push(
     Token token, std::optional<FinishReason> finish, StreamChunk& chunk) {
   ThinkingSplitter::Shown shown = Show(token.id, finish, chunk.reasoning);
+  Scout(shown);
   const auto [cleared, match] =
       stop_strings_.Push(shown.text, /*may_stop=*/++tokens_ > min_tokens_);
   held_.push_back({.token = std::move(token),
@@ -82,11 +84,21 @@ ThinkingSplitter::Shown OutputPipeline::Show(TokenId token,
   if (finish) text += detokenizer_->Flush();
   // A call's arguments may quote a marker, as they may any text.
   if (markers_.Has(token) &&
-      (thinking_.in_thoughts() || !parser_ || !parser_->in_string())) {
+      (thinking_.in_thoughts() || !scout_ || !scout_->in_string())) {
     return thinking_.PushMarker(token == markers_.open, std::move(text));
   }
   if (thinking_.in_thoughts()) ++reasoning_tokens_;
   return thinking_.PushText(std::move(text), reasoning);
+}
+
+void OutputPipeline::Scout(const ThinkingSplitter::Shown& shown) {
+  if (!scout_) return;
+  ToolCallParser::Parts unused;
+  if (shown.is_thought) {
+    scout_->Interrupt(unused);
+  } else {
+    scout_->Push(shown.text, unused);
+  }
 }
 
 void OutputPipeline::Clear(size_t bytes, StreamChunk& chunk) {

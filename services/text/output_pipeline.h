@@ -64,6 +64,7 @@ class OutputPipeline {
   ThinkingSplitter::Shown Show(TokenId token,
                                std::optional<FinishReason> finish,
                                std::string& reasoning);
+  void Scout(const ThinkingSplitter::Shown& shown);
   // Hands the next `bytes` of the held text to the tool-call parser.
   void Clear(size_t bytes, StreamChunk& chunk);
   // Drops the text that has not been cleared, and settles the rest.
@@ -79,6 +80,9 @@ class OutputPipeline {
   ThinkingSplitter thinking_;
   StopStrings stop_strings_;
   std::optional<ToolCallParser> parser_;
+  // Reads ahead of `parser_`, through what the stop strings hold back, to tell
+  // whether a marker is quoted.
+  std::optional<ToolCallParser> scout_;
 
   std::deque<Held> held_;
   size_t cleared_tokens_ = 0;  // Those of `held_` that are wholly cleared.

@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "core/status_macros.h"
 #include "core/token_channel.h"
 #include "services/text/request_error.h"
@@ -58,14 +59,17 @@ absl::StatusOr<PreparedRequest> RequestBuilder::ApplyOptions(
 absl::StatusOr<PreparedRequest> RequestBuilder::Complete(
     PreparedRequest request, const Prompt& prompt,
     const GenerateOptions& options) const {
-  if (const auto* ids = std::get_if<std::vector<TokenId>>(&prompt)) {
+  const auto* ids = std::get_if<std::vector<TokenId>>(&prompt);
+  if (ids != nullptr) {
     request.engine.prompt = *ids;
-    return FitToPrompt(std::move(request), "prompt_ids", options);
+  } else {
+    ASSIGN_OR_RETURN(request.engine.prompt,
+                     Encode("prompt", std::get<std::string>(prompt),
+                            /*add_special_tokens=*/true));
   }
-  ASSIGN_OR_RETURN(request.engine.prompt,
-                   Encode("prompt", std::get<std::string>(prompt),
-                          /*add_special_tokens=*/true));
-  return FitToPrompt(std::move(request), "prompt", options);
+  request.output.start = PlaceAfter(request.engine.prompt, /*is_chat=*/false);
+  return FitToPrompt(std::move(request),
+                     ids != nullptr ? "prompt_ids" : "prompt", options);
 }
 
 absl::StatusOr<PreparedRequest> RequestBuilder::Complete(
@@ -90,6 +94,7 @@ absl::StatusOr<PreparedRequest> RequestBuilder::Complete(
         .max_json_depth = max_json_depth};
   }
   if (!options.tools.empty()) request.output.tool_tags = text_.tool_tags();
+  request.output.start = PlaceAfter(request.engine.prompt, /*is_chat=*/true);
   return FitToPrompt(std::move(request), "messages", options);
 }
 
@@ -190,31 +195,47 @@ absl::StatusOr<PreparedRequest> RequestBuilder::FitToPrompt(
             "%d",
             context_length_, engine.prompt.size(), engine.max_tokens, room)));
   }
+  if (options.require_room && engine.min_tokens > room) {
+    return Blame(
+        "min_tokens",
+        PastContext(absl::StrFormat(
+            "the context holds %d tokens, but the prompt has %d and "
+            "min_tokens is %d",
+            context_length_, engine.prompt.size(), engine.min_tokens)));
+  }
   engine.sampling.seed = options.seed ? *options.seed : PickSeed();
 
   const auto [open, close] = text_.markers();
-  if (open < 0) return request;
-  request.output.start = PlaceAfter(engine.prompt);
-  if (options.thinking_budget > 0) {
+  if (open >= 0 && options.thinking_budget > 0) {
     engine.thinking = {.open = open,
                        .close = close,
                        .tokens = options.thinking_budget,
                        .starts_open = request.output.start ==
                                       ThinkingSplitter::Place::kThoughts};
+    const std::vector<TokenId>& tags = text_.tool_tags();
+    if (request.output.tool_calls && tags.size() == 2) {
+      engine.thinking.call_open = tags[0];
+      engine.thinking.call_close = tags[1];
+    }
   }
   return request;
 }
 
 ThinkingSplitter::Place RequestBuilder::PlaceAfter(
-    std::span<const TokenId> prompt) const {
+    std::span<const TokenId> prompt, bool is_chat) const {
   using Place = ThinkingSplitter::Place;
   const ThinkingMarkers& markers = text_.markers();
+  if (markers.open < 0 || prompt.empty()) return Place::kAnswer;
   if (prompt.back() == markers.close) return Place::kAfterThoughts;
-  // A special token ends the search, since turns are framed by such tokens, and
-  // a marker that an earlier turn merely quotes opens nothing.
+  // A marker that an earlier turn merely quotes opens nothing. Turns are mostly
+  // framed by special tokens, and a template that opens a thought puts only
+  // white space after it.
+  const Tokenizer& tokenizer = *text_.tokenizer();
   const auto last =
       std::find_if(prompt.rbegin(), prompt.rend(), [&](TokenId token) {
-        return markers.Has(token) || text_.tokenizer()->IsSpecial(token);
+        return markers.Has(token) || tokenizer.IsSpecial(token) ||
+               (is_chat && !std::ranges::all_of(tokenizer.TokenBytes(token),
+                                                absl::ascii_isspace));
       });
   return last != prompt.rend() && *last == markers.open ? Place::kThoughts
                                                         : Place::kAnswer;

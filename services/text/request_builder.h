@@ -61,7 +61,8 @@ class RequestBuilder {
   absl::StatusOr<PreparedRequest> FitToPrompt(
       PreparedRequest request, const char* field,
       const GenerateOptions& options) const;
-  ThinkingSplitter::Place PlaceAfter(std::span<const TokenId> prompt) const;
+  ThinkingSplitter::Place PlaceAfter(std::span<const TokenId> prompt,
+                                     bool is_chat) const;
 
   int vocab_size_;
   int context_length_;

@@ -95,8 +95,9 @@ def test_stop_tokens_min_tokens_and_ignore_eos(server):
     assert end(suppress_tokens=[EOS], stop_tokens=[A]) == ([A], "", pb.FINISH_REASON_STOP)
 
 
-def test_require_room_states_the_limit_and_both_counts(server):
-    options = {"max_tokens": 503, "require_room": True}
+@pytest.mark.parametrize("option", ["max_tokens", "min_tokens"])
+def test_require_room_states_the_limit_and_both_counts(server, option):
+    options = {option: 503, "require_room": True}
     code, details = failure(ask, server, prompt_ids=[A] * 10, options=options)
     assert code == grpc.StatusCode.INVALID_ARGUMENT
     assert all(count in details for count in ("512", "10", "503"))
@@ -156,6 +157,42 @@ def test_a_thinking_budget_forces_the_closing_marker(server):
     assert think(2) == ([A, A, THINK_END, A, A], "aa", 2, True)
 
 
+def test_a_forced_marker_stops_nothing_before_min_tokens(server):
+    options = {"logit_bias": {A: 1000}, "enable_thinking": True, "thinking_budget": 1}
+    options |= {"max_tokens": 4, "min_tokens": 3, "stop_tokens": [THINK_END]}
+    assert ids(ask(server, messages=HELLO, options=options)) == [A, THINK_END, A, A]
+
+
+def test_a_thinking_budget_writes_nothing_into_a_tool_call(server):
+    def draw(*pieces):
+        # The penalty retires each token once it is drawn, so they come in the biases' order.
+        script = [TOKENIZER.token_to_id(piece) for piece in pieces]
+        biases = {token: 5000 - 500 * i for i, token in enumerate(script)}
+        options = {"logit_bias": biases, "presence_penalty": 9000, "thinking_budget": 1}
+        options["max_tokens"] = len(script)
+        answer = ask(server, messages=HELLO, tools=[{"name": "f"}], options=options)
+        return [TOKENIZER.id_to_token(token) for token in ids(answer)]
+
+    quoted = ["<tool_call>", "<think>", "a", "b", "</tool_call>"]
+    assert draw(*quoted) == quoted
+    assert draw("<tool_call>", "</tool_call>", "<think>", "a", "b")[-1] == "</think>"
+
+
+def test_a_marker_that_the_user_quotes_opens_no_thought(stage, puppet):
+    puppet.say("A tag")
+    question = [{"role": "user", "content": "What is <think>?"}]
+    assert text(ask(stage, messages=question, options={"thinking": pb.THINKING_HIDE})) == "A tag"
+
+
+@pytest.mark.parametrize("stop_strings", [[], ['"""']])
+def test_a_call_may_quote_a_marker(stage, puppet, stop_strings):
+    puppet.say('<tool_call>{"name":"f","arguments":{"c":"<think>x"}}</tool_call>ok')
+    options = {"thinking": pb.THINKING_CAPTURE, "stop_strings": stop_strings}
+    messages = ask(stage, messages=HELLO, tools=[{"name": "f"}], options=options)
+    calls = [call.arguments_json for message in messages for call in message.tool_calls]
+    assert (calls, text(messages)) == (['{"c":"<think>x"}'], "ok")
+
+
 @pytest.mark.parametrize(
     ("thinking", "shown", "captured"),
     [
@@ -195,6 +232,7 @@ def test_tool_use(stage, puppet):
         for a in (1, 2)
     )
     puppet.say(answer)
+    before = metrics(stage).tool_call_requests
 
     def use(how):
         messages = ask(stage, messages=HELLO, tools=[{"name": "add"}], tool_use=how)
@@ -210,7 +248,7 @@ def test_tool_use(stage, puppet):
     )
     assert use(pb.TOOL_USE_AT_MOST_ONE) == ("", [("add", 1)], pb.FINISH_REASON_TOOL_CALLS)
     assert use(pb.TOOL_USE_NONE) == (answer, [], pb.FINISH_REASON_STOP)
-    assert metrics(stage).tool_call_requests == 2
+    assert metrics(stage).tool_call_requests == before + 2
 
 
 @pytest.mark.parametrize(

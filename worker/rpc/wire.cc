@@ -156,6 +156,8 @@ wire::EngineRequest ToWire(const EngineRequest& request) {
   thinking.set_close(request.thinking.close);
   thinking.set_tokens(request.thinking.tokens);
   thinking.set_starts_open(request.thinking.starts_open);
+  thinking.set_call_open(request.thinking.call_open);
+  thinking.set_call_close(request.thinking.call_close);
   if (request.logprobs) message.set_logprobs(*request.logprobs);
   message.set_want_step_times(request.want_step_times);
   message.set_want_logits(request.want_logits);
@@ -180,7 +182,9 @@ EngineRequest FromWire(const wire::EngineRequest& message) {
                         .thinking = {.open = thinking.open(),
                                      .close = thinking.close(),
                                      .tokens = thinking.tokens(),
-                                     .starts_open = thinking.starts_open()},
+                                     .starts_open = thinking.starts_open(),
+                                     .call_open = thinking.call_open(),
+                                     .call_close = thinking.call_close()},
                         .attention = PartsFromWire(message.attention()),
                         .want_step_times = message.want_step_times()};
   if (message.has_logprobs()) request.logprobs = message.logprobs();

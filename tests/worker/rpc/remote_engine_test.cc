@@ -130,7 +130,7 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
           .want_logits = true,
           .logit_bias = {{8, kBan}, {9, 3}},
           .min_tokens = 10,
-          .thinking = {11, 12, 13, true},
+          .thinking = {11, 12, 13, true, 14, -1},
           .logprobs = 0,
           .prompt_logprobs = 14,
           .attention = AttentionParts::kKeysAndQueries,
