@@ -18,8 +18,8 @@ struct ServerLimits {
   // and each choice counts.
   int max_open_requests = 65'536;
   int max_connections = 16'384;  // Of each front.
-  // Closes a connection that has no call, or whose HTTP client takes this long
-  // over a body or stops reading its answer.
+  // For a connection that has no call, for a request to arrive in full, and for
+  // an HTTP client that stops reading its answer.
   std::chrono::milliseconds idle_timeout = std::chrono::minutes(5);
   // For a TLS or HTTP/2 handshake, and for the head of an HTTP request.
   std::chrono::milliseconds header_timeout = std::chrono::seconds(10);

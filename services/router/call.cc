@@ -27,7 +27,7 @@ class AcceptedCall final : public Call {
                [this, waiting = waiting_](bool expired) {
                  if (!expired || !waiting->exchange(false)) return;
                  Finish({grpc::StatusCode::DEADLINE_EXCEEDED,
-                         "the request did not arrive within --header-timeout"});
+                         "the request did not arrive within --idle-timeout"});
                });
     StartRead(&request_);
   }

@@ -15,7 +15,7 @@ void GuardedService::AddHandler(std::string_view method, Role role,
   auto open = [this, role, handler = std::move(handler)](
                   const grpc::CallbackServerContext* context) {
     const absl::Status allowed = CheckKey(*context, role);
-    return allowed.ok() ? AcceptCall(handler, front_.limits.header_timeout)
+    return allowed.ok() ? AcceptCall(handler, front_.limits.idle_timeout)
                         : RefuseCall(allowed);
   };
   const int index = static_cast<int>(paths_.size());

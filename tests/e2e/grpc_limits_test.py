@@ -242,7 +242,7 @@ def test_a_call_shows_its_key_first_and_then_has_a_while_for_its_request(puppet)
     ]
     key = [("authorization", "Bearer key")]
     env = {"LOCKSTEP_API_KEY": "key"}
-    with router([puppet.address], "--header-timeout", 1, env=env) as server:
+    with router([puppet.address], "--idle-timeout", 1, env=env) as server:
         with silent_calls(server, paths) as calls:
             assert {call.code() for call in calls} == {Code.UNAUTHENTICATED}
 
@@ -250,7 +250,7 @@ def test_a_call_shows_its_key_first_and_then_has_a_while_for_its_request(puppet)
         stream = server.text_model.Generate(pb.GenerateRequest(prompt="a"), metadata=key)
         next(stream)
         with silent_calls(server, paths, metadata=key) as calls:
-            assert {(call.code(), "--header-timeout" in call.details()) for call in calls} == {
+            assert {(call.code(), "--idle-timeout" in call.details()) for call in calls} == {
                 (Code.DEADLINE_EXCEEDED, True)
             }
         assert stream.cancel(), "the timeout has ended a call that waits for the model"
