@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_WORKER_PEAK_TRACKER_H_
 #define LOCKSTEP_WORKER_PEAK_TRACKER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -29,7 +30,7 @@ class PeakTracker {
     for (auto reading = falling_.rbegin();
          reading != falling_.rend() && reading->number >= watch.unseen;
          ++reading) {
-      if (reading->value > watch.peak) watch.peak = reading->value;
+      watch.peak = std::max(watch.peak, reading->value);
     }
     watch.unseen = count_;
     return watch.peak;

@@ -52,6 +52,7 @@ Acceptor::~Acceptor() {
 
 void Acceptor::Run() {
   std::vector<pollfd> watched;
+  watched.reserve(listening_.sockets.size() + 1);
   for (const FileDescriptor& socket : listening_.sockets) {
     watched.push_back({.fd = socket.get(), .events = POLLIN});
   }

@@ -104,7 +104,7 @@ absl::StatusOr<ModelHost::Loaded> LocalHost::Load(const LoadRequest& request,
 
   LogInfo("loading %s from %s", model.name, model.folder.native());
   const absl::StatusOr<HostedPtr> hosted = Launch(lock, model, request, stop);
-  const absl::Status status = hosted.ok() ? Serve(**hosted) : hosted.status();
+  absl::Status status = hosted.ok() ? Serve(**hosted) : hosted.status();
   changed_.notify_all();
   if (!status.ok()) {
     LogWarning("%s was not loaded: %s", model.name, status.message());
@@ -222,7 +222,7 @@ absl::StatusOr<LocalHost::HostedPtr> LocalHost::Launch(
       std::ranges::none_of(startup_models_, [&model](const auto& startup) {
         return startup.location.folder == model.folder;
       });
-  const auto hosted = std::make_shared<Hosted>(std::move(plan), confined);
+  auto hosted = std::make_shared<Hosted>(std::move(plan), confined);
 
   std::erase_if(threads_, [](const std::future<void>& thread) {
     return thread.wait_for(std::chrono::seconds(0)) ==

@@ -65,7 +65,7 @@ void ReadStopping(RequestBody& body, const RequestLimits& limits,
     Quota quota = {"stop strings", limits.max_stop_strings,
                    "--max-stop-strings"};
     stop.ForEach(quota, add_stop);
-  } else if (stop.given() && stop.json() != "") {
+  } else if (!stop.String().value_or("").empty()) {
     add_stop(stop);
   }
   options.stop_tokens = body["stop_token_ids"].Ids();

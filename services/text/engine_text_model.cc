@@ -294,7 +294,7 @@ class EngineTextModelImpl final : public EngineTextModel {
 
   // `convert` makes the call's result of its answers.
   template <typename T, typename Convert>
-  Pending<T> StartBatch(BatchCall call, Convert convert) {
+  Pending<T> StartBatch(BatchCall call, const Convert& convert) {
     const auto slot = std::make_shared<ResultSlot<T>>();
     const BulkBudget::Account account = bulk_.Open(*slot);
     if (const absl::Status admitted = Admit(call, account); !admitted.ok()) {

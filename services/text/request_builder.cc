@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <random>
+#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "core/status_macros.h"
@@ -231,14 +232,14 @@ ThinkingSplitter::Place RequestBuilder::PlaceAfter(
   // framed by special tokens, and a template that opens a thought puts only
   // white space after it.
   const Tokenizer& tokenizer = *text_.tokenizer();
-  const auto last =
-      std::find_if(prompt.rbegin(), prompt.rend(), [&](TokenId token) {
-        return markers.Has(token) || tokenizer.IsSpecial(token) ||
-               (is_chat && !std::ranges::all_of(tokenizer.TokenBytes(token),
-                                                absl::ascii_isspace));
-      });
-  return last != prompt.rend() && *last == markers.open ? Place::kThoughts
-                                                        : Place::kAnswer;
+  const auto backwards = std::views::reverse(prompt);
+  const auto last = std::ranges::find_if(backwards, [&](TokenId token) {
+    return markers.Has(token) || tokenizer.IsSpecial(token) ||
+           (is_chat && !std::ranges::all_of(tokenizer.TokenBytes(token),
+                                            absl::ascii_isspace));
+  });
+  return last != backwards.end() && *last == markers.open ? Place::kThoughts
+                                                          : Place::kAnswer;
 }
 
 }  // namespace lockstep

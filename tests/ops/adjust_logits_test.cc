@@ -16,8 +16,8 @@ using ::testing::ElementsAre;
 
 // What one row asks for.
 struct Adjustment {
-  std::map<int32_t, float> biases = {};
-  std::vector<int32_t> generated = {};
+  std::map<int32_t, float> biases;
+  std::vector<int32_t> generated;
   float repeat = 1;
   float presence = 0;
   float frequency = 0;

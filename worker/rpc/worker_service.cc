@@ -133,7 +133,9 @@ absl::Status StreamLogits(grpc::ServerContext& context, Engine& engine,
                           EngineRequest request, LogitsStream& stream) {
   request.want_logits = true;
   PacedSession session = OpenPacedSession(context, engine, {});
-  RETURN_IF_ERROR(session.SubmitAll({{{}, std::move(request)}}));
+  PacedSession::Submissions alone(1);
+  alone.front().second = std::move(request);
+  RETURN_IF_ERROR(session.SubmitAll(std::move(alone)));
   while (const auto step = session.Take(kCancelCheckInterval)) {
     if (context.IsCancelled()) break;
     for (const auto& [tag, output] : *step) {

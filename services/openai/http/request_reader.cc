@@ -106,7 +106,8 @@ absl::Status RequestReader::AddToBody(Text bytes) {
   const size_t counted = size - std::min(size, BodyMemory::kUncountedBytes);
   const size_t more = counted - std::exchange(body_->counted_bytes, counted);
   const size_t limit = BodyMemory::kLargestBodies * memory_.max_body_bytes;
-  if ((memory_.counted_bytes += more) > limit && more > 0) {
+  memory_.counted_bytes += more;
+  if (memory_.counted_bytes > limit && more > 0) {
     return Error(absl::StatusCode::kResourceExhausted,
                  "the bodies that are being read would pass the limit of %d "
                  "bytes (%d times --max-request-bytes); try again",

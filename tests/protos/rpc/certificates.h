@@ -24,6 +24,7 @@ inline PemIdentity MakeLoopbackIdentity() {
       "-nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key "
       "-out certificate 2>log",
       folder.path().string());
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is our own.
   CHECK(std::system(command.c_str()) == 0);
   return {.certificate = ReadTextFile(folder.path() / "certificate").value(),
           .key = ReadTextFile(folder.path() / "key").value()};
