@@ -134,7 +134,8 @@ TEST_P(TaggedTest, ThePromptDecidesWhetherTheAnswerStartsInThought) {
   GenerateOptions options = {.thinking = Thinking::kCapture,
                              .thinking_budget = 7};
   EXPECT_EQ(Answer("x", options, "What is <think> for?").text, "x");
-  EXPECT_THAT(last_.request.thinking, FieldsAre(kThink, kEndThink, 7, false));
+  EXPECT_THAT(last_.request.thinking,
+              FieldsAre(kThink, kEndThink, 7, false, -1, -1));
 
   options.enable_thinking = false;
   EXPECT_EQ(Answer("x", options).text, "x");
