@@ -141,7 +141,7 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
                 FieldsAre(0.5F, 4, 0.25F, ~uint64_t{0}, 0.125F, 2, -1, 1.5F), 5,
                 ElementsAre(6), false, true,
                 ElementsAre(TokenBias{8, kBan}, TokenBias{9, 3}), 10,
-                FieldsAre(11, 12, 13, true), 0, 14,
+                FieldsAre(11, 12, 13, true, 14, -1), 0, 14,
                 AttentionParts::kKeysAndQueries, true));
 
   client_.session->Submit(8, {.attention = AttentionParts::kKeys});
