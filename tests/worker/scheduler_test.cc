@@ -131,7 +131,7 @@ struct SoloRun {
       if (is_drawn) tokens.push_back(Draw(history));
       scores.push_back(ScoreOf(history, tokens[position]));
       history = Extend(history, tokens[position]);
-      if (is_drawn &&
+      if (is_drawn && position >= request.min_length &&
           std::ranges::count(request.stop_tokens, tokens.back()) > 0) {
         break;
       }

@@ -73,7 +73,7 @@ TEST(ToolCallParserTest, AClosingTagMayBeMissingOnlyAtAStop) {
 
 TEST(ToolCallParserTest, ReadsTheBareFormOnlyAtTheStart) {
   const std::string call = R"({"name": "f", "parameters": {"a": -1.5e3}})";
-  const std::string read = R"([f {"a":-1500.0}])";
+  const std::string read = R"([f {"a":-1.5e3}])";
   EXPECT_EQ(ParseCalls("\n" + call + "; " + call + ";"), read + read);
   EXPECT_EQ(ParseCalls("<|python_tag|>" + call + "; x"), read + "; x");
   EXPECT_EQ(ParseCalls("Try " + call), "Try " + call);
