@@ -13,19 +13,19 @@ class CallbackScope {
  public:
   // `engine` is only compared, and may be gone.
   explicit CallbackScope(const Engine* engine)
-      : engine_(engine), outer_(std::exchange(innermost_, this)) {}
+      : engine_(engine), outer_(std::exchange(innermost, this)) {}
   CallbackScope(const CallbackScope&) = delete;
-  ~CallbackScope() { innermost_ = outer_; }
+  ~CallbackScope() { innermost = outer_; }
 
   // Whether the calling thread is within such a scope.
   static bool IsActive(const Engine* engine) {
-    const CallbackScope* scope = innermost_;
+    const CallbackScope* scope = innermost;
     while (scope != nullptr && scope->engine_ != engine) scope = scope->outer_;
     return scope != nullptr;
   }
 
  private:
-  static inline thread_local const CallbackScope* innermost_ = nullptr;
+  static inline thread_local const CallbackScope* innermost = nullptr;
 
   const Engine* const engine_;
   const CallbackScope* const outer_;

@@ -54,7 +54,7 @@ class Multiplexer {
                  std::vector<std::pair<RequestId, EngineRequest>> requests);
   void Cancel(Sink& sink, RequestId id);
   void CancelAll(Sink& sink);
-  void CheckPositionLocked(Route& route, EngineOutput& output);
+  static void CheckPositionLocked(Route& route, EngineOutput& output);
   void DropLocked(RequestId link_id);
 
   mutable std::mutex mutex_;
