@@ -31,7 +31,10 @@ Watchdog::Watchdog(HostCommunicator& host, milliseconds patience,
       thread_([this](const std::stop_token& stop) {
         Watch(stop);
         Abort();
-      }) {}
+      }) {
+  // A rank that freezes before that thread has run must be known by its pulse.
+  host_.Pulse();
+}
 
 void Watchdog::Finish() {
   thread_.request_stop();
