@@ -14,6 +14,7 @@ include(cmake/targets.cmake)
 
 # Lowest layer first: a folder may use only those listed before it.
 add_subdirectory(core)
+add_subdirectory(telemetry)
 add_subdirectory(protos)
 add_subdirectory(ops)
 add_subdirectory(models)

@@ -100,6 +100,23 @@ struct EngineRequest {
   std::optional<int> prompt_logprobs;
   AttentionParts attention = AttentionParts::kNone;
   bool want_step_times = false;
+
+  std::string log_id;  // Names the client's request in the log.
+  // Its last replica was lost or left, so it goes ahead of those that are new.
+  bool moved = false;
+};
+
+// How busy an engine is, over all its sessions.
+struct EngineLoad {
+  int running = 0;
+  int waiting = 0;
+  int max_running = 0;
+  int max_waiting = 0;
+  int64_t held_pages = 0;  // Of the KV cache. Cached pages do not count.
+  int64_t pages = 0;
+  int page_tokens = 0;
+  // Rises with each step, and several times a second while the engine is idle.
+  int64_t turns = 0;
 };
 
 // The log-softmax of the model's logits, before any bias, penalty or
@@ -190,6 +207,8 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual const EngineInfo& info() const = 0;
+  // As of the last step. It does not wait for the one that runs.
+  virtual EngineLoad load() const { return {}; }
   virtual absl::StatusOr<TextAssets> ReadTextAssets() const = 0;
   virtual std::unique_ptr<EngineSession> OpenSession(
       OutputCallback on_outputs) = 0;

@@ -5,11 +5,14 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "nlohmann/json.hpp"
 #include "spdlog/logger.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
 
 namespace lockstep {
 namespace {
+
+bool writes_json = false;
 
 spdlog::logger* NewLogger(std::string_view name) {
   auto* logger = new spdlog::logger(
@@ -57,17 +60,42 @@ std::string EscapeControls(std::string_view text) {
   return escaped;
 }
 
+std::string TextFields(std::string_view message, std::string_view request_id) {
+  if (request_id.empty()) return EscapeControls(message);
+  return EscapeControls(absl::StrFormat("request %s: %s", request_id, message));
+}
+
+// The fields that follow those of the logger's pattern.
+std::string JsonFields(std::string_view message, std::string_view request_id) {
+  const auto quote = [](std::string_view text) {
+    return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
+                                     nlohmann::json::error_handler_t::replace);
+  };
+  std::string fields = R"("message":)" + quote(message);
+  if (!request_id.empty()) fields += R"(,"request_id":)" + quote(request_id);
+  return fields;
+}
+
 }  // namespace
 
-void InitLogging(std::string_view process_name, LogLevel least) {
+void InitLogging(std::string_view process_name, LogLevel least,
+                 LogFormat format) {
+  writes_json = format == LogFormat::kJson;
   const std::unique_ptr<spdlog::logger> named(NewLogger(process_name));
+  if (writes_json) {
+    named->set_pattern(
+        R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","process":"%n",%v})",
+        spdlog::pattern_time_type::utc);
+  }
   named->set_level(ToSpdlog(least));
   Logger().swap(*named);
 }
 
-void LogLine(LogLevel level, std::string_view message) {
+void LogLine(LogLevel level, std::string_view message,
+             std::string_view request_id) {
   if (!Logger().should_log(ToSpdlog(level))) return;
-  const std::string line = EscapeControls(message);
+  const std::string line = writes_json ? JsonFields(message, request_id)
+                                       : TextFields(message, request_id);
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
 }
 

@@ -14,14 +14,17 @@
 namespace lockstep {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
+enum class LogFormat { kText, kJson };
 
 // Names this process in each line, such as "router" or "rank 1", and drops
 // lines below `least`. Call it before other threads log.
-void InitLogging(std::string_view process_name, LogLevel least);
+void InitLogging(std::string_view process_name, LogLevel least,
+                 LogFormat format = LogFormat::kText);
 
 // Writes one line to standard error. Control characters are escaped, so text
 // from a client cannot forge a line or drive the terminal. Thread-safe.
-void LogLine(LogLevel level, std::string_view message);
+void LogLine(LogLevel level, std::string_view message,
+             std::string_view request_id = {});
 
 template <typename... Args>
 void LogDebug(const absl::FormatSpec<Args...>& format, const Args&... args) {

@@ -75,6 +75,9 @@ struct GenerateOptions {
   std::vector<Tool> tools;
   ToolUse tool_use = ToolUse::kAuto;
   std::string template_kwargs_json;  // An object of more variables, or empty.
+
+  // Names the request in the logs of the router and the workers.
+  std::string request_id;
 };
 
 struct TokenizeOptions {

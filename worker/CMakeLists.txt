@@ -1,5 +1,5 @@
 lockstep_library(worker
-  PUBLIC lockstep_ops absl::flat_hash_map
+  PUBLIC lockstep_ops lockstep_telemetry absl::flat_hash_map
   PRIVATE lockstep_models OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 add_subdirectory(rpc)

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "services/front/front_state.h"
-#include "services/router/replica_pool.h"
+#include "services/router/replicas/replica_pool.h"
 
 namespace lockstep {
 

@@ -1,3 +1,5 @@
+add_subdirectory(replicas)
+
 lockstep_library(router
-  PUBLIC lockstep_core lockstep_front lockstep_worker_rpc
+  PUBLIC lockstep_core lockstep_front lockstep_replicas
   PRIVATE lockstep_text lockstep_rpc lockstep_codec)

@@ -1,5 +1,5 @@
 add_subdirectory(jinja)
 
 lockstep_library(text
-  PUBLIC lockstep_core lockstep_tokenizer absl::flat_hash_map
+  PUBLIC lockstep_core lockstep_telemetry lockstep_tokenizer absl::flat_hash_map
   PRIVATE lockstep_jinja)

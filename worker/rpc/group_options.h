@@ -3,6 +3,8 @@
 
 #include <chrono>
 
+#include "protos/rpc/cluster_credentials.h"
+
 namespace lockstep {
 
 // How the ranks of one replica form a group. Errors cite the flags.
@@ -12,6 +14,7 @@ struct GroupOptions {
   std::chrono::milliseconds join_timeout{};
   // How long a collective waits for a peer. That of rank 0 holds for all.
   std::chrono::milliseconds step_timeout{};
+  rpc::ClusterCredentials credentials;
 };
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "services/router/replica_pool.h"
+#include "services/router/replicas/replica_pool.h"
 
 #include <functional>
 #include <memory>

@@ -1,5 +1,5 @@
-#ifndef LOCKSTEP_SERVICES_ROUTER_REPLICA_POOL_H_
-#define LOCKSTEP_SERVICES_ROUTER_REPLICA_POOL_H_
+#ifndef LOCKSTEP_SERVICES_ROUTER_REPLICAS_REPLICA_POOL_H_
+#define LOCKSTEP_SERVICES_ROUTER_REPLICAS_REPLICA_POOL_H_
 
 #include <cstdint>
 #include <functional>
@@ -52,4 +52,4 @@ class ReplicaPool final : public Engine {
 
 }  // namespace lockstep
 
-#endif  // LOCKSTEP_SERVICES_ROUTER_REPLICA_POOL_H_
+#endif  // LOCKSTEP_SERVICES_ROUTER_REPLICAS_REPLICA_POOL_H_

@@ -1,0 +1,3 @@
+lockstep_library(telemetry
+  PUBLIC lockstep_core
+  PRIVATE prometheus-cpp::core)
