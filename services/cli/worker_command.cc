@@ -111,8 +111,7 @@ absl::Status Follow(RankGroupMember& member, int rank,
   if (!IsSupervised()) {
     LogInfo("waiting for the group at %s", absl::GetFlag(FLAGS_leader));
   }
-  ASSIGN_OR_RETURN(ops::Communicator* const communicator,
-                   member.Join(*shard, group.join_timeout));
+  ASSIGN_OR_RETURN(ops::Communicator* const communicator, member.Join(*shard));
   LogInfo("joined the group in %.2f s", stopwatch.Total());
   RETURN_IF_ERROR(shard->Follow(*communicator));
   LogInfo("stopping with rank 0");
@@ -135,7 +134,7 @@ absl::Status RunRank() {
     return Conclude(Lead(*leader, std::move(options)));
   }
   const std::unique_ptr<RankGroupMember> member =
-      RankGroupMember::Create(absl::GetFlag(FLAGS_leader), rank);
+      RankGroupMember::Create(absl::GetFlag(FLAGS_leader), rank, group);
   return Conclude(Follow(*member, rank, group, std::move(options)));
 }
 

@@ -7,6 +7,13 @@
 
 namespace lockstep {
 
+// What carries plans, and on CPUs activations too, between the ranks.
+enum class Transport {
+  kAuto,  // Shared memory if every rank can reach it, and else the network.
+  kSharedMemory,
+  kNetwork,
+};
+
 // How the ranks of one replica form a group. Errors cite the flags.
 struct GroupOptions {
   int size = 1;  // --tp
@@ -15,6 +22,7 @@ struct GroupOptions {
   // How long a collective waits for a peer. That of rank 0 holds for all.
   std::chrono::milliseconds step_timeout{};
   rpc::ClusterCredentials credentials;
+  Transport transport = Transport::kAuto;
 };
 
 }  // namespace lockstep

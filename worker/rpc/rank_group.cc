@@ -82,6 +82,12 @@ class RankGroupServiceImpl final : public RankGroupService,
     return communicator_.get();
   }
 
+  void WatchDrainRequests(std::function<void()> watcher) override {
+    const std::lock_guard lock(mutex_);
+    on_drain_ = std::move(watcher);
+    if (drain_requested_ && on_drain_) on_drain_();
+  }
+
   void Dismiss() override {
     const std::lock_guard lock(mutex_);
     dismissed_ = true;
@@ -109,7 +115,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     if (invited.ok() && stream->Write(invitation_) && stream->Read(&message) &&
         message.has_attached()) {
       MarkAttached(rank);
-      stream->Read(&message);  // The lifeline: nothing more is sent on it.
+      while (stream->Read(&message) && message.has_drain()) AskToDrain(rank);
     }
     Depart(rank);
     return rpc::ToGrpcStatus(invited);
@@ -206,6 +212,13 @@ class RankGroupServiceImpl final : public RankGroupService,
     changed_.notify_all();
   }
 
+  void AskToDrain(int rank) {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(drain_requested_, true)) return;
+    LogInfo("rank %d asks the group to drain", rank);
+    if (on_drain_) on_drain_();
+  }
+
   void Depart(int rank) {
     const std::lock_guard lock(mutex_);
     --lifelines_;
@@ -233,17 +246,21 @@ class RankGroupServiceImpl final : public RankGroupService,
   int lifelines_ = 0;
   absl::Status loss_;
   bool dismissed_ = false;
+  bool drain_requested_ = false;
+  std::function<void()> on_drain_;
 };
 
 class RankGroupMemberImpl final : public RankGroupMember {
  public:
-  RankGroupMemberImpl(const std::string& leader_address, int rank)
+  RankGroupMemberImpl(const std::string& leader_address, int rank,
+                      const GroupOptions& options)
       : leader_address_(leader_address),
         rank_(rank),
+        options_(options),
         stub_(wire::RankGroup::NewStub(rpc::MakeChannel(leader_address))) {}
 
-  absl::StatusOr<ops::Communicator*> Join(
-      const Shard& shard, std::chrono::milliseconds timeout) override {
+  absl::StatusOr<ops::Communicator*> Join(const Shard& shard) override {
+    const std::chrono::milliseconds timeout = options_.join_timeout;
     // A deadline on the call would cut the lifeline too.
     context_.set_wait_for_ready(true);
     auto pending =
@@ -271,7 +288,18 @@ class RankGroupMemberImpl final : public RankGroupMember {
     wire::JoinRequest attached;
     attached.mutable_attached();
     stream_->Write(attached);  // If it fails, so does the lifeline's read.
+    attached_ = true;
     return communicator_.get();
+  }
+
+  bool RequestDrain() override {
+    if (!attached_) return false;
+    std::call_once(drain_requested_, [this] {
+      wire::JoinRequest drain;
+      drain.mutable_drain();
+      stream_->Write(drain);
+    });
+    return true;
   }
 
  private:
@@ -293,6 +321,9 @@ class RankGroupMemberImpl final : public RankGroupMember {
 
   const std::string leader_address_;
   const int rank_;
+  const GroupOptions options_;
+  std::atomic<bool> attached_ = false;
+  std::once_flag drain_requested_;
   const std::unique_ptr<wire::RankGroup::Stub> stub_;
   grpc::ClientContext context_;
   std::unique_ptr<
@@ -312,8 +343,8 @@ std::unique_ptr<RankGroupService> RankGroupService::Create(
 }
 
 std::unique_ptr<RankGroupMember> RankGroupMember::Create(
-    const std::string& leader_address, int rank) {
-  return std::make_unique<RankGroupMemberImpl>(leader_address, rank);
+    const std::string& leader_address, int rank, const GroupOptions& options) {
+  return std::make_unique<RankGroupMemberImpl>(leader_address, rank, options);
 }
 
 }  // namespace lockstep

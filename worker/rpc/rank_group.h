@@ -38,6 +38,11 @@ class RankGroupService {
   // as this object.
   virtual absl::StatusOr<ops::Communicator*> Form(Shard& shard) = 0;
 
+  // Calls `watcher`, on a gRPC thread, when another rank asks the group to
+  // drain, and at once if one has. It replaces any earlier watcher, which is
+  // not running on return. A watcher must not wait, nor call this object.
+  virtual void WatchDrainRequests(std::function<void()> watcher) = 0;
+
   // From now on ranks are expected to leave, and none is admitted.
   virtual void Dismiss() = 0;
 
@@ -49,13 +54,17 @@ class RankGroupService {
 class RankGroupMember {
  public:
   static std::unique_ptr<RankGroupMember> Create(
-      const std::string& leader_address, int rank);
+      const std::string& leader_address, int rank, const GroupOptions& options);
   virtual ~RankGroupMember() = default;
 
   // Waits for rank 0 to listen and for all ranks to load. Call it once. The
   // communicator lives as long as this object.
-  virtual absl::StatusOr<ops::Communicator*> Join(
-      const Shard& shard, std::chrono::milliseconds timeout) = 0;
+  virtual absl::StatusOr<ops::Communicator*> Join(const Shard& shard) = 0;
+
+  // Asks rank 0 to drain the group and then dismiss it. It does not wait for
+  // that. False if this rank is in no group, so that there is nothing to wait
+  // for. Thread-safe.
+  virtual bool RequestDrain() = 0;
 };
 
 }  // namespace lockstep
