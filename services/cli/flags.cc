@@ -25,6 +25,8 @@ ABSL_FLAG(double, join_timeout, 600,
 ABSL_FLAG(double, step_timeout, 60,
           "How long a rank waits for a peer within a step before the whole "
           "replica ends");
+ABSL_FLAG(double, drain_timeout, 30,
+          "How long open requests may take to finish after SIGTERM");
 
 ABSL_FLAG(bool, random_weights, false,
           "Make the weights up, for benchmarks; only config.json is needed");
@@ -203,6 +205,10 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
                    Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout),
                            kMinTimeoutSeconds));
   return options;
+}
+
+absl::StatusOr<std::chrono::milliseconds> DrainTimeoutFromFlags() {
+  return Timeout("drain-timeout", absl::GetFlag(FLAGS_drain_timeout), 0);
 }
 
 absl::StatusOr<LogLevel> LogLevelFromFlags() {

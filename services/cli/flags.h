@@ -53,6 +53,8 @@ absl::Status LocateModelFromFlags(EngineOptions& options);
 // --tp, --join-timeout and --step-timeout.
 absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
 
+absl::StatusOr<std::chrono::milliseconds> DrainTimeoutFromFlags();
+
 // An error that names `flag` unless `seconds` is from `least` to some days.
 absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
                                                   double seconds, double least);
