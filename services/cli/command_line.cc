@@ -33,14 +33,6 @@ auto& ParsedFlags() {
   return flags;
 }
 
-std::vector<FlagUse> AllFlags(const Command& command) {
-  std::vector<FlagUse> flags;
-  for (const FlagGroup& group : command.groups) {
-    flags.insert(flags.end(), group.flags.begin(), group.flags.end());
-  }
-  return flags;
-}
-
 // A prompt such as "-1 + 2 =" or "- milk" is not a flag.
 bool LooksLikeFlag(const std::string& word) {
   return word.starts_with("--") ||
@@ -75,28 +67,7 @@ absl::Status TakeFlag(const Command& command,
     value = words.front();
     words = words.subspan(1);
   }
-  std::string ignored;  // Abseil gives no reason for a bad number.
-  if (!Definition(use).ParseFrom(value, &ignored)) {
-    return Invalid("--%s takes %s, not \"%s\"", use.name,
-                   use.value.empty() ? "true or false" : use.value, value);
-  }
-  ParsedFlags()[&Definition(use)].push_back(std::move(value));
-  return absl::OkStatus();
-}
-
-absl::Status CheckComplete(const Command& command,
-                           const Invocation& invocation) {
-  if (command.arguments.empty() && !invocation.arguments.empty()) {
-    return Invalid("`lockstep %s` takes only flags, not \"%s\"", command.name,
-                   invocation.arguments.front());
-  }
-  for (const FlagUse& use : AllFlags(command)) {
-    if (use.required && Definition(use).CurrentValue().empty()) {
-      return Invalid("`lockstep %s` needs --%s %s", command.name, use.name,
-                     use.value);
-    }
-  }
-  return absl::OkStatus();
+  return GiveFlag(use, std::move(value), absl::StrFormat("--%s", use.name));
 }
 
 // `term`, with `text` wrapped in a column to its right.
@@ -131,6 +102,35 @@ std::string FlagHelp(const FlagUse& use) {
 
 }  // namespace
 
+std::vector<FlagUse> AllFlags(const Command& command) {
+  std::vector<FlagUse> flags;
+  for (const FlagGroup& group : command.groups) {
+    flags.insert(flags.end(), group.flags.begin(), group.flags.end());
+  }
+  return flags;
+}
+
+absl::Status GiveFlag(const FlagUse& use, std::string value,
+                      std::string_view origin) {
+  std::string ignored;  // Abseil gives no reason for a bad number.
+  if (!Definition(use).ParseFrom(value, &ignored)) {
+    return Invalid("%s takes %s, not \"%s\"", origin,
+                   use.value.empty() ? "true or false" : use.value, value);
+  }
+  ParsedFlags()[&Definition(use)].push_back(std::move(value));
+  return absl::OkStatus();
+}
+
+absl::Status CheckRequiredFlags(const Command& command) {
+  for (const FlagUse& use : AllFlags(command)) {
+    if (use.required && Definition(use).CurrentValue().empty()) {
+      return Invalid("`lockstep %s` needs --%s %s", command.name, use.name,
+                     use.value);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Invocation> ParseCommandLine(
     const Command& command, std::span<const std::string> words) {
   Invocation invocation;
@@ -149,7 +149,10 @@ absl::StatusOr<Invocation> ParseCommandLine(
     invocation.arguments.insert(invocation.arguments.end(), words.begin() + 1,
                                 words.end());
   }
-  RETURN_IF_ERROR(CheckComplete(command, invocation));
+  if (command.arguments.empty() && !invocation.arguments.empty()) {
+    return Invalid("`lockstep %s` takes only flags, not \"%s\"", command.name,
+                   invocation.arguments.front());
+  }
   return invocation;
 }
 

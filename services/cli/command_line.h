@@ -32,6 +32,8 @@ struct Command {
   std::string_view arguments;  // As help shows them. Empty if it takes none.
   std::vector<FlagGroup> groups;
   std::function<absl::Status(std::span<const std::string> arguments)> run;
+  // Whether the environment and --config may give its flags.
+  bool configurable = false;
 };
 
 struct Invocation {
@@ -44,12 +46,17 @@ struct Invocation {
 absl::StatusOr<Invocation> ParseCommandLine(const Command& command,
                                             std::span<const std::string> words);
 
-// "--name=VALUE" for each of `flags` that was on the command line, even at its
-// default.
+std::vector<FlagUse> AllFlags(const Command& command);
+
+// Sets a flag as the command line would. An error starts with `origin`.
+absl::Status GiveFlag(const FlagUse& use, std::string value,
+                      std::string_view origin);
+absl::Status CheckRequiredFlags(const Command& command);
+
+// "--name=VALUE" for each of `flags` that was given, even at its default.
 std::vector<std::string> GivenFlags(std::span<const FlagUse> flags);
 
-// The values that the command line gave the flag with the dashed `name`, in
-// order.
+// The values that were given to the flag with the dashed `name`, in order.
 std::vector<std::string> GivenValues(std::string_view name);
 bool IsGiven(std::string_view name);
 

@@ -18,6 +18,7 @@ ABSL_FLAG(std::string, model_name, "",
           "Hugging Face id or its folder's name");
 ABSL_FLAG(std::string, grpc, "127.0.0.1:50051", "The address of the gRPC API");
 ABSL_FLAG(std::string, log_level, "info", "The least severe lines to log");
+ABSL_FLAG(std::string, log_format, "text", "json logs an object on each line");
 
 ABSL_FLAG(int, tp, 1, "Tensor-parallel ranks in a replica, one process each");
 ABSL_FLAG(double, join_timeout, 600,
@@ -209,6 +210,14 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
 
 absl::StatusOr<std::chrono::milliseconds> DrainTimeoutFromFlags() {
   return Timeout("drain-timeout", absl::GetFlag(FLAGS_drain_timeout), 0);
+}
+
+absl::StatusOr<LogFormat> LogFormatFromFlags() {
+  // In the order of LogFormat.
+  ASSIGN_OR_RETURN(
+      const int index,
+      Choose("log-format", absl::GetFlag(FLAGS_log_format), {"text", "json"}));
+  return static_cast<LogFormat>(index);
 }
 
 absl::StatusOr<LogLevel> LogLevelFromFlags() {

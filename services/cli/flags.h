@@ -60,6 +60,7 @@ absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
                                                   double seconds, double least);
 
 absl::StatusOr<LogLevel> LogLevelFromFlags();
+absl::StatusOr<LogFormat> LogFormatFromFlags();
 
 // An error that names `flag` unless `address` has a port or is a Unix socket.
 absl::Status CheckPeerAddress(std::string_view flag, std::string_view address);

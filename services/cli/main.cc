@@ -13,6 +13,7 @@
 #include "services/cli/chat_command.h"
 #include "services/cli/client_flags.h"
 #include "services/cli/command_line.h"
+#include "services/cli/configuration.h"
 #include "services/cli/doctor_command.h"
 #include "services/cli/flags.h"
 #include "services/cli/generate_command.h"
@@ -34,6 +35,17 @@ FlagGroup Group(std::string_view title, std::span<const FlagUse> flags) {
 constexpr FlagUse Repeatable(FlagUse flag) {
   flag.repeatable = true;
   return flag;
+}
+
+// Those that run for long take their flags from other sources too.
+std::vector<Command> WithConfiguration(std::vector<Command> commands) {
+  for (Command& command : commands) {
+    if (!command.configurable) continue;
+    std::vector<FlagUse>& flags = command.groups.front().flags;
+    flags.push_back({"log-format", "text|json"});
+    flags.push_back({"config", "FILE.yaml"});
+  }
+  return commands;
 }
 
 std::vector<Command> Commands() {
@@ -65,7 +77,8 @@ std::vector<Command> Commands() {
                   engine,
                   access,
                   limits},
-       .run = [](auto) { return RunServe(); }},
+       .run = [](auto) { return RunServe(); },
+       .configurable = true},
       {.name = "chat",
        .summary = "Talk to a served model, or to the one that --model loads",
        .groups =
@@ -95,7 +108,8 @@ std::vector<Command> Commands() {
                     kLogLevel}},
                   access,
                   limits},
-       .run = [](auto) { return RunRouter(); }},
+       .run = [](auto) { return RunRouter(); },
+       .configurable = true},
       {.name = "worker",
        .summary = "Run one rank of a replica",
        .groups = {{"Flags",
@@ -112,7 +126,8 @@ std::vector<Command> Commands() {
                     {"started-together", "N"},
                     kLogLevel}},
                   engine},
-       .run = [](auto) { return RunWorker(); }},
+       .run = [](auto) { return RunWorker(); },
+       .configurable = true},
       {.name = "doctor",
        .summary = "Describe this machine, and check the kernels on its devices",
        .groups =
@@ -124,13 +139,25 @@ std::vector<Command> Commands() {
 
 absl::Status Run(const Command& command, const Invocation& invocation) {
   ASSIGN_OR_RETURN(const LogLevel level, LogLevelFromFlags());
-  InitLogging(command.name, level);
+  ASSIGN_OR_RETURN(const LogFormat format, LogFormatFromFlags());
+  InitLogging(command.name, level, format);
   return command.run(invocation.arguments);
 }
 
-int RunCommand(const Command& command, std::span<const std::string> words) {
+absl::StatusOr<Invocation> ReadFlags(std::span<const Command> commands,
+                                     const Command& command,
+                                     std::span<const std::string> words) {
+  ASSIGN_OR_RETURN(Invocation invocation, ParseCommandLine(command, words));
+  if (invocation.wants_help) return invocation;
+  RETURN_IF_ERROR(ApplyConfiguration(commands, command));
+  RETURN_IF_ERROR(CheckRequiredFlags(command));
+  return invocation;
+}
+
+int RunCommand(std::span<const Command> commands, const Command& command,
+               std::span<const std::string> words) {
   const absl::StatusOr<Invocation> invocation =
-      ParseCommandLine(command, words);
+      ReadFlags(commands, command, words);
   if (!invocation.ok()) {
     LogError("%s; see `lockstep %s --help`", invocation.status().message(),
              command.name);
@@ -147,7 +174,7 @@ int RunCommand(const Command& command, std::span<const std::string> words) {
 }
 
 int Main(std::span<const std::string> words) {
-  const std::vector<Command> commands = Commands();
+  const std::vector<Command> commands = WithConfiguration(Commands());
   if (words.empty()) {
     std::cerr << ProgramHelp(commands);
     return kUsageExitCode;
@@ -166,7 +193,7 @@ int Main(std::span<const std::string> words) {
     LogError("\"%s\" is not a command; see `lockstep --help`", first);
     return kUsageExitCode;
   }
-  return RunCommand(*command, words.subspan(1));
+  return RunCommand(commands, *command, words.subspan(1));
 }
 
 }  // namespace
