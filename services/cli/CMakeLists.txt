@@ -1,8 +1,10 @@
+add_subdirectory(bench)
+
 lockstep_library(cli
   PRIVATE lockstep_backends lockstep_front lockstep_hub lockstep_openai
           lockstep_router lockstep_text lockstep_tokenizer lockstep_worker_rpc
           absl::cleanup absl::flags absl::synchronization PkgConfig::utf8proc
-          yaml-cpp)
+          lockstep_load yaml-cpp)
 target_compile_definitions(lockstep_cli PRIVATE
   LOCKSTEP_VERSION="${PROJECT_VERSION}")
 

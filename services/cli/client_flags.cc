@@ -76,6 +76,8 @@ constexpr auto kAnswerFlags = std::to_array<FlagUse>({
     {"thinking-budget", "N"},
 });
 
+}  // namespace
+
 absl::StatusOr<std::unique_ptr<TextModel>> ConnectToServer() {
   const std::vector<std::string> engine_flags = GivenFlags(EngineFlags());
   if (!engine_flags.empty()) {
@@ -93,20 +95,21 @@ absl::StatusOr<std::unique_ptr<TextModel>> ConnectToServer() {
                  "%s (set LOCKSTEP_API_KEY, or pass --api-key-file)",
                  model.status().message());
   }
-  if (!absl::IsUnavailable(model.status())) return model;
-  return Error(absl::StatusCode::kUnavailable,
-               "%s, or pass --model to run without a server",
-               model.status().message());
+  return model;
 }
-
-}  // namespace
 
 std::span<const FlagUse> ServerFlags() { return kServerFlags; }
 std::span<const FlagUse> AnswerFlags() { return kAnswerFlags; }
 
 absl::StatusOr<std::unique_ptr<TextModel>> OpenModelFromFlags() {
   const std::string model = absl::GetFlag(FLAGS_model);
-  if (model.empty()) return ConnectToServer();
+  if (model.empty()) {
+    auto served = ConnectToServer();
+    if (!absl::IsUnavailable(served.status())) return served;
+    return Error(absl::StatusCode::kUnavailable,
+                 "%s, or pass --model to run without a server",
+                 served.status().message());
+  }
   for (const FlagUse& flag : kServerFlags) {
     if (!IsGiven(flag.name)) continue;
     return Invalid(

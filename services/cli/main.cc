@@ -10,6 +10,7 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "services/cli/access_flags.h"
+#include "services/cli/bench_command.h"
 #include "services/cli/chat_command.h"
 #include "services/cli/client_flags.h"
 #include "services/cli/command_line.h"
@@ -128,6 +129,12 @@ std::vector<Command> Commands() {
                   engine},
        .run = [](auto) { return RunWorker(); },
        .configurable = true},
+      {.name = "bench",
+       .summary = "Put a server under load, over gRPC or the OpenAI API",
+       .groups = {{"Flags", {{"url", "URL"}, {"json", ""}, kLogLevel}},
+                  Group("Server flags", ServerFlags()),
+                  Group("Load flags", LoadFlags())},
+       .run = [](auto) { return RunBench(); }},
       {.name = "doctor",
        .summary = "Describe this machine, and check the kernels on its devices",
        .groups =

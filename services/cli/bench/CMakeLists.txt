@@ -1,0 +1,3 @@
+lockstep_library(load
+  PUBLIC lockstep_core
+  PRIVATE CURL::libcurl)
