@@ -1,8 +1,10 @@
 # Each target sets up what it needs. CMake does the building; see docs/development.md.
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-# Arguments for `run`, `bench`, `test-reference` and `test-gpu-bundle`.
+# Arguments for `run`, `bench`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
 ARGS ?=
+# For `image` and `test-image`: cpu or cuda.
+KIND ?= cpu
 # Options for CMake, such as -DLOCKSTEP_WERROR=ON.
 CMAKE_ARGS ?=
 # For `fuzz`: how long each target runs, and which do. By default all.
@@ -13,7 +15,7 @@ REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
 WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
 
 .PHONY: build run test test-asan test-reference test-arm test-gpu-bundle gpu-bundle bench \
-  fuzz lint format clean help
+  image test-image fuzz lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
@@ -57,6 +59,14 @@ gpu-bundle: ## Write build/gpu-bundle, which tests and times Lockstep on a host 
 	@scripts/build release $(WITH_TESTS) lockstep_gpu_bundle_programs
 	rm -rf build/gpu-bundle
 	.venv/bin/python -m tests.gpu.bundle real build/gpu-bundle
+
+image: ## Build the container image of KIND with buildah, with ARGS
+	@scripts/setup image
+	scripts/image $(KIND) $(ARGS)
+
+test-image: ## Build it, serve a request from it, and print its size
+	@scripts/setup test image
+	image=$$(scripts/image $(KIND) $(ARGS)) && .venv/bin/python -m tests.deploy.check_image "$$image"
 
 bench: ## Measure this machine and Lockstep, with ARGS
 	@scripts/setup build test

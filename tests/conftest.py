@@ -2,6 +2,8 @@
 
 import os
 
+from tests.support.paths import ROOT
+
 # Tests start processes while channels are open. The children only exec, so gRPC's fork handlers
 # would add nothing but stalls and log lines. It must be set before grpc is imported.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -10,3 +12,5 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # A developer's own keys would lock the tests out of their servers.
 for variable in ("LOCKSTEP_API_KEY", "LOCKSTEP_ADMIN_KEY"):
     os.environ.pop(variable, None)
+# Where scripts/setup unpacks prometheus and promtool.
+os.environ["PATH"] += f"{os.pathsep}{ROOT / '.cache/prometheus/usr/bin'}"
