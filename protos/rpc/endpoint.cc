@@ -14,6 +14,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "protos/rpc/acceptor.h"
+#include "protos/rpc/cluster_token.h"
 #include "protos/rpc/listening_sockets.h"
 #include "protos/rpc/tls.h"
 
@@ -42,17 +43,48 @@ int MillisecondsArgument(std::chrono::milliseconds time) {
       std::min<int64_t>(time.count(), std::numeric_limits<int>::max()));
 }
 
+// With an `authority`, each client must show a certificate that it signed.
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerTls(
+    const std::string& certificate_chain, const std::string& private_key,
+    const std::string& authority) {
+  RETURN_IF_ERROR(CheckTlsIdentity(certificate_chain, private_key));
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs.push_back(
+      {.private_key = private_key, .cert_chain = certificate_chain});
+  if (!authority.empty()) {
+    RETURN_IF_ERROR(CheckCertificates(authority));
+    tls.pem_root_certs = authority;
+    tls.client_certificate_request =
+        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY;
+  }
+  return grpc::SslServerCredentials(tls);
+}
+
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
     const ServerOptions& options) {
+  const ClusterCredentials& cluster = options.cluster;
+  if (!cluster.authority.empty()) {
+    return ServerTls(cluster.certificate_chain, cluster.private_key,
+                     cluster.authority);
+  }
   if (options.certificate_chain.empty() && options.private_key.empty()) {
     return grpc::InsecureServerCredentials();
   }
-  RETURN_IF_ERROR(
-      CheckTlsIdentity(options.certificate_chain, options.private_key));
-  grpc::SslServerCredentialsOptions tls;
-  tls.pem_key_cert_pairs.push_back({.private_key = options.private_key,
-                                    .cert_chain = options.certificate_chain});
-  return grpc::SslServerCredentials(tls);
+  return ServerTls(options.certificate_chain, options.private_key,
+                   /*authority=*/"");
+}
+
+std::shared_ptr<grpc::ChannelCredentials> CredentialsOf(
+    const ChannelOptions& options) {
+  const ClusterCredentials& cluster = options.cluster;
+  if (!cluster.authority.empty()) {
+    return grpc::SslCredentials({.pem_root_certs = cluster.authority,
+                                 .pem_private_key = cluster.private_key,
+                                 .pem_cert_chain = cluster.certificate_chain});
+  }
+  return options.tls ? grpc::SslCredentials(
+                           {.pem_root_certs = options.root_certificates})
+                     : grpc::InsecureChannelCredentials();
 }
 
 void Configure(const ServerOptions& options, grpc::ServerBuilder& builder) {
@@ -155,6 +187,9 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
   arguments.SetMaxSendMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
+  // Despite its name, this is the time that an attempt to connect gets.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS,
+                   MillisecondsArgument(options.connect_timeout));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -163,11 +198,17 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,
   if (IsLocalAddress(address) || IsWildcardAddress(address)) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
-  const std::shared_ptr<grpc::ChannelCredentials> credentials =
-      options.tls
-          ? grpc::SslCredentials({.pem_root_certs = options.root_certificates})
-          : grpc::InsecureChannelCredentials();
-  return grpc::CreateCustomChannel(address, credentials, arguments);
+  if (!options.cluster.server_name.empty()) {
+    arguments.SetSslTargetNameOverride(options.cluster.server_name);
+  }
+  std::vector<
+      std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>>
+      interceptors;
+  if (!options.cluster.tokens.empty()) {
+    interceptors.push_back(NewTokenSender(options.cluster.tokens.front()));
+  }
+  return grpc::experimental::CreateCustomChannelWithInterceptors(
+      address, CredentialsOf(options), arguments, std::move(interceptors));
 }
 
 }  // namespace lockstep::rpc

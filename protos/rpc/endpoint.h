@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "protos/rpc/address.h"
+#include "protos/rpc/cluster_credentials.h"
 
 namespace grpc {
 class Channel;
@@ -53,11 +54,19 @@ struct ServerOptions {
   // In PEM. With these, the server speaks only TLS.
   std::string certificate_chain;
   std::string private_key;
+
+  // With an authority it speaks only mutual TLS, in place of the above. The
+  // services check the token themselves, with CheckClusterToken().
+  ClusterCredentials cluster;
 };
 
 struct ChannelOptions {
   bool tls = false;
   std::string root_certificates;  // In PEM. Empty trusts the system's.
+  // For a call to a worker. The channel sends the token with each call.
+  ClusterCredentials cluster;
+  // For one attempt, with its handshakes.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(20);
 };
 
 // A listening server with reflection and the standard health service, which

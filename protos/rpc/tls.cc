@@ -4,10 +4,12 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
+#include <array>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "core/status_macros.h"
 
 namespace lockstep::rpc {
@@ -57,6 +59,30 @@ absl::StatusOr<std::vector<Certificate>> ReadCertificates(
       "-----BEGIN CERTIFICATE-----");
 }
 
+// The certificates stay with their owners.
+void FreeStack(STACK_OF(X509) * stack) { sk_X509_free(stack); }
+
+// gRPC tells why a connection failed in prose alone.
+struct TlsSymptom {
+  const char* words;
+  const char* advice;
+  bool certain = true;
+};
+
+constexpr auto kTlsSymptoms = std::to_array<TlsSymptom>({
+    {"is not in peer certificate",
+     "its certificate is for another name; see --cluster-tls-name"},
+    {"certificate verify failed",
+     "its certificate has expired, is not for servers, or was not signed by "
+     "--cluster-tls-ca"},
+    {"wrong version number",
+     "it does not speak TLS; give the --cluster-tls flags to both ends"},
+    {.words = "failed to connect to all addresses; last error: UNAVAILABLE",
+     .advice = "it hung up at once, as it does if it wants mutual TLS and "
+               "gets no certificate that it trusts; see --cluster-tls-cert",
+     .certain = false},
+});
+
 }  // namespace
 
 absl::Status CheckCertificates(std::string_view pem) {
@@ -85,6 +111,39 @@ absl::Status CheckTlsIdentity(std::string_view certificate_chain,
     return absl::OkStatus();
   }
   return Invalid("the TLS certificate cannot be used: %s", TakeReason());
+}
+
+absl::Status CheckSignedBy(std::string_view certificate_chain,
+                           std::string_view authority) {
+  ASSIGN_OR_RETURN(const auto chain, ReadCertificates(certificate_chain));
+  ASSIGN_OR_RETURN(const auto roots, ReadCertificates(authority));
+  const Owned<X509_STORE, X509_STORE_free> trusted(X509_STORE_new());
+  for (const Certificate& root : roots) {
+    X509_STORE_add_cert(trusted.get(), root.get());
+  }
+  const Owned<STACK_OF(X509), FreeStack> links(sk_X509_new_null());
+  for (const Certificate& link : chain) sk_X509_push(links.get(), link.get());
+  const Owned<X509_STORE_CTX, X509_STORE_CTX_free> check(X509_STORE_CTX_new());
+  if (X509_STORE_CTX_init(check.get(), trusted.get(), chain.front().get(),
+                          links.get()) == 1 &&
+      X509_verify_cert(check.get()) == 1) {
+    return absl::OkStatus();
+  }
+  ERR_clear_error();
+  return Invalid(
+      "the authority does not vouch for the certificate: %s",
+      X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())));
+}
+
+absl::Status ExplainClusterTls(const absl::Status& failure) {
+  if (!absl::IsUnavailable(failure)) return failure;
+  for (const TlsSymptom& symptom : kTlsSymptoms) {
+    if (!absl::StrContains(failure.message(), symptom.words)) continue;
+    return Error(
+        symptom.certain ? absl::StatusCode::kUnauthenticated : failure.code(),
+        "%s (%s)", symptom.advice, failure.message());
+  }
+  return failure;
 }
 
 }  // namespace lockstep::rpc

@@ -15,6 +15,14 @@ absl::Status CheckCertificates(std::string_view pem);
 absl::Status CheckTlsIdentity(std::string_view certificate_chain,
                               std::string_view private_key);
 
+// InvalidArgument unless the chain leads to `authority` and is valid now.
+absl::Status CheckSignedBy(std::string_view certificate_chain,
+                           std::string_view authority);
+
+// `failure`, the error of a call to a worker, with advice if it points to the
+// cluster's TLS. Where that is certain, the code becomes Unauthenticated.
+absl::Status ExplainClusterTls(const absl::Status& failure);
+
 }  // namespace lockstep::rpc
 
 #endif  // LOCKSTEP_PROTOS_RPC_TLS_H_

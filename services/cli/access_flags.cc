@@ -31,31 +31,8 @@ constexpr auto kAccessFlags = std::to_array<FlagUse>({
     {"tls-key", "FILE"},
 });
 
-struct KeySource {
-  std::string_view flag;
-  const char* variable;
-};
-
 constexpr KeySource kApiKeys{"api-key-file", "LOCKSTEP_API_KEY"};
 constexpr KeySource kAdminKeys{"admin-key-file", "LOCKSTEP_ADMIN_KEY"};
-
-absl::StatusOr<std::string> ReadFileOfFlag(std::string_view flag) {
-  constexpr size_t kMaxBytes = 16 << 20;
-  return WithContext(ReadTextFile(GivenValues(flag).back(), kMaxBytes),
-                     absl::StrFormat("--%s", flag));
-}
-
-// An empty file or variable is an error: it is most often a secret that failed
-// to arrive, and must not leave a server open.
-absl::StatusOr<std::vector<std::string>> ReadKeys(const KeySource& source) {
-  if (IsGiven(source.flag)) {
-    ASSIGN_OR_RETURN(const std::string text, ReadFileOfFlag(source.flag));
-    return WithContext(ParseKeys(text), absl::StrFormat("--%s", source.flag));
-  }
-  const char* const value = std::getenv(source.variable);
-  if (value == nullptr) return std::vector<std::string>();
-  return WithContext(ParseKeys(value), source.variable);
-}
 
 absl::StatusOr<TlsIdentity> TlsIdentityFromFlags() {
   if (!IsGiven("tls-cert") && !IsGiven("tls-key")) return TlsIdentity();
@@ -74,6 +51,24 @@ absl::StatusOr<TlsIdentity> TlsIdentityFromFlags() {
 }  // namespace
 
 std::span<const FlagUse> AccessFlags() { return kAccessFlags; }
+
+absl::StatusOr<std::string> ReadFileOfFlag(std::string_view flag) {
+  constexpr size_t kMaxBytes = 16 << 20;
+  return WithContext(ReadTextFile(GivenValues(flag).back(), kMaxBytes),
+                     absl::StrFormat("--%s", flag));
+}
+
+// An empty file or variable is an error: it is most often a secret that failed
+// to arrive, and must not leave a server open.
+absl::StatusOr<std::vector<std::string>> ReadKeys(const KeySource& source) {
+  if (IsGiven(source.flag)) {
+    ASSIGN_OR_RETURN(const std::string text, ReadFileOfFlag(source.flag));
+    return WithContext(ParseKeys(text), absl::StrFormat("--%s", source.flag));
+  }
+  const char* const value = std::getenv(source.variable);
+  if (value == nullptr) return std::vector<std::string>();
+  return WithContext(ParseKeys(value), source.variable);
+}
 
 absl::StatusOr<Credentials> TakeServerCredentials() {
   Credentials credentials;

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,6 +16,17 @@ namespace lockstep {
 
 // Those of a server.
 std::span<const FlagUse> AccessFlags();
+
+// The small file that the flag with the dashed name `flag` was given.
+absl::StatusOr<std::string> ReadFileOfFlag(std::string_view flag);
+
+struct KeySource {
+  std::string_view flag;
+  const char* variable;  // Read if the flag is not given.
+};
+
+// None if neither source is there.
+absl::StatusOr<std::vector<std::string>> ReadKeys(const KeySource& source);
 
 struct Credentials {
   std::vector<std::string> api_keys;

@@ -13,6 +13,7 @@
 #include "services/cli/bench_command.h"
 #include "services/cli/chat_command.h"
 #include "services/cli/client_flags.h"
+#include "services/cli/cluster_flags.h"
 #include "services/cli/command_line.h"
 #include "services/cli/configuration.h"
 #include "services/cli/doctor_command.h"
@@ -61,6 +62,7 @@ std::vector<Command> Commands() {
   constexpr FlagUse kLogLevel{"log-level", "debug|info|warning|error"};
   const FlagGroup engine = Group("Engine flags", EngineFlags());
   const FlagGroup access = Group("Access flags", AccessFlags());
+  const FlagGroup cluster = Group("Cluster flags", ClusterFlags());
   const FlagGroup limits = Group("Limits", LimitFlags());
   const FlagGroup server =
       Group("Server flags, without --model", ServerFlags());
@@ -108,6 +110,7 @@ std::vector<Command> Commands() {
                     kJoinTimeout,
                     kLogLevel}},
                   access,
+                  cluster,
                   limits},
        .run = [](auto) { return RunRouter(); },
        .configurable = true},
@@ -126,7 +129,8 @@ std::vector<Command> Commands() {
                     {"replica", "N"},
                     {"started-together", "N"},
                     kLogLevel}},
-                  engine},
+                  engine,
+                  cluster},
        .run = [](auto) { return RunWorker(); },
        .configurable = true},
       {.name = "bench",

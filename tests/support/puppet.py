@@ -23,6 +23,7 @@ from tests.support.protos import worker_pb2, worker_pb2_grpc
 from tests.support.text_models import AGENT_TEMPLATE, MARKERS, byte_tokenizer
 
 END = "</s>"
+REPORT_INTERVAL = 0.1  # Seconds.
 
 
 class Puppet:
@@ -32,6 +33,8 @@ class Puppet:
         self.address = ""
         self.requests: list[Any] = []  # lockstep.worker.v1.EngineRequest, oldest first.
         self.cancels = 0
+        self.report = worker_pb2.Report(max_running=256, max_waiting=4096)  # Tests may change it.
+        self.silent = False  # While set it sends no reports, as if it were frozen.
         self.tokenizer = byte_tokenizer(MARKERS)
         self.tokenizer.add_special_tokens([END])
         self._script: list[int] = []
@@ -68,8 +71,17 @@ class Puppet:
     def Session(self, messages: Iterator[Any], _context: Any) -> Iterator[Any]:
         replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._obey, args=(messages, replies), daemon=True).start()
-        yield worker_pb2.SessionResponse(info=self._info)
-        yield from iter(replies.get, None)
+        yield worker_pb2.SessionResponse(info=self._info, report=self.report)
+        while True:
+            try:
+                reply = replies.get(timeout=REPORT_INTERVAL)
+            except queue.Empty:
+                if not self.silent:
+                    yield worker_pb2.SessionResponse(report=self.report)
+                continue
+            if reply is None:
+                return
+            yield reply
 
     def _obey(self, messages: Iterator[Any], replies: queue.SimpleQueue[Any]) -> None:
         try:

@@ -1,8 +1,12 @@
 #ifndef LOCKSTEP_WORKER_RPC_LEADER_H_
 #define LOCKSTEP_WORKER_RPC_LEADER_H_
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -31,8 +35,21 @@ class Leader {
   // once.
   absl::Status Start(const EngineOptions& options);
 
-  // Blocks until a step fails or a rank is lost, and returns why.
+  // Whether it has started, and has not begun to drain, failed or stopped. Any
+  // thread may ask, at any time.
+  bool ready() const { return ready_; }
+
+  // Blocks until a step fails, a rank is lost or the engine is stuck for the
+  // step timeout, and returns why. A stuck engine cannot be stopped: its thread
+  // and memory are left for the end of the process, which should follow.
   absl::Status AwaitFailure();
+
+  // Turns unready, tells the routers, and returns once no request is open, or
+  // at `stop`. Requests that still come are served. Any thread may call it.
+  void Drain(const std::stop_token& stop);
+
+  // `watcher` is called, on a gRPC thread, when another rank asks for a drain.
+  void WatchDrainRequests(std::function<void()> watcher);
 
   // Ends the routers' calls and tells the other ranks to stop. Idempotent. Any
   // thread may call it, once Start() has returned.
@@ -41,11 +58,23 @@ class Leader {
  private:
   explicit Leader(const GroupOptions& group);
 
-  const int size_;
+  void Fail(const absl::Status& failure);
+  void TurnUnready();
+  // Returns early, with false, if a failure comes first.
+  bool AwaitStuckEngine();
+  std::optional<int64_t> Turns();
+
+  const GroupOptions options_;
   Mailbox<absl::Status> failures_;
-  const std::unique_ptr<RankGroupService> group_;
   const std::unique_ptr<WorkerService> service_;
+  std::unique_ptr<RankGroupService> group_;
   std::unique_ptr<rpc::Server> server_;
+  bool computes_on_cpu_ = false;
+  std::atomic<bool> ready_ = false;
+  std::atomic<bool> stuck_ = false;
+
+  std::mutex mutex_;
+  bool leaving_ = false;
   std::unique_ptr<Engine> engine_;
   std::once_flag stopped_;
 };

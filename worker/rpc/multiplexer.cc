@@ -102,11 +102,6 @@ void Multiplexer::Deliver(std::vector<EngineOutput> outputs) {
   }
 }
 
-bool Multiplexer::attached() const {
-  const std::lock_guard lock(mutex_);
-  return outbox_ != nullptr;
-}
-
 int Multiplexer::open_requests() const {
   const std::lock_guard lock(mutex_);
   return static_cast<int>(routes_.size());

@@ -37,7 +37,6 @@ class Multiplexer {
   // is out of position ends its request with Internal.
   void Deliver(std::vector<EngineOutput> outputs);
 
-  bool attached() const;
   int open_requests() const;
 
  private:

@@ -104,6 +104,11 @@ std::optional<PacedSession::Step> PacedSession::Take(
   return step;
 }
 
+bool PacedSession::idle() const {
+  const std::lock_guard lock(mutex_);
+  return closed_ || open_.empty();
+}
+
 void PacedSession::Close() {
   // Outlives the lock: destroying it waits for a callback, which takes that.
   std::unique_ptr<EngineSession> session;

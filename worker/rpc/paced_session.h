@@ -55,6 +55,9 @@ class PacedSession {
   // the session is closed or the reader given up.
   std::optional<Step> Take(std::chrono::milliseconds patience);
 
+  // Whether the reader has taken the last output of every attempt.
+  bool idle() const;
+
   // Cancels all requests. Idempotent.
   void Close();
 
@@ -76,7 +79,7 @@ class PacedSession {
   const Limits limits_;
   const std::function<void()> on_overflow_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   bool closed_ = false;
   // An attempt is open until the reader has taken its last output.

@@ -1,61 +1,93 @@
 #include "worker/rpc/remote_engine.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <optional>
 #include <stop_token>
 #include <thread>
 #include <utility>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "grpc/grpc.h"
 #include "grpcpp/channel.h"
 #include "lockstep/worker/v1/worker.grpc.pb.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
+#include "protos/rpc/tls.h"
 #include "worker/rpc/multiplexer.h"
+#include "worker/rpc/pause.h"
 #include "worker/rpc/session_stream.h"
 #include "worker/rpc/wire.h"
 
 namespace lockstep {
 namespace {
 
-// Between a stream's end and the next. gRPC paces the attempts to connect.
-constexpr std::chrono::milliseconds kReopenPause{250};
+// The pause between attempts to connect doubles from the first to a longest.
+// Attempts on this machine cost next to nothing.
+constexpr std::chrono::milliseconds kFirstReopenPause{25};
+constexpr std::chrono::milliseconds kLongestLocalReopenPause{100};
+constexpr std::chrono::milliseconds kLongestReopenPause{500};
+// TCP tries ever more rarely, so a new attempt finds a mended link sooner.
+constexpr std::chrono::seconds kWorkerConnectTimeout{5};
 constexpr std::chrono::seconds kDescribeTimeout{60};
+
+bool NeedsAnOperator(const absl::Status& trouble) {
+  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble);
+}
 
 // Each stream has a thread that reads it and runs the sessions' callbacks, so a
 // token passes no queue here, and one that writes. The two streams come and go
-// together.
+// together, on a connection of their own: the last one may be dead without TCP
+// knowing it.
 class RemoteEngineImpl final : public RemoteEngine {
  public:
-  explicit RemoteEngineImpl(const std::string& address)
-      : address_(address),
-        stub_(wire::Worker::NewStub(rpc::MakeChannel(address))),
+  RemoteEngineImpl(std::string address, LinkOptions options)
+      : address_(std::move(address)),
+        options_(std::move(options)),
         reader_([this](const std::stop_token& stop) { KeepConnected(stop); }) {}
 
   absl::Status AwaitWorker(std::chrono::steady_clock::time_point deadline) {
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_until(lock, deadline,
-                             [this] { return first_contact_.has_value(); })) {
-      return Error(absl::StatusCode::kDeadlineExceeded,
-                   "no worker at %s became ready in time", address_);
-    }
-    return first_contact_.value_or(absl::OkStatus());
+    changed_.wait_until(lock, deadline, [this] {
+      return state_ != ReplicaState::kConnecting || NeedsAnOperator(trouble_);
+    });
+    if (state_ != ReplicaState::kConnecting) return absl::OkStatus();
+    if (NeedsAnOperator(trouble_)) return trouble_;
+    return Error(absl::StatusCode::kDeadlineExceeded,
+                 "no worker at %s became ready in time%s%s", address_,
+                 trouble_.ok() ? "" : "; ", trouble_.message());
   }
 
-  const EngineInfo& info() const override { return info_; }
+  const EngineInfo& info() const override {
+    return state() == ReplicaState::kConnecting ? no_info_ : info_;
+  }
+
+  EngineLoad load() const override {
+    const std::lock_guard lock(mutex_);
+    return load_;
+  }
 
   absl::StatusOr<TextAssets> ReadTextAssets() const override {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Link> link = link_;
+    lock.unlock();
+    if (link == nullptr) {
+      return Error(absl::StatusCode::kUnavailable,
+                   "the worker at %s is not connected", address_);
+    }
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + kDescribeTimeout);
+    const std::stop_callback cancel(link->ended.get_token(),
+                                    [&context] { context.TryCancel(); });
     wire::DescribeRequest request;
     request.set_with_text_assets(true);
     wire::DescribeResponse response;
-    RETURN_IF_ERROR(WithContext(
-        rpc::FromGrpcStatus(stub_->Describe(&context, request, &response)),
-        "the worker at " + address_));
+    const absl::Status status =
+        rpc::FromGrpcStatus(link->stub->Describe(&context, request, &response));
+    if (absl::IsCancelled(status)) return Lost(status);
+    RETURN_IF_ERROR(WithContext(status, "the worker at " + address_));
     RETURN_IF_ERROR(CheckFingerprint(response.info()));
     return FromWire(std::move(*response.mutable_text_assets()));
   }
@@ -66,20 +98,37 @@ class RemoteEngineImpl final : public RemoteEngine {
   }
 
   const std::string& address() const override { return address_; }
-  bool live() const override { return multiplexer_.attached(); }
+
+  ReplicaState state() const override {
+    const std::lock_guard lock(mutex_);
+    return state_;
+  }
+
+  absl::Status trouble() const override {
+    const std::lock_guard lock(mutex_);
+    return trouble_;
+  }
+
   int open_requests() const override { return multiplexer_.open_requests(); }
 
-  void WatchLiveness(std::function<void(bool)> watcher) override {
-    const std::lock_guard lock(mutex_);
+  void WatchState(std::function<void(ReplicaState)> watcher) override {
+    const std::lock_guard lock(watcher_mutex_);
     watcher_ = std::move(watcher);
-    watcher_(live());
+    if (watcher_) watcher_(state());
   }
 
   void Disconnect() override { reader_.request_stop(); }
 
  private:
-  struct Streams {
-    void Cancel() {
+  // One connection, from the attempt to make it to its end.
+  struct Link {
+    // The first reason that is an error counts.
+    void End(const absl::Status& why = absl::OkStatus()) {
+      {
+        const std::lock_guard lock(mutex);
+        reason.Update(why);
+      }
+      ended.request_stop();
       tokens.Cancel();
       bulk.Cancel();
     }
@@ -88,119 +137,198 @@ class RemoteEngineImpl final : public RemoteEngine {
     absl::Status Finish() {
       const absl::Status first = tokens.Finish();
       const absl::Status second = bulk.Finish();
-      return absl::IsCancelled(first) && !second.ok() ? second : first;
+      const std::lock_guard lock(mutex);
+      reason.Update(absl::IsCancelled(first) && !second.ok() ? second : first);
+      return reason;
     }
 
+    std::unique_ptr<wire::Worker::Stub> stub;
     SessionStream tokens;
     SessionStream bulk;
+    std::stop_source ended;
+    std::mutex mutex;
+    absl::Status reason;
   };
 
   void KeepConnected(const std::stop_token& stop) {
-    absl::Status logged;
-    while (true) {
-      const absl::Status end = RunStreams(stop, logged);
-      if (stop.stop_requested()) return;
-
-      std::unique_lock lock(mutex_);
-      if (!first_contact_ && absl::IsUnimplemented(end)) {
-        first_contact_ = Invalid(
-            "the server at %s is not a worker; give the address that rank 0 "
-            "listens on",
-            address_);
-        changed_.notify_all();
-        return;
-      }
-      // A worker that stays away, or stays refused, is worth one line.
-      if (first_contact_ && end.code() != logged.code()) {
-        LogWarning("%s", end.message());
-        logged = end;
-      }
-      changed_.wait_for(lock, stop, kReopenPause, [] { return false; });
-    }
+    // gRPC would shut down and start again if no channel were left in between.
+    grpc_init();
+    std::chrono::milliseconds pause = kFirstReopenPause;
+    do {
+      const bool served = RunLink(stop);
+      const std::chrono::milliseconds longest =
+          rpc::IsLocalAddress(address_) && !NeedsAnOperator(trouble())
+              ? kLongestLocalReopenPause
+              : kLongestReopenPause;
+      pause = served ? kFirstReopenPause : std::min(2 * pause, longest);
+    } while (state() != ReplicaState::kReplaced &&
+             PauseUnlessStopped(pause, stop));
+    grpc_shutdown();
   }
 
-  // Runs a pair of streams from start to end, and returns why it ended. Clears
-  // `logged` if it came up.
-  absl::Status RunStreams(const std::stop_token& stop, absl::Status& logged) {
-    Streams streams;
-    const std::stop_callback cancel(stop, [&] { streams.Cancel(); });
-    wire::EngineInfo offered;
-    wire::EngineInfo offered_again;
-    absl::Status refusal;
-    if (streams.tokens.Open(*stub_, SessionStream::Kind::kTokens, offered) &&
-        streams.bulk.Open(*stub_, SessionStream::Kind::kBulk, offered_again)) {
-      refusal = Admit(offered);
-      refusal.Update(CheckFingerprint(offered_again));
-      if (refusal.ok()) {
-        if (!logged.ok()) LogInfo("the worker at %s is back", address_);
-        logged = absl::OkStatus();
-        Exchange(streams);
-      }
+  // Returns whether the link came up.
+  bool RunLink(const std::stop_token& stop) {
+    const auto link = std::make_shared<Link>();
+    link->stub = wire::Worker::NewStub(
+        rpc::MakeChannel(address_, {.cluster = options_.credentials,
+                                    .connect_timeout = kWorkerConnectTimeout}));
+    const std::stop_callback cancel(stop, [&link] { link->End(); });
+    wire::SessionResponse ready;
+    wire::SessionResponse bulk_ready;
+    if (!link->tokens.Open(*link->stub, SessionStream::Kind::kTokens, ready) ||
+        !link->bulk.Open(*link->stub, SessionStream::Kind::kBulk, bulk_ready)) {
+      const absl::Status end = link->Finish();
+      if (!stop.stop_requested()) NoteFailedAttempt(end);
+      return false;
     }
-    const absl::Status end = streams.Finish();
-    if (!refusal.ok()) return refusal;
-    if (absl::IsUnimplemented(end)) return WithContext(end, address_);
-    return Error(absl::StatusCode::kUnavailable,
-                 "lost the worker at %s (%s); reconnecting", address_,
-                 end.ToString());
+    // The first worker fixes what this engine serves.
+    if (state() == ReplicaState::kConnecting) info_ = FromWire(ready.info());
+    absl::Status refusal = CheckFingerprint(ready.info());
+    refusal.Update(CheckFingerprint(bulk_ready.info()));
+    if (!refusal.ok()) {
+      link->Finish().IgnoreError();
+      LogWarning("%s", refusal.message());
+      SetLink(nullptr, refusal);
+      SetState(ReplicaState::kReplaced);
+      return false;
+    }
+    Serve(link, ready.report(), stop);
+    return true;
   }
 
-  // The first worker fixes what this engine serves.
-  absl::Status Admit(const wire::EngineInfo& offered) {
-    const std::lock_guard lock(mutex_);
-    if (!first_contact_) info_ = FromWire(offered);
-    return CheckFingerprint(offered);
+  void NoteFailedAttempt(const absl::Status& end) {
+    absl::Status why = WithContext(rpc::ExplainClusterTls(end),
+                                   "cannot use the worker at " + address_);
+    if (end.ok() || absl::IsUnimplemented(end)) {
+      why = Invalid(
+          "the server at %s is not a worker; give the address that rank 0 "
+          "listens on",
+          address_);
+    } else if (!absl::IsUnauthenticated(why)) {
+      why = absl::UnavailableError(why.message());
+    }
+    // A worker that stays refused is worth one line. Until the first has been
+    // accepted, it is for the owner to tell.
+    if (state() == ReplicaState::kDown && NeedsAnOperator(why) &&
+        why.code() != trouble().code()) {
+      LogWarning("%s", why.message());
+    }
+    SetLink(nullptr, why);
   }
 
   absl::Status CheckFingerprint(const wire::EngineInfo& offered) const {
     if (offered.fingerprint() == info_.fingerprint) return absl::OkStatus();
     return Error(absl::StatusCode::kFailedPrecondition,
                  "refusing the worker at %s: its fingerprint changed from %s "
-                 "to %s; start it as before, or restart the router",
+                 "to %s",
                  address_, info_.fingerprint, offered.fingerprint());
   }
 
-  void Exchange(Streams& streams) {
+  absl::Status Lost(const absl::Status& end) const {
+    return Error(
+        absl::StatusCode::kUnavailable, "lost the worker at %s (%s)", address_,
+        end.ok() || absl::IsCancelled(end) ? "it hung up" : end.message());
+  }
+
+  void Serve(const std::shared_ptr<Link>& link,
+             const wire::Report& first_report, const std::stop_token& stop) {
     Outbox outbox;
     Outbox bulk_outbox;
-    const std::jthread writer(
-        [&] { streams.tokens.WriteCommands(outbox, multiplexer_); });
-    const std::jthread bulk_writer(
-        [&] { streams.bulk.WriteCommands(bulk_outbox, multiplexer_); });
+    std::jthread writer(
+        [&] { link->tokens.WriteCommands(outbox, multiplexer_); });
+    std::jthread bulk_writer(
+        [&] { link->bulk.WriteCommands(bulk_outbox, multiplexer_); });
     multiplexer_.Attach(outbox, bulk_outbox);
-    AnnounceLiveness();
-    const auto read = [&](SessionStream& stream) {
-      const absl::Status status = stream.ReadOutputs(multiplexer_);
-      if (!status.ok()) LogError("%s: %s", address_, status.message());
-      streams.Cancel();
-    };
-    std::jthread bulk_reader(read, std::ref(streams.bulk));
-    read(streams.tokens);
-    bulk_reader.join();  // No token may follow the error below.
+    if (state() == ReplicaState::kDown) {
+      LogInfo("the worker at %s is back", address_);
+    }
+    SetLink(link, absl::OkStatus());
+    TakeReport(first_report);
+    ReadUntilLost(*link);
+
+    // A call may be finished only once nothing writes to it.
+    outbox.Close();
+    bulk_outbox.Close();
+    writer.join();
+    bulk_writer.join();
+    const absl::Status loss = Lost(link->Finish());
+    if (!stop.stop_requested()) LogEnd(loss);
+    SetLink(nullptr, loss);
+    SetState(ReplicaState::kDown);
     // Clients see this, so it leaves the cluster's addresses out.
     multiplexer_.Detach(absl::UnavailableError(
         "the replica that serves the model was lost; try again"));
-    AnnounceLiveness();
-    outbox.Close();
-    bulk_outbox.Close();
   }
 
-  void AnnounceLiveness() {
+  // No token is delivered after it has returned.
+  void ReadUntilLost(Link& link) {
+    const std::jthread watchdog([&] {
+      if (!link.tokens.AwaitSilence(options_.worker_timeout,
+                                    link.ended.get_token()))
+        return;
+      link.End(Error(
+          absl::StatusCode::kUnavailable,
+          "silent for %g s; see --worker-timeout",
+          std::chrono::duration<double>(options_.worker_timeout).count()));
+    });
+    const std::jthread bulk_reader([&] {
+      link.End(link.bulk.ReadOutputs(multiplexer_, [](const wire::Report&) {}));
+    });
+    link.End(link.tokens.ReadOutputs(
+        multiplexer_,
+        [this](const wire::Report& report) { TakeReport(report); }));
+  }
+
+  void LogEnd(const absl::Status& loss) const {
+    if (state() == ReplicaState::kDraining && open_requests() == 0) {
+      LogInfo("the worker at %s has left", address_);
+    } else {
+      LogWarning("%s; reconnecting", loss.message());
+    }
+  }
+
+  void TakeReport(const wire::Report& report) {
+    {
+      const std::lock_guard lock(mutex_);
+      load_ = FromWire(report);
+    }
+    SetState(report.draining() ? ReplicaState::kDraining : ReplicaState::kLive);
+  }
+
+  void SetLink(std::shared_ptr<Link> link, const absl::Status& trouble) {
     const std::lock_guard lock(mutex_);
-    first_contact_ = absl::OkStatus();
+    link_.swap(link);
+    trouble_ = trouble;
     changed_.notify_all();
-    if (watcher_) watcher_(live());
+  }
+
+  // Only the thread of `reader_` changes the state.
+  void SetState(ReplicaState next) {
+    if (state() == next) return;
+    const std::lock_guard watcher_lock(watcher_mutex_);
+    {
+      const std::lock_guard lock(mutex_);
+      state_ = next;
+      changed_.notify_all();
+    }
+    if (watcher_) watcher_(next);
   }
 
   const std::string address_;
-  const std::unique_ptr<wire::Worker::Stub> stub_;
+  const LinkOptions options_;
   Multiplexer multiplexer_;
-  EngineInfo info_;  // Fixed once `first_contact_` is set.
+  const EngineInfo no_info_{};
+  EngineInfo info_;  // Fixed once the state has left kConnecting.
 
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::optional<absl::Status> first_contact_;
-  std::function<void(bool)> watcher_;
+  std::mutex watcher_mutex_;  // Taken before `mutex_`.
+  std::function<void(ReplicaState)> watcher_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  ReplicaState state_ = ReplicaState::kConnecting;
+  absl::Status trouble_;
+  EngineLoad load_;
+  std::shared_ptr<Link> link_;  // Null unless it is up.
 
   std::jthread reader_;  // Last: it uses all of the above.
 };
@@ -208,11 +336,16 @@ class RemoteEngineImpl final : public RemoteEngine {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RemoteEngine>> RemoteEngine::Connect(
-    const std::string& address,
-    std::chrono::steady_clock::time_point deadline) {
-  auto engine = std::make_unique<RemoteEngineImpl>(address);
+    const std::string& address, std::chrono::steady_clock::time_point deadline,
+    const LinkOptions& options) {
+  auto engine = std::make_unique<RemoteEngineImpl>(address, options);
   RETURN_IF_ERROR(engine->AwaitWorker(deadline));
   return engine;
+}
+
+std::unique_ptr<RemoteEngine> RemoteEngine::Open(const std::string& address,
+                                                 const LinkOptions& options) {
+  return std::make_unique<RemoteEngineImpl>(address, options);
 }
 
 }  // namespace lockstep

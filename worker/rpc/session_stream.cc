@@ -7,6 +7,8 @@
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
 #include "worker/rpc/bulk.h"
+#include "worker/rpc/pause.h"
+#include "worker/rpc/stall_timer.h"
 
 namespace lockstep {
 namespace {
@@ -17,18 +19,15 @@ constexpr size_t kMaxCommandBytes = rpc::kMaxMessageBytes - kBatchBytes;
 }  // namespace
 
 bool SessionStream::Open(wire::Worker::Stub& stub, Kind kind,
-                         wire::EngineInfo& info) {
-  // The bulk stream joins a worker that has answered, or fails with it.
-  context_.set_wait_for_ready(kind == Kind::kTokens);
+                         wire::SessionResponse& ready) {
   stream_ = kind == Kind::kTokens ? stub.Session(&context_)
                                   : stub.BulkSession(&context_);
-  wire::SessionResponse ready;
-  if (!Read(ready)) return false;
-  info = ready.info();
-  return true;
+  return Read(ready);
 }
 
-absl::Status SessionStream::ReadOutputs(Multiplexer& multiplexer) {
+absl::Status SessionStream::ReadOutputs(
+    Multiplexer& multiplexer,
+    absl::FunctionRef<void(const wire::Report&)> on_report) {
   EngineOutput next;  // The bulk data that has come ahead of its token.
   for (wire::SessionResponse message; Read(message);) {
     std::vector<EngineOutput> outputs;
@@ -36,11 +35,27 @@ absl::Status SessionStream::ReadOutputs(Multiplexer& multiplexer) {
       RETURN_IF_ERROR(AppendBulk(output.bulk(), next));
       if (output.partial()) continue;
       FromWire(output, next);
+      // This ends the link, so that no request is sent back to a dead engine.
+      if (absl::IsUnavailable(next.status)) return next.status;
       outputs.push_back(std::exchange(next, {}));
     }
     multiplexer.Deliver(std::move(outputs));
+    if (message.has_report()) on_report(message.report());
   }
   return absl::OkStatus();
+}
+
+bool SessionStream::AwaitSilence(std::chrono::milliseconds timeout,
+                                 const std::stop_token& stop) const {
+  StallTimer silence(timeout);
+  uint64_t last_edge = read_edges_;
+  while (PauseUnlessStopped(StallTimer::kInterval, stop)) {
+    const uint64_t edge = read_edges_;
+    const bool in_same_read =
+        edge == std::exchange(last_edge, edge) && edge % 2 == 1;
+    if (silence.Expired(!in_same_read)) return true;
+  }
+  return false;
 }
 
 // A failed write has ended the call, which the reader sees too.
@@ -82,7 +97,9 @@ absl::Status SessionStream::Finish() {
 }
 
 bool SessionStream::Read(wire::SessionResponse& message) {
+  ++read_edges_;
   ended_ = !stream_->Read(&message);
+  ++read_edges_;
   return !ended_;
 }
 

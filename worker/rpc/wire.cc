@@ -122,6 +122,30 @@ EngineInfo FromWire(const wire::EngineInfo& message) {
           .head_dim = message.head_dim()};
 }
 
+wire::Report ToWire(const EngineLoad& load) {
+  wire::Report message;
+  message.set_running(load.running);
+  message.set_waiting(load.waiting);
+  message.set_max_running(load.max_running);
+  message.set_max_waiting(load.max_waiting);
+  message.set_held_pages(load.held_pages);
+  message.set_pages(load.pages);
+  message.set_page_tokens(load.page_tokens);
+  message.set_turns(load.turns);
+  return message;
+}
+
+EngineLoad FromWire(const wire::Report& message) {
+  return {.running = message.running(),
+          .waiting = message.waiting(),
+          .max_running = message.max_running(),
+          .max_waiting = message.max_waiting(),
+          .held_pages = message.held_pages(),
+          .pages = message.pages(),
+          .page_tokens = message.page_tokens(),
+          .turns = message.turns()};
+}
+
 wire::TextAssets ToWire(TextAssets assets) {
   wire::TextAssets message;
   message.set_tokenizer_json(std::move(assets.tokenizer_json));
@@ -165,6 +189,8 @@ wire::EngineRequest ToWire(const EngineRequest& request) {
     message.set_prompt_logprobs(*request.prompt_logprobs);
   }
   message.set_attention(PartsToWire(request.attention));
+  message.set_log_id(request.log_id);
+  message.set_moved(request.moved);
   return message;
 }
 
@@ -186,7 +212,9 @@ EngineRequest FromWire(const wire::EngineRequest& message) {
                                      .call_open = thinking.call_open(),
                                      .call_close = thinking.call_close()},
                         .attention = PartsFromWire(message.attention()),
-                        .want_step_times = message.want_step_times()};
+                        .want_step_times = message.want_step_times(),
+                        .log_id = message.log_id(),
+                        .moved = message.moved()};
   if (message.has_logprobs()) request.logprobs = message.logprobs();
   if (message.has_prompt_logprobs()) {
     request.prompt_logprobs = message.prompt_logprobs();

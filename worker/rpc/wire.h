@@ -23,11 +23,17 @@ inline constexpr std::chrono::milliseconds kCancelCheckInterval{100};
 // about this size.
 inline constexpr size_t kBatchBytes = size_t{1} << 20;
 
+// How often a worker reports to each router.
+inline constexpr std::chrono::milliseconds kReportInterval{100};
+
 // As little-endian f32.
 std::string FloatBytes(std::span<const float> values);
 
 wire::EngineInfo ToWire(const EngineInfo& info);
 EngineInfo FromWire(const wire::EngineInfo& message);
+
+wire::Report ToWire(const EngineLoad& load);
+EngineLoad FromWire(const wire::Report& message);
 
 wire::TextAssets ToWire(TextAssets assets);
 TextAssets FromWire(wire::TextAssets message);

@@ -1,12 +1,13 @@
 #include "worker/rpc/worker_service.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <iterator>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <thread>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "lockstep/worker/v1/worker.grpc.pb.h"
+#include "protos/rpc/cluster_token.h"
 #include "protos/rpc/status.h"
 #include "worker/rpc/bulk.h"
 #include "worker/rpc/paced_session.h"
@@ -26,27 +28,27 @@ using RouterStream =
     grpc::ServerReaderWriter<wire::SessionResponse, wire::SessionRequest>;
 using LogitsStream = grpc::ServerWriter<wire::LogitsResponse>;
 
-PacedSession OpenPacedSession(grpc::ServerContext& context, Engine& engine,
-                              const PacedSession::Limits& limits) {
-  return {engine, limits, [&context] {
-            LogWarning("cutting off a router that has stopped reading");
-            context.TryCancel();
-          }};
-}
+// A drain ends once the routers have been idle for this long. In that time they
+// hear of it and read their last tokens, and what they had sent arrives.
+constexpr std::chrono::milliseconds kDrainQuiet = 3 * kReportInterval;
+constexpr std::chrono::milliseconds kDrainCheckInterval{20};
 
 // One stream of a router. The calling thread reads, and a second one writes, so
 // a step costs the engine's thread one wake-up and no system call on a socket.
 class SessionCall {
  public:
-  SessionCall(grpc::ServerContext& context, RouterStream& stream,
-              Engine& engine, const PacedSession::Limits& limits)
+  SessionCall(RouterStream& stream, const Engine& engine, PacedSession& session,
+              const std::atomic<bool>& draining, bool keeps_reporting)
       : stream_(stream),
-        info_(engine.info()),
-        session_(OpenPacedSession(context, engine, limits)) {}
+        engine_(engine),
+        session_(session),
+        draining_(draining),
+        keeps_reporting_(keeps_reporting) {}
 
   absl::Status Run() {
     wire::SessionResponse ready;
-    *ready.mutable_info() = ToWire(info_);
+    *ready.mutable_info() = ToWire(engine_.info());
+    *ready.mutable_report() = MakeReport();
     if (!stream_.Write(ready)) return absl::CancelledError();
 
     const std::jthread writer([this] { WriteSteps(); });
@@ -90,9 +92,23 @@ class SessionCall {
                                std::make_move_iterator(row.end())});
   }
 
+  wire::Report MakeReport() {
+    next_report_ = std::chrono::steady_clock::now() + kReportInterval;
+    wire::Report report = ToWire(engine_.load());
+    report.set_draining(draining_);
+    return report;
+  }
+
+  std::chrono::milliseconds UntilReport() const {
+    if (!keeps_reporting_) return std::chrono::hours(1);
+    return std::chrono::ceil<std::chrono::milliseconds>(
+        next_report_ - std::chrono::steady_clock::now());
+  }
+
   void WriteSteps() {
     // Closing the session ends the wait.
-    while (const auto step = session_.Take(std::chrono::hours(1))) {
+    while (const auto step = session_.Take(UntilReport())) {
+      if (UntilReport().count() <= 0) *batch_.mutable_report() = MakeReport();
       for (const auto& entry : *step) {
         CutBulk(entry.second, [&](wire::Bulk bulk) {
           wire::Output piece;
@@ -116,23 +132,25 @@ class SessionCall {
 
   // A failed write has ended the call, which the reader sees too.
   void Flush() {
-    if (batch_.outputs_size() > 0) stream_.Write(batch_);
+    if (batch_.outputs_size() > 0 || batch_.has_report()) stream_.Write(batch_);
     batch_.Clear();
     batch_bytes_ = 0;
   }
 
   RouterStream& stream_;
-  const EngineInfo& info_;
-  PacedSession session_;
+  const Engine& engine_;
+  PacedSession& session_;
+  const std::atomic<bool>& draining_;
+  const bool keeps_reporting_;
+  std::chrono::steady_clock::time_point next_report_;
   Row row_;                      // The reader's: submits not yet passed on.
   wire::SessionResponse batch_;  // The writer's: outputs not yet written.
   size_t batch_bytes_ = 0;
 };
 
-absl::Status StreamLogits(grpc::ServerContext& context, Engine& engine,
+absl::Status StreamLogits(grpc::ServerContext& context, PacedSession& session,
                           EngineRequest request, LogitsStream& stream) {
   request.want_logits = true;
-  PacedSession session = OpenPacedSession(context, engine, {});
   PacedSession::Submissions alone(1);
   alone.front().second = std::move(request);
   RETURN_IF_ERROR(session.SubmitAll(std::move(alone)));
@@ -157,6 +175,9 @@ absl::Status StreamLogits(grpc::ServerContext& context, Engine& engine,
 class WorkerServiceImpl final : public WorkerService,
                                 public wire::Worker::Service {
  public:
+  explicit WorkerServiceImpl(rpc::ClusterCredentials credentials)
+      : credentials_(std::move(credentials)) {}
+
   grpc::Service& grpc_service() override { return *this; }
 
   void Open(Engine& engine) override {
@@ -165,11 +186,28 @@ class WorkerServiceImpl final : public WorkerService,
     changed_.notify_all();
   }
 
-  void Close() override {
+  void Drain(const std::stop_token& stop) override {
+    draining_ = true;
+    auto last_busy = std::chrono::steady_clock::now();
     std::unique_lock lock(mutex_);
+    while (!calls_.empty() && !stop.stop_requested()) {
+      const auto now = std::chrono::steady_clock::now();
+      if (HasRequestsLocked()) last_busy = now;
+      if (now - last_busy >= kDrainQuiet) return;
+      changed_.wait_for(lock, kDrainCheckInterval);
+    }
+  }
+
+  void HangUp() override {
+    const std::lock_guard lock(mutex_);
     closed_ = true;
-    for (grpc::ServerContext* call : calls_) call->TryCancel();
+    for (const auto& [call, session] : calls_) call->TryCancel();
     changed_.notify_all();
+  }
+
+  void Close() override {
+    HangUp();
+    std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return calls_.empty(); });
   }
 
@@ -188,24 +226,29 @@ class WorkerServiceImpl final : public WorkerService,
 
   grpc::Status Session(grpc::ServerContext* context,
                        RouterStream* stream) override {
-    return WithEngine(*context, [&](Engine& engine) {
-      return SessionCall(*context, *stream, engine, {.queued_bulk_bytes = 0})
-          .Run();
-    });
+    return WithSession(*context, {.queued_bulk_bytes = 0},
+                       [&](const Engine& engine, PacedSession& session) {
+                         return SessionCall(*stream, engine, session, draining_,
+                                            /*keeps_reporting=*/true)
+                             .Run();
+                       });
   }
 
   grpc::Status BulkSession(grpc::ServerContext* context,
                            RouterStream* stream) override {
-    return WithEngine(*context, [&](Engine& engine) {
-      return SessionCall(*context, *stream, engine, {}).Run();
-    });
+    return WithSession(*context, {},
+                       [&](const Engine& engine, PacedSession& session) {
+                         return SessionCall(*stream, engine, session, draining_,
+                                            /*keeps_reporting=*/false)
+                             .Run();
+                       });
   }
 
   grpc::Status Logits(grpc::ServerContext* context,
                       const wire::LogitsRequest* request,
                       LogitsStream* stream) override {
-    return WithEngine(*context, [&](Engine& engine) {
-      return StreamLogits(*context, engine, FromWire(request->request()),
+    return WithSession(*context, {}, [&](const Engine&, PacedSession& session) {
+      return StreamLogits(*context, session, FromWire(request->request()),
                           *stream);
     });
   }
@@ -214,6 +257,9 @@ class WorkerServiceImpl final : public WorkerService,
   // Waits for the engine, and holds Close() back while `handler` uses it.
   grpc::Status WithEngine(grpc::ServerContext& context,
                           absl::FunctionRef<absl::Status(Engine&)> handler) {
+    grpc::Status admission = rpc::CheckClusterToken(context, credentials_);
+    if (!admission.ok()) return admission;
+
     std::unique_lock lock(mutex_);
     while (engine_ == nullptr && !closed_) {
       if (context.IsCancelled()) return grpc::Status::CANCELLED;
@@ -221,7 +267,7 @@ class WorkerServiceImpl final : public WorkerService,
     }
     if (closed_) return {grpc::UNAVAILABLE, "the worker is stopping"};
     Engine& engine = *engine_;
-    calls_.insert(&context);
+    calls_.emplace(&context, nullptr);
     lock.unlock();
 
     const absl::Status status = handler(engine);
@@ -232,17 +278,49 @@ class WorkerServiceImpl final : public WorkerService,
     return rpc::ToGrpcStatus(status);
   }
 
+  // As WithEngine(), with a session whose requests hold Drain() back.
+  grpc::Status WithSession(
+      grpc::ServerContext& context, const PacedSession::Limits& limits,
+      absl::FunctionRef<absl::Status(const Engine&, PacedSession&)> handler) {
+    return WithEngine(context, [&](Engine& engine) {
+      PacedSession session(engine, limits, [&context] {
+        LogWarning("cutting off a router that has stopped reading");
+        context.TryCancel();
+      });
+      SetSession(context, &session);
+      absl::Status status = handler(engine, session);
+      SetSession(context, nullptr);
+      return status;
+    });
+  }
+
+  void SetSession(grpc::ServerContext& context, const PacedSession* session) {
+    const std::lock_guard lock(mutex_);
+    calls_.at(&context) = session;
+  }
+
+  bool HasRequestsLocked() const {
+    return std::ranges::any_of(calls_, [](const auto& call) {
+      return call.second != nullptr && !call.second->idle();
+    });
+  }
+
+  const rpc::ClusterCredentials credentials_;
+  std::atomic<bool> draining_ = false;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   Engine* engine_ = nullptr;
   bool closed_ = false;
-  std::set<grpc::ServerContext*> calls_;
+  // Each with its session, or null.
+  std::map<grpc::ServerContext*, const PacedSession*> calls_;
 };
 
 }  // namespace
 
-std::unique_ptr<WorkerService> WorkerService::Create() {
-  return std::make_unique<WorkerServiceImpl>();
+std::unique_ptr<WorkerService> WorkerService::Create(
+    rpc::ClusterCredentials credentials) {
+  return std::make_unique<WorkerServiceImpl>(std::move(credentials));
 }
 
 }  // namespace lockstep

@@ -2,8 +2,10 @@
 #define LOCKSTEP_WORKER_RPC_WORKER_SERVICE_H_
 
 #include <memory>
+#include <stop_token>
 
 #include "core/engine.h"
+#include "protos/rpc/cluster_credentials.h"
 
 namespace grpc {
 class Service;
@@ -15,7 +17,8 @@ namespace lockstep {
 // server that it is registered with.
 class WorkerService {
  public:
-  static std::unique_ptr<WorkerService> Create();
+  static std::unique_ptr<WorkerService> Create(
+      rpc::ClusterCredentials credentials = {});
   virtual ~WorkerService() = default;
 
   virtual grpc::Service& grpc_service() = 0;
@@ -23,7 +26,14 @@ class WorkerService {
   // Calls wait until this gives them an engine, which must live until Close().
   virtual void Open(Engine& engine) = 0;
 
-  // Cancels the open calls, waits for them, and refuses later ones. Idempotent.
+  // Tells the routers that this replica will leave, and goes on serving.
+  // Returns once no request is open, or at `stop`.
+  virtual void Drain(const std::stop_token& stop) = 0;
+
+  // Cancels the open calls and refuses later ones. Idempotent.
+  virtual void HangUp() = 0;
+
+  // As HangUp(), and waits for those calls to end.
   virtual void Close() = 0;
 };
 
