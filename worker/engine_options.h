@@ -18,6 +18,8 @@ struct EngineOptions {
   // How many replicas, this one included, have all their ranks starting on this
   // machine now. 0 if the ranks were started one by one.
   int started_together = 0;
+  // How many machines like this one share the group: --tp over --local-ranks.
+  int machines = 1;
 
   int gpu = 0;  // This rank's entry of --gpus.
   // The share of a GPU's memory that a rank may fill, the KV cache included.

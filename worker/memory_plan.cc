@@ -34,8 +34,8 @@ absl::Status TooLarge(int64_t needed, int64_t present, const char* which) {
 absl::Status CheckWeightsFit(const EngineOptions& options,
                              const Footprint& footprint,
                              const MemoryBudget& memory) {
-  const int64_t all =
-      footprint.all_ranks.weight_bytes * std::max(options.started_together, 1);
+  const int64_t all = footprint.all_ranks.weight_bytes *
+                      std::max(options.started_together, 1) / options.machines;
   if (all > memory.total_bytes) {
     return TooLarge(all, memory.total_bytes, "all there is");
   }
@@ -105,8 +105,8 @@ absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
                                       const Footprint& footprint,
                                       const MemoryBudget& memory) {
   RETURN_IF_ERROR(CheckWeightsFit(options, footprint, memory));
-  const int64_t memory_bytes =
-      memory.total_bytes / std::max(options.started_together, 1);
+  const int64_t memory_bytes = memory.total_bytes * options.machines /
+                               std::max(options.started_together, 1);
   ASSIGN_OR_RETURN(
       const int context,
       ChooseContext(options, footprint.max_positions,
