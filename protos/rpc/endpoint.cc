@@ -172,11 +172,11 @@ void Server::SetServing(bool serving,
   health.SetServingStatus("", serving);
 }
 
-void Server::Shutdown() {
+void Server::Shutdown(std::chrono::milliseconds grace) {
   // First, since gRPC leaks a connection that it is handed after shutdown.
   std::call_once(stopped_accepting_, [this] { acceptor_.reset(); });
   server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(std::chrono::system_clock::now());
+  server_->Shutdown(std::chrono::system_clock::now() + grace);
 }
 
 std::shared_ptr<grpc::Channel> MakeChannel(const std::string& address,

@@ -90,8 +90,9 @@ class Server {
                   const std::vector<std::string>& service_names = {});
 
   // Refuses new calls, cancels the open ones, and waits for their handlers to
-  // finish. Idempotent.
-  void Shutdown();
+  // finish. Before that, clients have `grace` to read what they were sent and
+  // to hang up. Idempotent.
+  void Shutdown(std::chrono::milliseconds grace = {});
 
  private:
   Server(std::unique_ptr<grpc::Server> server,

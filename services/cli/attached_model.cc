@@ -1,100 +1,242 @@
 #include "services/cli/attached_model.h"
 
+#include <algorithm>
+#include <condition_variable>
 #include <optional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/flags/flag.h"
+#include "absl/strings/str_join.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "services/cli/flags.h"
 #include "services/cli/stopwatch.h"
+
+ABSL_FLAG(double, worker_timeout, 10,
+          "How long a replica may be silent before it counts as lost");
+ABSL_FLAG(double, failover_timeout, 120,
+          "How long a request waits for a replica while none is live; 0 fails "
+          "it at once");
 
 namespace lockstep {
 namespace {
 
-absl::StatusOr<std::vector<std::unique_ptr<RemoteEngine>>> ConnectReplicas(
-    std::span<const std::string> workers,
-    std::chrono::steady_clock::time_point deadline) {
-  std::vector<std::unique_ptr<RemoteEngine>> replicas;
-  for (const std::string& address : workers) {
-    auto replica = RemoteEngine::Connect(address, deadline);
-    if (absl::IsDeadlineExceeded(replica.status())) {
-      return Error(replica.status().code(),
-                   "%s; start it, or raise --join-timeout",
-                   replica.status().message());
-    }
-    RETURN_IF_ERROR(replica.status());
-    replicas.push_back(*std::move(replica));
-  }
-  return replicas;
-}
+constexpr std::chrono::milliseconds kStartUpPoll{5};
+constexpr std::chrono::milliseconds kFleetPoll{50};
+constexpr std::chrono::seconds kTextModelRetryPause{2};
 
 }  // namespace
 
-// The model's entry among the served ones. Open calls keep the pool alive, and
+absl::StatusOr<FleetOptions> FleetOptionsFromFlags() {
+  // An idle worker reports only a few times a second.
+  constexpr double kLeastSilenceSeconds = 0.5;
+  FleetOptions options;
+  ASSIGN_OR_RETURN(
+      options.link.worker_timeout,
+      Timeout("worker-timeout", absl::GetFlag(FLAGS_worker_timeout),
+              kLeastSilenceSeconds));
+  ASSIGN_OR_RETURN(
+      options.failover_timeout,
+      Timeout("failover-timeout", absl::GetFlag(FLAGS_failover_timeout), 0));
+  return options;
+}
+
+// The model's entry among the served ones. Open calls keep a pool alive, and
 // what it reports late must not be taken for news of the name's next holder.
 class AttachedModel::Listing {
  public:
   explicit Listing(ServedModels& models) : models_(models) {}
 
-  absl::Status Add(const std::shared_ptr<EngineTextModel>& model) {
+  ModelInfo info() const {
     const std::lock_guard lock(mutex_);
-    RETURN_IF_ERROR(models_.Add(model));
-    name_ = model->Info().name;
-    models_.SetLive(*name_, live_);
+    return info_;
+  }
+
+  void Use(std::shared_ptr<EngineTextModel> model, std::string fingerprint) {
+    const std::lock_guard lock(mutex_);
+    if (listed_) models_.Replace(info_.name, model);
+    info_ = model->Info();
+    model_ = std::move(model);
+    fingerprint_ = std::move(fingerprint);
+    Announce();
+  }
+
+  absl::Status Add() {
+    const std::lock_guard lock(mutex_);
+    RETURN_IF_ERROR(models_.Add(model_));
+    listed_ = true;
+    Announce();
     return absl::OkStatus();
   }
 
-  void SetLive(bool live) {
+  void SetLive(const std::string& fingerprint, bool live) {
     const std::lock_guard lock(mutex_);
-    live_ = live;
-    if (name_) models_.SetLive(*name_, live);
+    if (live) {
+      live_.insert(fingerprint);
+    } else {
+      live_.erase(fingerprint);
+    }
+    Announce();
   }
 
   void Remove() {
     const std::lock_guard lock(mutex_);
-    if (name_) models_.Remove(*name_).IgnoreError();
-    name_.reset();
+    if (listed_) models_.Remove(info_.name).IgnoreError();
+    listed_ = false;
+    model_.reset();  // Its pool holds this object.
   }
 
  private:
+  void Announce() {
+    if (listed_) models_.SetLive(info_.name, live_.contains(fingerprint_));
+  }
+
   ServedModels& models_;
-  std::mutex mutex_;
-  std::optional<std::string> name_;  // Set while it is served.
-  bool live_ = true;
+  mutable std::mutex mutex_;
+  std::shared_ptr<EngineTextModel> model_;  // It takes the new requests.
+  ModelInfo info_;
+  std::string fingerprint_;
+  std::set<std::string> live_;  // Those with a live replica.
+  bool listed_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<AttachedModel>> AttachedModel::Connect(
-    FrontState& state, std::span<const std::string> workers,
-    std::chrono::steady_clock::time_point deadline) {
+    FrontState& state, FleetOptions options, Clock::time_point deadline,
+    Clock::duration patience) {
   Stopwatch stopwatch;
-  ASSIGN_OR_RETURN(auto replicas, ConnectReplicas(workers, deadline));
-  auto listing = std::make_shared<Listing>(state.models);
-  ASSIGN_OR_RETURN(
-      std::shared_ptr<ReplicaPool> pool,
-      ReplicaPool::Create(std::move(replicas),
-                          [listing](bool live) { listing->SetLive(live); }));
+  std::unique_ptr<AttachedModel> model(
+      new AttachedModel(state, std::move(options)));
+  RETURN_IF_ERROR(model->AwaitReplicas(deadline, patience));
   LogInfo("connected to the workers in %.2f s", stopwatch.Lap());
-  ASSIGN_OR_RETURN(std::shared_ptr<EngineTextModel> model,
-                   MakeTextModel(pool, state.limits.request));
+  while (true) {
+    const absl::Status failure = model->LoadVersions();
+    model->ChooseVersion();
+    if (model->current_ != nullptr) break;
+    // A replica that was lost just now may be back, or another may come.
+    if (!failure.ok() && !absl::IsUnavailable(failure)) return failure;
+    RETURN_IF_ERROR(model->AwaitReplicas(deadline, {}));
+  }
   LogInfo("loaded the tokenizer and template in %.2f s", stopwatch.Lap());
-  return std::unique_ptr<AttachedModel>(
-      new AttachedModel(std::move(listing), std::move(pool), std::move(model)));
+  model->thread_ =
+      std::jthread(std::bind_front(&AttachedModel::Follow, model.get()));
+  return model;
 }
 
-AttachedModel::AttachedModel(std::shared_ptr<Listing> listing,
-                             std::shared_ptr<ReplicaPool> pool,
-                             std::shared_ptr<EngineTextModel> model)
-    : listing_(std::move(listing)),
-      pool_(std::move(pool)),
-      model_(std::move(model)) {}
+AttachedModel::AttachedModel(FrontState& state, FleetOptions options)
+    : limits_(state.limits.request),
+      listing_(std::make_shared<Listing>(state.models)),
+      fleet_(std::make_unique<Fleet>(
+          std::move(options), std::bind_front(&Listing::SetLive, listing_))) {}
 
-absl::Status AttachedModel::Serve() { return listing_->Add(model_); }
+AttachedModel::~AttachedModel() { Detach(); }
+
+ModelInfo AttachedModel::info() const { return listing_->info(); }
+
+absl::Status AttachedModel::Serve() { return listing_->Add(); }
 
 void AttachedModel::Detach() {
   std::call_once(detached_, [this] {
+    thread_ = {};
     listing_->Remove();
-    model_->Close().IgnoreError();
-    pool_->Disconnect();
+    for (const auto& [pool, version] : versions_) {
+      if (version.model != nullptr) version.model->Close().IgnoreError();
+    }
+    fleet_.reset();
+  });
+}
+
+absl::Status AttachedModel::AwaitReplicas(Clock::time_point deadline,
+                                          Clock::duration patience) {
+  std::optional<Clock::time_point> enough;
+  while (true) {
+    std::this_thread::sleep_for(kStartUpPoll);
+    fleet_->Update();
+    RETURN_IF_ERROR(fleet_->CheckListed());
+    const std::vector<std::string> unanswered = fleet_->Unanswered();
+    const Clock::time_point now = Clock::now();
+    if (std::ranges::any_of(fleet_->pools(), [](const Fleet::Pool& pool) {
+          return pool->live_replicas() > 0;
+        })) {
+      if (!enough) enough = now + patience;
+      if (unanswered.empty() || now >= *enough) return absl::OkStatus();
+    } else if (now >= deadline) {
+      return Error(absl::StatusCode::kDeadlineExceeded,
+                   "no worker%s%s became ready in time; start it, or raise "
+                   "--join-timeout",
+                   unanswered.empty() ? "" : " at ",
+                   absl::StrJoin(unanswered, " or "));
+    }
+  }
+}
+
+void AttachedModel::Follow(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  std::unique_lock lock(mutex);
+  while (!stop.stop_requested()) {
+    fleet_->Update();
+    if (const absl::Status failure = LoadVersions(); !failure.ok()) {
+      LogError("cannot serve the new replicas: %s", failure.message());
+    }
+    ChooseVersion();
+    DropVersions();
+    stopped.wait_for(lock, stop, kFleetPoll, [] { return false; });
+  }
+}
+
+// Gives each live pool its text model, ahead of the need for it. It returns an
+// error only the first time that a pool gives it.
+absl::Status AttachedModel::LoadVersions() {
+  absl::Status news;
+  for (const Fleet::Pool& pool : fleet_->pools()) {
+    Version& version = versions_[pool];
+    if (version.model != nullptr || pool->live_replicas() == 0 ||
+        Clock::now() < version.next_attempt) {
+      continue;
+    }
+    auto model = MakeTextModel(pool, limits_);
+    if (model.ok()) {
+      version.model = *std::move(model);
+      continue;
+    }
+    if (model.status() != version.failure) news.Update(model.status());
+    version.failure = model.status();
+    version.next_attempt = Clock::now() + kTextModelRetryPause;
+  }
+  return news;
+}
+
+// A tie changes nothing, so that clients do not see two versions by turns.
+void AttachedModel::ChooseVersion() {
+  Fleet::Pool best = current_;
+  for (const Fleet::Pool& pool : fleet_->pools()) {
+    if (versions_[pool].model == nullptr) continue;
+    if (best == nullptr || pool->live_replicas() > best->live_replicas()) {
+      best = pool;
+    }
+  }
+  if (best == current_) return;
+  listing_->Use(versions_[best].model, best->info().fingerprint);
+  if (current_ != nullptr) {
+    LogInfo("new requests go to the replicas with fingerprint %s, not %s",
+            best->info().fingerprint, current_->info().fingerprint);
+  }
+  current_ = best;
+}
+
+// What still waits for a pool that has been succeeded, and has no address left
+// to hope for, fails now and not at --failover-timeout.
+void AttachedModel::DropVersions() {
+  std::erase_if(versions_, [this](const auto& entry) {
+    const auto& [pool, version] = entry;
+    if (pool == current_ || fleet_->HasMembers(pool)) return false;
+    if (version.model != nullptr) version.model->Close().IgnoreError();
+    fleet_->Drop(pool);
+    LogInfo("no replica with fingerprint %s is left", pool->info().fingerprint);
+    return true;
   });
 }
 

@@ -3,7 +3,9 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <chrono>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "absl/flags/flag.h"
@@ -107,6 +109,22 @@ void Fronts::Announce(const Stopwatch& stopwatch) const {
                      (*model)->Support())) {
     LogInfo("try: %s", command);
   }
+}
+
+void Fronts::Drain(const std::stop_token& stop) const {
+  constexpr std::chrono::milliseconds kPoll{10};
+  constexpr std::chrono::seconds kReadingGrace{1};
+  state_.admission.Close();
+  state_.models.StopBeingReady();
+  if (state_.admission.open() == 0) return;
+  LogInfo("draining: %d requests are open", state_.admission.open());
+  while (state_.admission.open() > 0) {
+    if (stop.stop_requested()) return;
+    std::this_thread::sleep_for(kPoll);
+  }
+  // A gRPC client writes as it reads. Were its socket closed, that would reset
+  // the connection, and the end of an answer could be lost.
+  grpc_->Shutdown(kReadingGrace);
 }
 
 void Fronts::Shutdown() const {

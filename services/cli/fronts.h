@@ -2,6 +2,7 @@
 #define LOCKSTEP_SERVICES_CLI_FRONTS_H_
 
 #include <memory>
+#include <stop_token>
 
 #include "absl/status/statusor.h"
 #include "services/cli/stopwatch.h"
@@ -25,6 +26,10 @@ class Fronts {
 
   // Logs what is served, and commands to try on the default model.
   void Announce(const Stopwatch& stopwatch) const;
+
+  // Turns unready, refuses new requests, and returns once the open ones have
+  // been answered or `stop` is set. Only Shutdown() may follow.
+  void Drain(const std::stop_token& stop) const;
 
   // Ends the open calls. Idempotent and thread-safe.
   void Shutdown() const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <ranges>
 #include <utility>
 
 #include "core/logging.h"
@@ -19,6 +18,8 @@ namespace {
 // The workers have said that they are ready, so this passes only if one has
 // died.
 constexpr std::chrono::seconds kConnectTimeout{10};
+// The router may take this long to find a replica that has restarted.
+constexpr std::chrono::milliseconds kReconnectTime{2000};
 
 enum class Stage : uint8_t { kLoading, kLoaded, kServing, kEnding, kGone };
 
@@ -64,16 +65,9 @@ absl::Status LocalHost::Start(std::vector<StartupModel> models) {
   return absl::OkStatus();
 }
 
-absl::Status LocalHost::AwaitFailure() {
-  Lock lock(mutex_);
-  changed_.wait(lock, [this] { return !end_.ok(); });
-  return end_;
-}
-
 void LocalHost::Shutdown() {
   Lock lock(mutex_);
-  end_.Update(absl::UnavailableError("the server is stopping"));
-  changed_.notify_all();
+  stopping_ = true;
   while (!hosted_.empty()) {
     const HostedPtr model = hosted_.begin()->second;  // It outlives its entry.
     End(lock, model);
@@ -83,6 +77,7 @@ void LocalHost::Shutdown() {
 absl::StatusOr<ModelHost::Loaded> LocalHost::Load(const LoadRequest& request,
                                                   const std::stop_token& stop) {
   RETURN_IF_ERROR(CheckLoadRequest(request));
+  RETURN_IF_ERROR(state_.admission.CheckNotClosed());
   RETURN_IF_ERROR(state_.models.List().status());  // Has Start() finished?
   ASSIGN_OR_RETURN(const Located located, Locate(request));
 
@@ -207,7 +202,7 @@ absl::StatusOr<LocalHost::HostedPtr> LocalHost::AwaitHolder(
 absl::StatusOr<LocalHost::HostedPtr> LocalHost::Launch(
     Lock& lock, const ModelLocation& model, const LoadRequest& request,
     const std::stop_token& stop) {
-  if (!end_.ok()) return absl::UnavailableError("the server is stopping");
+  if (stopping_) return absl::UnavailableError("the server is stopping");
   if (std::ssize(hosted_) >= max_models_) {
     return Error(absl::StatusCode::kResourceExhausted,
                  "the server is at its limit of %d models (--max-models); "
@@ -265,41 +260,44 @@ void LocalHost::End(Lock& lock, const HostedPtr& model) {
 
 void LocalHost::Supervise(const HostedPtr& model) {
   absl::Status cause = Attach(*model);
-  if (cause.ok()) cause = model->supervisor.AwaitEnd(model->name());
+  if (cause.ok()) {
+    cause = model->supervisor.KeepRunning(
+        {.model = model->name(),
+         .load_timeout = model->plan.group.join_timeout,
+         .check = [&] { return CheckFiles(*model); }});
+  }
 
   Lock lock(mutex_);
   if (model->stage >= Stage::kEnding) return;  // It was asked to end.
-  if (model->stage != Stage::kServing) {
-    // Unavailable would invite a client to try the same again.
-    model->cause = absl::IsUnavailable(cause)
-                       ? absl::FailedPreconditionError(cause.message())
-                       : cause;
-    End(lock, model);
-    return;
-  }
-  const bool has_others = std::ranges::any_of(
-      hosted_ | std::views::values, [&model](const HostedPtr& other) {
-        return other != model && other->stage < Stage::kEnding;
-      });
-  if (has_others) {
+  if (model->stage == Stage::kServing) {
     LogError("%s is no longer served: %s", model->name(), cause.message());
-    End(lock, model);
-  } else {
-    end_.Update(cause);
-    changed_.notify_all();
   }
+  // Unavailable would invite a client to try the same again.
+  model->cause = absl::IsUnavailable(cause)
+                     ? absl::FailedPreconditionError(cause.message())
+                     : cause;
+  End(lock, model);
+}
+
+absl::Status LocalHost::CheckFiles(const Hosted& model) const {
+  return model.confined ? roots_.CheckFiles(model.plan.engine.model_folder)
+                        : absl::OkStatus();
 }
 
 absl::Status LocalHost::Attach(Hosted& model) {
-  if (model.confined) {
-    RETURN_IF_ERROR(roots_.CheckFiles(model.plan.engine.model_folder));
-  }
-  ASSIGN_OR_RETURN(const std::vector<std::string> workers,
-                   StartWorkers(model.plan, model.supervisor));
+  RETURN_IF_ERROR(CheckFiles(model));
+  FleetOptions fleet = model.plan.fleet;
+  ASSIGN_OR_RETURN(fleet.workers, StartWorkers(model.plan, model.supervisor));
+  fleet.on_absent = [&model](const std::string& address) {
+    model.supervisor.NoteAbsent(
+        address,
+        std::max(model.plan.fleet.link.worker_timeout, kReconnectTime));
+  };
   ASSIGN_OR_RETURN(
       std::unique_ptr<AttachedModel> attached,
-      AttachedModel::Connect(
-          state_, workers, std::chrono::steady_clock::now() + kConnectTimeout));
+      AttachedModel::Connect(state_, std::move(fleet),
+                             std::chrono::steady_clock::now() + kConnectTimeout,
+                             kConnectTimeout));
   const Lock lock(mutex_);
   if (model.stage != Stage::kLoading) return absl::CancelledError();
   model.attached = std::move(attached);

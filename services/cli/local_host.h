@@ -20,7 +20,7 @@
 namespace lockstep {
 
 // The host of `lockstep serve`, which runs each model's workers as children of
-// this process. Thread-safe.
+// this process, and restarts those that fail. Thread-safe.
 class LocalHost final : public ModelHost {
  public:
   // A model from the command line. It may be loaded again, wherever it lies.
@@ -38,9 +38,6 @@ class LocalHost final : public ModelHost {
   // Loads them in turn, then serves all at once, so that a server that is ready
   // knows every name. Until then, Load() and Close() are Unavailable.
   absl::Status Start(std::vector<StartupModel> models);
-
-  // Blocks until the only model has lost its workers, and returns the cause.
-  absl::Status AwaitFailure();
 
   // Ends all models, and refuses new ones. Idempotent.
   void Shutdown();
@@ -75,6 +72,7 @@ class LocalHost final : public ModelHost {
 
   // These run on the model's own thread.
   void Supervise(const HostedPtr& model);
+  absl::Status CheckFiles(const Hosted& model) const;
   absl::Status Attach(Hosted& model);
 
   FrontState& state_;
@@ -86,7 +84,7 @@ class LocalHost final : public ModelHost {
   std::condition_variable_any changed_;
   std::vector<StartupModel> startup_models_;
   std::map<std::string, HostedPtr> hosted_;  // Loading and ending ones too.
-  absl::Status end_;                         // Once set, nothing more loads.
+  bool stopping_ = false;                    // Once set, nothing more loads.
   std::vector<std::future<void>> threads_;   // Last, so it is joined first.
 };
 

@@ -64,6 +64,10 @@ std::vector<Command> Commands() {
   const FlagGroup access = Group("Access flags", AccessFlags());
   const FlagGroup cluster = Group("Cluster flags", ClusterFlags());
   const FlagGroup limits = Group("Limits", LimitFlags());
+  const FlagGroup failures{"Failures and stopping",
+                           {{"worker-timeout", "SECONDS"},
+                            {"failover-timeout", "SECONDS"},
+                            {"drain-timeout", "SECONDS"}}};
   const FlagGroup server =
       Group("Server flags, without --model", ServerFlags());
   const FlagGroup answer = Group("Flags for the answer", AnswerFlags());
@@ -77,6 +81,7 @@ std::vector<Command> Commands() {
                     FlagUse{"max-models", "N"}, kGrpc, kHttp, kTp,
                     FlagUse{"replicas", "N"}, kJoinTimeout, kStepTimeout,
                     kLogLevel}},
+                  failures,
                   engine,
                   access,
                   limits},
@@ -104,11 +109,13 @@ std::vector<Command> Commands() {
       {.name = "router",
        .summary = "Run a router for workers that were started separately",
        .groups = {{"Flags",
-                   {{"workers", "HOST:PORT,...", true},
+                   {{"workers", "HOST:PORT,..."},
+                    {"workers-dns", "NAME:PORT"},
                     kGrpc,
                     kHttp,
                     kJoinTimeout,
                     kLogLevel}},
+                  failures,
                   access,
                   cluster,
                   limits},

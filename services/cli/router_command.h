@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// `lockstep router`: routes to --workers until a signal ends the process.
+// `lockstep router`: routes to its workers until a signal ends the process.
 absl::Status RunRouter();
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #include "services/cli/serve_command.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <memory>
 #include <string>
@@ -78,6 +80,7 @@ absl::Status RunServe() {
                    ModelRoots::Open(GivenValues("model-root")));
   ASSIGN_OR_RETURN(const std::unique_ptr<FrontState> state,
                    FrontStateFromFlags());
+  ASSIGN_OR_RETURN(const auto drain_timeout, DrainTimeoutFromFlags());
   ExitOnStopSignals();
 
   LocalHost host(*state, std::move(plan), std::move(roots), max_models);
@@ -89,11 +92,13 @@ absl::Status RunServe() {
   };
   const absl::Cleanup on_return = shut_down;
   const StopAction on_signal(shut_down);
+  const DrainAction on_sigterm(drain_timeout,
+                               std::bind_front(&Fronts::Drain, &fronts));
 
   RETURN_IF_ERROR(LocateStartupModels(models, stopwatch));
   RETURN_IF_ERROR(host.Start(std::move(models)));
   fronts.Announce(stopwatch);
-  return host.AwaitFailure();
+  while (true) pause();
 }
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 // `lockstep serve`: starts the models' workers and routes to them, until a
-// signal comes or its only model loses them all.
+// signal ends the process.
 absl::Status RunServe();
 
 }  // namespace lockstep

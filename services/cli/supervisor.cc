@@ -42,6 +42,11 @@ bool EndedSilently(const Rank& rank) {
   return HasEnded(rank) && !HasError(rank);
 }
 
+bool HasFailed(const std::vector<Rank>& ranks) {
+  return std::ranges::any_of(ranks, HasEnded) ||
+         std::ranges::any_of(ranks, HasError);
+}
+
 void KillAndReap(const std::vector<Rank>& ranks) {
   for (const Rank& rank : ranks) rank->Kill();
   for (const Rank& rank : ranks) rank->Reap();
@@ -53,27 +58,16 @@ absl::StatusOr<std::string> Supervisor::StartReplica(
     int ranks, const std::vector<std::string>& flags) {
   const Lock lock(mutex_);
   if (killed_) return absl::CancelledError();
-  std::string address = NewSocketAddress();
-  Replica replica;
-  for (int rank = 0; rank < ranks; ++rank) {
-    std::vector<std::string> words = {"--rank",
-                                      absl::StrCat(rank),
-                                      "--tp",
-                                      absl::StrCat(ranks),
-                                      rank == 0 ? "--listen" : "--leader",
-                                      address};
-    words.insert(words.end(), flags.begin(), flags.end());
-    ASSIGN_OR_RETURN(Rank process, WorkerProcess::Start(words));
-    replica.ranks.push_back(std::move(process));
-  }
+  Replica replica{.size = ranks, .address = NewSocketAddress(), .flags = flags};
+  RETURN_IF_ERROR(Launch(replica));
   replicas_.push_back(std::move(replica));
-  return address;
+  return replicas_.back().address;
 }
 
 absl::Status Supervisor::AwaitReady(Clock::time_point deadline) {
   Lock lock(mutex_);
   const auto is_ready = [](const Replica& replica) {
-    return replica.ranks.front()->ready();
+    return replica.ready_since.has_value();
   };
   while (!std::ranges::all_of(replicas_, is_ready)) {
     if (Clock::now() >= deadline) {
@@ -81,30 +75,103 @@ absl::Status Supervisor::AwaitReady(Clock::time_point deadline) {
           "the workers did not load in time; raise --join-timeout");
     }
     RETURN_IF_ERROR(ReadReports(lock, deadline));
-    RETURN_IF_ERROR(EndFailedReplica(lock));
+    for (size_t i = 0; i < replicas_.size(); ++i) {
+      RETURN_IF_ERROR(EndIfFailed(lock, i));
+    }
   }
   return absl::OkStatus();
 }
 
-absl::Status Supervisor::AwaitEnd(const std::string& model) {
+absl::Status Supervisor::KeepRunning(const RestartPolicy& policy) {
   Lock lock(mutex_);
-  while (true) {
-    absl::Status failure = EndFailedReplica(lock);
-    if (failure.ok()) {
-      RETURN_IF_ERROR(ReadReports(lock, Clock::time_point::max()));
-      continue;
+  while (!killed_) {
+    Clock::time_point next = Clock::time_point::max();
+    for (size_t i = 0; i < replicas_.size(); ++i) {
+      const absl::Status failure = Tend(lock, i, policy);
+      if (killed_) return absl::CancelledError();
+      Replica& replica = replicas_[i];
+      if (!failure.ok()) {
+        std::optional<Clock::duration> served;
+        if (replica.ready_since) served = Clock::now() - *replica.ready_since;
+        replica.ready_since.reset();
+        const Clock::duration pause = replica.backoff.NextPause(served);
+        replica.due = Clock::now() + pause;
+        LogError("%s; restarting replica %d of %s in %g s", failure.message(),
+                 i, policy.model, std::chrono::duration<double>(pause).count());
+        // While it was ending, news of the others may have been read.
+        next = Clock::now();
+      }
+      next = std::min(next, replica.due);
     }
-    const auto alive = std::ranges::count(replicas_, true, &Replica::alive);
-    if (alive == 0 || killed_) return failure;
-    LogError("%s; serving on with %d of %d replicas of %s", failure.message(),
-             alive, replicas_.size(), model);
+    RETURN_IF_ERROR(ReadReports(lock, next));
+  }
+  return absl::CancelledError();
+}
+
+void Supervisor::NoteAbsent(const std::string& address,
+                            std::chrono::milliseconds patience) {
+  const Lock lock(mutex_);
+  for (Replica& replica : replicas_) {
+    if (replica.address == address && replica.running() &&
+        replica.ready_since && Clock::now() - *replica.ready_since > patience) {
+      Condemn(replica, "was silent for too long (--worker-timeout)");
+    }
   }
 }
 
 void Supervisor::KillAll() {
   const Lock lock(mutex_);
   killed_ = true;
+  on_killed_.notify_all();
   for (const Replica& replica : replicas_) KillAndReap(replica.ranks);
+}
+
+absl::Status Supervisor::Launch(Replica& replica) {
+  std::vector<Rank> ranks;
+  for (int rank = 0; rank < replica.size; ++rank) {
+    std::vector<std::string> words = {"--rank",
+                                      absl::StrCat(rank),
+                                      "--tp",
+                                      absl::StrCat(replica.size),
+                                      rank == 0 ? "--listen" : "--leader",
+                                      replica.address};
+    words.insert(words.end(), replica.flags.begin(), replica.flags.end());
+    ASSIGN_OR_RETURN(Rank process, WorkerProcess::Start(words));
+    ranks.push_back(std::move(process));
+  }
+  replica.ranks = std::move(ranks);
+  replica.killed_because.clear();
+  return absl::OkStatus();
+}
+
+// The end of rank 0 then takes the usual course.
+void Supervisor::Condemn(Replica& replica, std::string reason) {
+  if (HasFailed(replica.ranks) || !replica.killed_because.empty()) return;
+  replica.killed_because = std::move(reason);
+  replica.ranks.front()->Kill();
+}
+
+// Does what is due for one replica. After an error it does not run.
+absl::Status Supervisor::Tend(Lock& lock, size_t index,
+                              const RestartPolicy& policy) {
+  RETURN_IF_ERROR(EndIfFailed(lock, index));
+  Replica& replica = replicas_[index];
+  if (replica.ready_since) {
+    if (replica.due != Clock::time_point::max()) {
+      LogInfo("replica %d of %s has restarted", index, policy.model);
+      replica.due = Clock::time_point::max();
+    }
+    return absl::OkStatus();
+  }
+  if (Clock::now() < replica.due) return absl::OkStatus();
+  if (replica.running()) {
+    Condemn(replica, "did not load in time (--join-timeout)");
+    replica.due = Clock::time_point::max();
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(policy.check());
+  replica.due = Clock::now() + policy.load_timeout;
+  return Launch(replica);
 }
 
 // Waits until some worker has news, or until `deadline`.
@@ -119,6 +186,10 @@ absl::Status Supervisor::ReadReports(Lock& lock, Clock::time_point deadline) {
       fds.push_back({.fd = rank->report_fd(), .events = POLLIN});
     }
   }
+  if (fds.empty()) {  // Then no worker's death would tell of KillAll().
+    on_killed_.wait_until(lock, deadline, [this] { return killed_; });
+    return absl::OkStatus();
+  }
   lock.unlock();
   const bool failed =
       poll(fds.data(), fds.size(), PollTimeout(deadline)) < 0 && errno != EINTR;
@@ -129,25 +200,22 @@ absl::Status Supervisor::ReadReports(Lock& lock, Clock::time_point deadline) {
   for (size_t i = 0; i < fds.size(); ++i) {
     if (fds[i].revents != 0) watched[i]->ReadReport();
   }
+  for (Replica& replica : replicas_) {
+    if (replica.running() && !replica.ready_since &&
+        replica.ranks.front()->ready()) {
+      replica.ready_since = Clock::now();
+    }
+  }
   return status;
 }
 
-// OK if no live replica has a rank that failed.
-absl::Status Supervisor::EndFailedReplica(Lock& lock) {
-  for (size_t i = 0; i < replicas_.size(); ++i) {
-    const Replica& replica = replicas_[i];
-    if (replica.alive && (std::ranges::any_of(replica.ranks, HasEnded) ||
-                          std::ranges::any_of(replica.ranks, HasError))) {
-      return EndReplica(lock, i);
-    }
-  }
-  return absl::OkStatus();
-}
-
-// Returns the cause: a rank that died without a word, else the first error.
-absl::Status Supervisor::EndReplica(Lock& lock, size_t index) {
+// Ends the replica if one of its ranks has failed, and returns the cause: a
+// rank that died without a word, else the first error.
+absl::Status Supervisor::EndIfFailed(Lock& lock, size_t index) {
   if (killed_) return absl::CancelledError();
-  const std::vector<Rank>& ranks = replicas_[index].ranks;
+  Replica& replica = replicas_[index];
+  const std::vector<Rank>& ranks = replica.ranks;
+  if (!HasFailed(ranks)) return absl::OkStatus();
   const auto first_to_report = std::ranges::find_if(ranks, HasError);
   const Clock::time_point deadline = Clock::now() + kEchoWindow;
   while (std::ranges::none_of(ranks, EndedSilently) &&
@@ -156,16 +224,18 @@ absl::Status Supervisor::EndReplica(Lock& lock, size_t index) {
   }
   auto cause = std::ranges::find_if(ranks, EndedSilently);
   if (cause == ranks.end()) cause = first_to_report;
+  if (!replica.killed_because.empty()) cause = ranks.begin();
   KillAndReap(ranks);
-  replicas_[index].alive = false;
 
   std::string who = absl::StrCat("rank ", cause - ranks.begin());
   if (replicas_.size() > 1) absl::StrAppend(&who, " of replica ", index);
-  if (HasError(*cause)) {
-    return Error(absl::StatusCode::kUnavailable, "%s failed: %s", who,
-                 (*cause)->error());
+  std::string what = replica.killed_because;
+  if (what.empty()) {
+    what = HasError(*cause) ? absl::StrFormat("failed: %s", (*cause)->error())
+                            : (*cause)->Reap();
   }
-  return Error(absl::StatusCode::kUnavailable, "%s %s", who, (*cause)->Reap());
+  replica.ranks.clear();
+  return Error(absl::StatusCode::kUnavailable, "%s %s", who, what);
 }
 
 }  // namespace lockstep

@@ -2,12 +2,16 @@
 #define LOCKSTEP_SERVICES_CLI_SUPERVISOR_H_
 
 #include <chrono>
+#include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "services/cli/restart_backoff.h"
 #include "services/cli/worker_process.h"
 
 namespace lockstep {
@@ -15,8 +19,8 @@ namespace lockstep {
 // The worker processes of one model. When a rank ends, the rest of its
 // replica is killed. None outlives this object or this process.
 //
-// Any thread may call KillAll(); all else is for one thread, which must
-// outlive the workers.
+// Any thread may call KillAll() and NoteAbsent(); all else is for one thread,
+// which must outlive the workers.
 class Supervisor {
  public:
   // Starts `ranks` workers with `flags`, and returns the address of rank 0.
@@ -27,9 +31,20 @@ class Supervisor {
   // rank's error.
   absl::Status AwaitReady(std::chrono::steady_clock::time_point deadline);
 
-  // Blocks while any replica lives, logging those that end as `model`'s. The
-  // error says what ended the last.
-  absl::Status AwaitEnd(const std::string& model);
+  struct RestartPolicy {
+    std::string model;  // For the log.
+    std::chrono::milliseconds load_timeout;
+    std::function<absl::Status()> check;  // An error puts a restart off.
+  };
+
+  // Starts each replica that fails again, at its address, with back-off. It
+  // returns only if it cannot watch them, or after KillAll().
+  absl::Status KeepRunning(const RestartPolicy& policy);
+
+  // Says that the router has no connection to `address`. If the replica there
+  // has been ready for `patience`, its rank 0 is taken for frozen and killed.
+  void NoteAbsent(const std::string& address,
+                  std::chrono::milliseconds patience);
 
   // Returns once all workers are gone. The calls above then fail with
   // Cancelled.
@@ -40,15 +55,28 @@ class Supervisor {
   using Lock = std::unique_lock<std::mutex>;
 
   struct Replica {
+    bool running() const { return !ranks.empty(); }
+
+    int size = 0;
+    std::string address;
+    std::vector<std::string> flags;
+
     std::vector<std::unique_ptr<WorkerProcess>> ranks;
-    bool alive = true;
+    std::optional<Clock::time_point> ready_since;
+    std::string killed_because;  // Empty unless this object killed rank 0.
+    // When to start it if it does not run, or to give up its reload.
+    Clock::time_point due = Clock::time_point::max();
+    RestartBackoff backoff;
   };
 
+  static absl::Status Launch(Replica& replica);
+  static void Condemn(Replica& replica, std::string reason);
   absl::Status ReadReports(Lock& lock, Clock::time_point deadline);
-  absl::Status EndFailedReplica(Lock& lock);
-  absl::Status EndReplica(Lock& lock, size_t index);
+  absl::Status EndIfFailed(Lock& lock, size_t index);
+  absl::Status Tend(Lock& lock, size_t index, const RestartPolicy& policy);
 
-  std::mutex mutex_;  // Released only while waiting for reports.
+  std::mutex mutex_;  // Released only while waiting.
+  std::condition_variable on_killed_;
   std::vector<Replica> replicas_;
   bool killed_ = false;
 };

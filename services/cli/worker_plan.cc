@@ -10,6 +10,7 @@
 #include "core/logging.h"
 #include "core/machine.h"
 #include "core/status_macros.h"
+#include "services/cli/attached_model.h"
 #include "services/cli/command_line.h"
 #include "services/cli/flags.h"
 #include "services/cli/stopwatch.h"
@@ -22,7 +23,7 @@ namespace {
 
 std::vector<std::string> WorkerFlags(const WorkerPlan& plan, int replica) {
   constexpr auto kPassedOn = std::to_array<FlagUse>(
-      {{"join-timeout"}, {"step-timeout"}, {"log-level"}});
+      {{"join-timeout"}, {"step-timeout"}, {"log-level"}, {"log-format"}});
   std::vector<std::string> flags = GivenFlags(EngineFlags());
   for (std::string& flag : GivenFlags(kPassedOn)) {
     flags.push_back(std::move(flag));
@@ -57,6 +58,7 @@ absl::StatusOr<WorkerPlan> WorkerPlanFromFlags() {
   WorkerPlan plan{.replicas = absl::GetFlag(FLAGS_replicas)};
   RETURN_IF_ERROR(CheckRange("replicas", plan.replicas, 1, kMaxReplicas));
   ASSIGN_OR_RETURN(plan.group, GroupOptionsFromFlags());
+  ASSIGN_OR_RETURN(plan.fleet, FleetOptionsFromFlags());
   const int ranks = plan.replicas * plan.group.size;
   ASSIGN_OR_RETURN(plan.engine, EngineOptionsFromFlags(0, ranks));
   if (plan.engine.threads == 0) {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "services/cli/supervisor.h"
+#include "services/router/replicas/fleet.h"
 #include "worker/engine_options.h"
 #include "worker/rpc/group_options.h"
 
@@ -16,6 +17,7 @@ namespace lockstep {
 struct WorkerPlan {
   EngineOptions engine;
   GroupOptions group;
+  FleetOptions fleet;  // It names no workers.
   int replicas = 1;
 };
 

@@ -6,6 +6,7 @@
 namespace lockstep {
 
 absl::StatusOr<Admission::Ticket> Admission::Admit(int64_t requests) {
+  RETURN_IF_ERROR(CheckNotClosed());
   if (requests > limit_) {
     return TooLarge(
         absl::StrFormat("the call makes %d requests, over the limit of %d "
@@ -15,13 +16,21 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(int64_t requests) {
   int64_t open = open_;
   while (open + requests <= limit_) {
     if (open_.compare_exchange_weak(open, open + requests)) {
-      return Ticket(open_, requests);
+      Ticket ticket(open_, requests);
+      // Whoever has just closed may have seen no request open.
+      RETURN_IF_ERROR(CheckNotClosed());
+      return ticket;
     }
   }
   return Error(absl::StatusCode::kResourceExhausted,
                "the server is at its limit of %d open requests "
                "(--max-open-requests); try again",
                limit_);
+}
+
+absl::Status Admission::CheckNotClosed() const {
+  return closed_ ? absl::UnavailableError("the server is stopping")
+                 : absl::OkStatus();
 }
 
 }  // namespace lockstep

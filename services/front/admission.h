@@ -32,12 +32,18 @@ class Admission {
 
   explicit Admission(int limit) : limit_(limit) {}
 
-  // ResourceExhausted past the limit.
+  // ResourceExhausted past the limit, and Unavailable after Close().
   absl::StatusOr<Ticket> Admit(int64_t requests);
+
+  // Refuses all new requests, so that open() can only fall.
+  void Close() { closed_ = true; }
+  absl::Status CheckNotClosed() const;
+  int64_t open() const { return open_; }
 
  private:
   const int limit_;
   std::atomic<int64_t> open_ = 0;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace lockstep

@@ -41,6 +41,18 @@ absl::StatusOr<std::shared_ptr<EngineTextModel>> ServedModels::Remove(
   return model;
 }
 
+void ServedModels::Replace(const std::string& name,
+                           std::shared_ptr<EngineTextModel> model) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = std::ranges::find(entries_, name, &Entry::name);
+  if (entry == entries_.end()) return;
+  std::erase(down_, name);
+  entry->name = model->Info().name;
+  entry->model.swap(model);
+  entry->added = std::chrono::system_clock::now();
+  Announce();
+}
+
 absl::StatusOr<std::shared_ptr<EngineTextModel>> ServedModels::Find(
     const std::string& name) const {
   const std::lock_guard lock(mutex_);
@@ -61,6 +73,12 @@ void ServedModels::SetLive(const std::string& name, bool live) {
   const std::lock_guard lock(mutex_);
   std::erase(down_, name);
   if (!live) down_.push_back(name);
+  Announce();
+}
+
+void ServedModels::StopBeingReady() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
   Announce();
 }
 
@@ -94,6 +112,7 @@ ServedModels::Locate(const std::string& name) const {
 }
 
 bool ServedModels::IsReady() const {
+  if (stopping_) return false;
   return std::ranges::any_of(entries_, [this](const Entry& entry) {
     return std::ranges::count(down_, entry.name) == 0;
   });

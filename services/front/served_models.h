@@ -30,6 +30,9 @@ class ServedModels {
   // Calls that have the model keep it, so the caller should close it.
   absl::StatusOr<std::shared_ptr<EngineTextModel>> Remove(
       const std::string& name);
+  // Puts `model` in the place of `name`, with no gap between the two. Its own
+  // name may differ, but must not be another model's.
+  void Replace(const std::string& name, std::shared_ptr<EngineTextModel> model);
 
   // An empty name means the default model. These two are Unavailable until the
   // first Add().
@@ -41,6 +44,8 @@ class ServedModels {
   // Says whether any of a model's replicas is live. It may come before Add(),
   // and a model counts as live until told otherwise.
   void SetLive(const std::string& name, bool live);
+  // Makes ready() false for good.
+  void StopBeingReady();
   // Whether some model can answer.
   bool ready() const;
   // Calls `watcher` with ready(), now and whenever that may have changed, one
@@ -59,6 +64,7 @@ class ServedModels {
   std::vector<Entry> entries_;  // Oldest first.
   std::vector<std::string> down_;
   bool loading_ = true;
+  bool stopping_ = false;
   std::function<void(bool)> watcher_;
 };
 

@@ -28,6 +28,7 @@ absl::StatusOr<Json> Liveness(FrontState& /*state*/,
 }
 
 absl::StatusOr<Json> Readiness(FrontState& state, const http::Head& head) {
+  RETURN_IF_ERROR(state.admission.CheckNotClosed());
   if (state.models.ready()) return Liveness(state, head);
   return absl::UnavailableError(
       "no model can answer: it is loading, or its workers are lost");

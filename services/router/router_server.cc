@@ -57,9 +57,9 @@ const std::string& RouterServer::address() const {
   return parts_->server->address();
 }
 
-void RouterServer::Shutdown() {
+void RouterServer::Shutdown(std::chrono::milliseconds grace) {
   parts_->state.models.WatchReadiness(nullptr);
-  parts_->server->Shutdown();
+  parts_->server->Shutdown(grace);
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_ROUTER_ROUTER_SERVER_H_
 #define LOCKSTEP_SERVICES_ROUTER_ROUTER_SERVER_H_
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -27,8 +28,8 @@ class RouterServer {
 
   // Turns unhealthy, refuses new calls, and ends the open streams with
   // UNAVAILABLE. It tells the host's calls to stop, and waits neither for them
-  // nor for any client. Idempotent.
-  void Shutdown();
+  // nor, past `grace`, for any client. Idempotent.
+  void Shutdown(std::chrono::milliseconds grace = {});
 
  private:
   struct Parts;

@@ -8,6 +8,7 @@ with worker_group(model, 3, "--threads", 1) as group:
 """
 
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -87,9 +88,9 @@ class Process:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.popen.terminate()
+        self.popen.send_signal(signal.SIGINT)  # SIGTERM would wait for open streams.
         try:
-            # One that a test left frozen cannot act on SIGTERM.
+            # One that a test left frozen cannot act on it.
             if self.popen.poll() is None and self._is_frozen():
                 self.popen.kill()
             self.wait()
