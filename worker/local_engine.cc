@@ -2,12 +2,14 @@
 
 #include <array>
 #include <chrono>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "worker/engine_series.h"
 #include "worker/scheduler.h"
 #include "worker/switchboard.h"
 
@@ -27,10 +29,17 @@ class LocalEngine final : public Engine {
       : shard_(std::move(shard)),
         communicator_(group != nullptr ? *group : *solo_),
         on_failure_(std::move(on_failure)),
-        scheduler_(shard_->limits()),
-        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+        scheduler_(shard_->limits()) {
+    PublishLoad();
+    thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  }
 
   const EngineInfo& info() const override { return shard_->info(); }
+
+  EngineLoad load() const override {
+    const std::lock_guard lock(load_mutex_);
+    return load_;
+  }
 
   absl::StatusOr<TextAssets> ReadTextAssets() const override {
     return shard_->text_assets();
@@ -90,14 +99,17 @@ class LocalEngine final : public Engine {
   }
 
   absl::Status Step() {
-    const int64_t preemptions_before = scheduler_.preemptions();
+    const int64_t preemptions_before = scheduler_.totals().preemptions;
     const StepPlan& plan = scheduler_.Plan();
     if (!plan.empty()) {
-      const int64_t preempted = scheduler_.preemptions() - preemptions_before;
+      const int64_t preempted =
+          scheduler_.totals().preemptions - preemptions_before;
       LogDebug("step of %d tokens for %d requests%s", plan.tokens.size(),
                plan.chunks.size(),
                preempted > 0 ? "; others were preempted" : "");
     }
+    ++turns_;
+    PublishLoad();
     const std::chrono::nanoseconds schedule = Lap();
     RETURN_IF_ERROR(shard_->Start(plan, communicator_));
     if (!plan.empty()) times_[started_++ % times_.size()] = {schedule, Lap()};
@@ -108,9 +120,18 @@ class LocalEngine final : public Engine {
       result_.times =
           times_[(started_ - scheduler_.uncommitted()) % times_.size()];
       result_.times.compute += Lap();
-      switchboard_.Deliver(scheduler_.Commit(result_));
+      std::vector<EngineOutput> outputs = scheduler_.Commit(result_);
+      PublishLoad();  // Whoever sees a request end finds it gone from the load.
+      switchboard_.Deliver(std::move(outputs));
     }
     return absl::OkStatus();
+  }
+
+  void PublishLoad() {
+    series_.Update(scheduler_);
+    const std::lock_guard lock(load_mutex_);
+    load_ = scheduler_.load();
+    load_.turns = turns_;
   }
 
   std::chrono::nanoseconds Lap() {
@@ -127,6 +148,10 @@ class LocalEngine final : public Engine {
   Clock::time_point lap_start_;
   std::array<StepTimes, 2> times_;  // Step n is at n % 2.
   int64_t started_ = 0;
+  int64_t turns_ = 0;
+  EngineSeries series_;
+  mutable std::mutex load_mutex_;
+  EngineLoad load_;  // Guarded by load_mutex_.
   Switchboard switchboard_;
   std::jthread thread_;  // Last, so that it stops first.
 };

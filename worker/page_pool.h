@@ -70,6 +70,7 @@ class PagePool {
   explicit PagePool(int64_t pages) : capacity_(pages) {}
 
   int64_t leased() const { return capacity_ - Available(); }
+  int64_t cached() const { return std::ssize(cached_); }
 
   // Counts the pages one by one, for audits.
   Census TakeCensus() const;

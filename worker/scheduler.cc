@@ -46,7 +46,8 @@ Scheduler::Scheduler(const SchedulerLimits& limits)
 
 absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
   CHECK(request.max_length <= limits_.pages * ops::kPageTokens);
-  const bool resumes = std::ssize(request.tokens) > request.prompt_length;
+  const bool resumes =
+      request.moved || std::ssize(request.tokens) > request.prompt_length;
   if (std::ssize(index_) >=
       (int64_t{limits_.max_running} + limits_.max_waiting) *
           (resumes ? 2 : 1)) {
@@ -55,9 +56,10 @@ absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
                  "again later",
                  index_.size());
   }
-  waiting_.emplace_back(id, std::move(request), pool_).memory =
+  Queue& queue = request.moved ? replays_ : waiting_;
+  queue.emplace_back(id, std::move(request), pool_).memory =
       memory_.StartWatch();
-  CHECK(index_.emplace(id, std::prev(waiting_.end())).second);
+  CHECK(index_.emplace(id, std::prev(queue.end())).second);
   return absl::OkStatus();
 }
 
@@ -65,9 +67,24 @@ void Scheduler::Cancel(RequestId id) {
   const auto node = index_.extract(id);
   if (node.empty()) return;
   const auto sequence = node.mapped();
-  const bool runs = !sequence->lease.pages().empty();
-  if (runs) free_seats_.push_back(sequence->seat);
-  (runs ? running_ : waiting_).erase(sequence);
+  Queue& queue = QueueOf(*sequence);
+  if (&queue == &running_) free_seats_.push_back(sequence->seat);
+  queue.erase(sequence);
+}
+
+Scheduler::Queue& Scheduler::QueueOf(const Sequence& sequence) {
+  if (!sequence.lease.pages().empty()) return running_;
+  return sequence.replays ? replays_ : waiting_;
+}
+
+EngineLoad Scheduler::load() const {
+  return {.running = static_cast<int>(running_.size()),
+          .waiting = static_cast<int>(replays_.size() + waiting_.size()),
+          .max_running = limits_.max_running,
+          .max_waiting = limits_.max_waiting,
+          .held_pages = pool_.leased(),
+          .pages = limits_.pages,
+          .page_tokens = ops::kPageTokens};
 }
 
 const StepPlan& Scheduler::Plan() {
@@ -163,15 +180,20 @@ void Scheduler::SkipCachedTokens(Sequence& sequence) {
 }
 
 void Scheduler::AdmitWhileThereIsRoom() {
-  while (!waiting_.empty() && std::ssize(running_) < limits_.max_running) {
-    Sequence& next = waiting_.front();
-    if (next.placeholders > 0) return;  // It has just been preempted.
-    if (!next.lease.Start(next.tokens(), next.reads_prefix_cache())) return;
+  if (AdmitFrom(replays_)) AdmitFrom(waiting_);
+}
+
+bool Scheduler::AdmitFrom(Queue& queue) {
+  while (!queue.empty() && std::ssize(running_) < limits_.max_running) {
+    Sequence& next = queue.front();
+    if (next.placeholders > 0) break;  // It has just been preempted.
+    if (!next.lease.Start(next.tokens(), next.reads_prefix_cache())) break;
     next.seat = free_seats_.back();
     next.seated_biases = nullptr;
     free_seats_.pop_back();
-    running_.splice(running_.end(), waiting_, waiting_.begin());
+    running_.splice(running_.end(), queue, queue.begin());
   }
+  return queue.empty();
 }
 
 void Scheduler::PreemptNewest() {
@@ -181,8 +203,9 @@ void Scheduler::PreemptNewest() {
   sequence.computed = 0;
   sequence.decoding = false;
   if (!sequence.answered) sequence.cached_prompt_tokens = 0;
-  waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
-  ++preemptions_;
+  sequence.replays = true;
+  replays_.splice(replays_.begin(), running_, std::prev(running_.end()));
+  ++totals_.preemptions;
 }
 
 void Scheduler::AddChunk(Sequence& sequence, int token_count) {
@@ -211,6 +234,7 @@ void Scheduler::AdvancePastPlan() {
   for (size_t i = 0; i < chunk_owners_.size(); ++i) {
     Sequence& sequence = *chunk_owners_[i];
     step.owners.push_back(sequence.id);
+    CountChunk(sequence, plan_.chunks[i]);
     sequence.computed = plan_.chunks[i].end_position();
     PublishPages(sequence);
     if (!plan_.chunks[i].samples) continue;
@@ -218,6 +242,16 @@ void Scheduler::AdvancePastPlan() {
     ++sequence.placeholders;
     sequence.decoding = true;
     sequence.answered = true;
+  }
+}
+
+void Scheduler::CountChunk(const Sequence& sequence,
+                           const StepPlan::Chunk& chunk) {
+  (sequence.decoding ? totals_.decode_tokens : totals_.prefill_tokens) +=
+      chunk.token_count;
+  if (chunk.samples && !sequence.answered && sequence.reads_prefix_cache()) {
+    totals_.queried_tokens += sequence.request.prompt_length;
+    totals_.hit_tokens += sequence.cached_prompt_tokens;
   }
 }
 

@@ -36,10 +36,20 @@ struct SchedulerLimits {
   int64_t bytes_per_page = 0;
 };
 
+struct SchedulerTotals {
+  int64_t prefill_tokens = 0;
+  int64_t decode_tokens = 0;
+  // Of the prompts that may read the prefix cache, each as its prefill ends.
+  int64_t queried_tokens = 0;
+  int64_t hit_tokens = 0;
+  int64_t preemptions = 0;
+};
+
 // Picks what runs next. No threads, clock, tensors or I/O: the same calls yield
 // the same plans. Thread-compatible.
 //
-// Requests start in the order in which they came. Each step gives one token to
+// Requests start in the order in which they came, but those that were
+// preempted or moved go ahead of the new. Each step gives one token to
 // every request that is decoding, and a budget of tokens to prompts: the oldest
 // gets at least half, and much shorter ones may pass it with the rest. When
 // pages run out the newest request loses its own, and is replayed later.
@@ -51,7 +61,8 @@ class Scheduler {
   explicit Scheduler(const SchedulerLimits& limits);
 
   // `id` must be new. ResourceExhausted if too many are waiting, though a
-  // request that resumes an answer may find the queue twice as long.
+  // request that was moved, or resumes an answer, may find the queue twice as
+  // long.
   absl::Status Submit(RequestId id, ValidRequest request);
   // Ignores an unknown `id`.
   void Cancel(RequestId id);
@@ -66,7 +77,8 @@ class Scheduler {
 
   int uncommitted() const { return static_cast<int>(planned_ - committed_); }
   bool idle() const { return index_.empty(); }
-  int64_t preemptions() const { return preemptions_; }
+  const SchedulerTotals& totals() const { return totals_; }
+  EngineLoad load() const;  // Without `turns`.
   const PagePool& pool() const { return pool_; }
 
  private:
@@ -95,16 +107,20 @@ class Scheduler {
   int PrefillTokens() const;
   static void SkipCachedTokens(Sequence& sequence);
   void AdmitWhileThereIsRoom();
+  // False if it left any of `queue` waiting.
+  bool AdmitFrom(Queue& queue);
+  Queue& QueueOf(const Sequence& sequence);
   void PreemptNewest();
   void AddChunk(Sequence& sequence, int token_count);
   void AdvancePastPlan();
+  void CountChunk(const Sequence& sequence, const StepPlan::Chunk& chunk);
   static void PublishPages(Sequence& sequence);
 
   const SchedulerLimits limits_;
   PagePool pool_;  // Outlives the sequences that lease from it.
-  // Oldest first. Those that hold pages are all older than those that wait.
-  Queue running_;
-  Queue waiting_;
+  Queue running_;  // In the order in which they started.
+  Queue replays_;  // The preempted, then the moved.
+  Queue waiting_;  // The rest, oldest first.
   absl::flat_hash_map<RequestId, Queue::iterator> index_;
   std::vector<int> free_seats_;
 
@@ -115,7 +131,7 @@ class Scheduler {
   PeakTracker memory_;
   int64_t planned_ = 0;
   int64_t committed_ = 0;
-  int64_t preemptions_ = 0;
+  SchedulerTotals totals_;
 };
 
 }  // namespace lockstep

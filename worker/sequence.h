@@ -54,6 +54,7 @@ struct Sequence {
   PagePool::Lease lease;
   int computed = 0;      // Tokens whose keys and values have been planned.
   int placeholders = 0;  // Its last tokens, which are still being drawn.
+  bool replays = request.moved;  // Whether it was moved or preempted.
   bool decoding = false;
   bool answered = false;  // Whether a draw has been planned for it.
   int cached_prompt_tokens = 0;

@@ -89,6 +89,13 @@ StepRunner::~StepRunner() {
 absl::Status StepRunner::Start(const StepPlan& plan,
                                ops::Communicator& communicator) {
   CHECK(!plan.empty() && unfinished() <= lookahead());
+  return timer_.Start(communicator, [&](ops::Communicator& timed) {
+    return IssueStep(plan, timed);
+  });
+}
+
+absl::Status StepRunner::IssueStep(const StepPlan& plan,
+                                   ops::Communicator& communicator) {
   Slot& slot = slots_[started_ % slots_.size()];
   const bool as_graph = device_.asynchronous() && OnlyDecodes(plan);
   const int64_t rows = std::ssize(plan.chunks);
@@ -175,6 +182,7 @@ absl::Status StepRunner::Finish(ops::Communicator& communicator,
   CHECK(unfinished() > 0);
   const Slot& slot = slots_[finished_++ % slots_.size()];
   RETURN_IF_ERROR(communicator.Await(*slot.done));
+  timer_.Finish();
   slot.outputs.Read(result);
   return absl::OkStatus();
 }

@@ -13,6 +13,7 @@
 #include "worker/step_inputs.h"
 #include "worker/step_outputs.h"
 #include "worker/step_plan.h"
+#include "worker/step_timer.h"
 
 namespace lockstep {
 
@@ -65,6 +66,7 @@ class StepRunner {
              EngineInfo info);
 
   absl::Status AllocateBuffers(const Placement& placement, int64_t pages);
+  absl::Status IssueStep(const StepPlan& plan, ops::Communicator& communicator);
   // These two return the logits. With `draws` they sample those as they are.
   absl::StatusOr<ops::ConstView> Issue(const StepInputs::Tensors& tensors,
                                        bool draws);
@@ -87,6 +89,7 @@ class StepRunner {
   LogitAdjuster adjuster_;
   ops::Tensor scores_;
   std::vector<Slot> slots_;  // Step n has slot n % 2.
+  StepTimer timer_{device_.asynchronous()};
   int64_t started_ = 0;
   int64_t finished_ = 0;
   // By their rows, and whether they draw.

@@ -4,7 +4,33 @@
 #include <iterator>
 #include <utility>
 
+#include "core/logging.h"
+
 namespace lockstep {
+namespace {
+
+void LogArrival(const EngineRequest& request) {
+  if (request.log_id.empty()) return;
+  LogLine(LogLevel::kDebug,
+          absl::StrFormat("%s with %d prompt tokens and %d to replay",
+                          request.moved ? "moved here" : "queued",
+                          request.prompt.size(), request.generated.size()),
+          request.log_id);
+}
+
+void LogLastOutput(const EngineOutput& output, const std::string& log_id) {
+  if (log_id.empty()) return;
+  if (!output.status.ok()) {
+    LogLine(LogLevel::kInfo, "failed: " + output.status.ToString(), log_id);
+    return;
+  }
+  LogLine(
+      LogLevel::kDebug,
+      absl::StrFormat("finished at a length of %d tokens", output.position + 1),
+      log_id);
+}
+
+}  // namespace
 
 // The engine's side of a session. It may outlive the session.
 struct Switchboard::Client {
@@ -92,7 +118,10 @@ std::vector<Switchboard::Command> Switchboard::Receive(
 void Switchboard::Translate(Message message, std::vector<Command>& commands) {
   auto& engine_ids = message.client->engine_ids;
   const auto cancel = [&](RequestId engine_id) {
-    routes_.erase(engine_id);
+    const auto route = routes_.extract(engine_id);
+    if (const std::string& log_id = route.mapped().log_id; !log_id.empty()) {
+      LogLine(LogLevel::kDebug, "stopped by the router", log_id);
+    }
     commands.push_back({engine_id});
   };
   if (message.kind == Message::Kind::kClose) {
@@ -104,7 +133,8 @@ void Switchboard::Translate(Message message, std::vector<Command>& commands) {
   if (const auto open = engine_ids.extract(message.id)) cancel(open.mapped());
   if (message.kind == Message::Kind::kSubmit) {
     engine_ids[message.id] = ++last_id_;
-    routes_[last_id_] = {message.client, message.id};
+    routes_[last_id_] = {message.client, message.id, message.request.log_id};
+    LogArrival(message.request);
     commands.push_back({last_id_, std::move(message.request)});
   }
 }
@@ -114,14 +144,16 @@ void Switchboard::Deliver(std::vector<EngineOutput> outputs) {
   for (EngineOutput& output : outputs) {
     const auto found = routes_.find(output.id);
     if (found == routes_.end()) continue;
-    const Route route = found->second;
-    if (output.ends_request()) {
-      routes_.erase(found);
+    const Route& route = found->second;
+    const bool ends = output.ends_request();
+    if (ends) {
+      LogLastOutput(output, route.log_id);
       route.client->engine_ids.erase(route.client_id);
     }
     if (route.client->undelivered.empty()) recipients.push_back(route.client);
     output.id = route.client_id;
     route.client->undelivered.push_back(std::move(output));
+    if (ends) routes_.erase(found);
   }
   for (const std::shared_ptr<Client>& client : recipients) {
     std::vector<EngineOutput> batch = std::exchange(client->undelivered, {});

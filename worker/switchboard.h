@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -16,7 +17,8 @@ namespace lockstep {
 
 // Connects any number of sessions, on any threads, to the one thread that runs
 // an engine. It renumbers their requests into one series, and sends each output
-// back to where its request came from. It must outlive its sessions.
+// back to where its request came from. It logs the start and the end of those
+// that have a `log_id`. It must outlive its sessions.
 class Switchboard {
  public:
   struct Command {
@@ -59,6 +61,7 @@ class Switchboard {
   struct Route {
     std::shared_ptr<Client> client;
     RequestId client_id;
+    std::string log_id;
   };
 
   void Post(Message message) { PostAll({&message, 1}); }

@@ -24,6 +24,7 @@ struct ValidRequest {
   bool use_prefix_cache = true;
   bool want_logits = false;
   bool want_step_times = false;
+  bool moved = false;
 
   int min_length = 0;  // No stop token is drawn at a position below this.
   // For the draws before `min_length`, and for the rest. No token twice.

@@ -328,7 +328,7 @@ TEST(SchedulerTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
       }
     }
     simulation.Drain();
-    preemptions += simulation.scheduler().preemptions();
+    preemptions += simulation.scheduler().totals().preemptions;
   }
   EXPECT_GT(preemptions, 50);
   EXPECT_GT(cached_tokens, 0);
@@ -340,7 +340,7 @@ TEST(SchedulerTest, EightRequestsOf200TokensFinishInACacheOf256) {
   Simulation simulation(limits);
   for (int i = 0; i < 8; ++i) simulation.Submit(Request(10, 190, i));
   simulation.Drain();
-  EXPECT_GT(simulation.scheduler().preemptions(), 0);
+  EXPECT_GT(simulation.scheduler().totals().preemptions, 0);
 }
 
 TEST(SchedulerTest, APromptTakesSmallChunksOnlyWhileAStreamDecodes) {
