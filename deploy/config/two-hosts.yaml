@@ -7,6 +7,7 @@ worker:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   tp: 4
   local_ranks: 2
+  replica: ab # Its name in metrics. Give each replica its own.
   step_timeout: 20
   http: 0.0.0.0:8001
 
