@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/flags/flag.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "services/cli/flags.h"
@@ -27,6 +27,18 @@ namespace {
 constexpr std::chrono::milliseconds kStartUpPoll{5};
 constexpr std::chrono::milliseconds kFleetPoll{50};
 constexpr std::chrono::seconds kTextModelRetryPause{2};
+
+absl::Status NoWorkerCame(const std::vector<const RemoteEngine*>& unanswered) {
+  std::string message =
+      "no worker became ready in time; start one, or raise --join-timeout";
+  for (const RemoteEngine* engine : unanswered) {
+    const absl::Status trouble = engine->trouble();
+    absl::StrAppend(&message, "; ",
+                    trouble.ok() ? engine->address() + " has not answered"
+                                 : trouble.message());
+  }
+  return absl::DeadlineExceededError(message);
+}
 
 }  // namespace
 
@@ -155,7 +167,8 @@ absl::Status AttachedModel::AwaitReplicas(Clock::time_point deadline,
     std::this_thread::sleep_for(kStartUpPoll);
     fleet_->Update();
     RETURN_IF_ERROR(fleet_->CheckListed());
-    const std::vector<std::string> unanswered = fleet_->Unanswered();
+    fleet_->LogRefusals();
+    const std::vector<const RemoteEngine*> unanswered = fleet_->Unanswered();
     const Clock::time_point now = Clock::now();
     if (std::ranges::any_of(fleet_->pools(), [](const Fleet::Pool& pool) {
           return pool->live_replicas() > 0;
@@ -163,11 +176,7 @@ absl::Status AttachedModel::AwaitReplicas(Clock::time_point deadline,
       if (!enough) enough = now + patience;
       if (unanswered.empty() || now >= *enough) return absl::OkStatus();
     } else if (now >= deadline) {
-      return Error(absl::StatusCode::kDeadlineExceeded,
-                   "no worker%s%s became ready in time; start it, or raise "
-                   "--join-timeout",
-                   unanswered.empty() ? "" : " at ",
-                   absl::StrJoin(unanswered, " or "));
+      return NoWorkerCame(unanswered);
     }
   }
 }
@@ -178,6 +187,7 @@ void AttachedModel::Follow(const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   while (!stop.stop_requested()) {
     fleet_->Update();
+    fleet_->LogRefusals();
     if (const absl::Status failure = LoadVersions(); !failure.ok()) {
       LogError("cannot serve the new replicas: %s", failure.message());
     }

@@ -17,6 +17,7 @@
 #include "core/status_macros.h"
 #include "protos/rpc/address.h"
 #include "services/cli/attached_model.h"
+#include "services/cli/cluster_flags.h"
 #include "services/cli/cluster_host.h"
 #include "services/cli/flags.h"
 #include "services/cli/fronts.h"
@@ -48,6 +49,7 @@ absl::StatusOr<std::vector<std::string>> WorkersFromFlags() {
 absl::StatusOr<FleetOptions> RouterFleetFromFlags() {
   ASSIGN_OR_RETURN(FleetOptions fleet, FleetOptionsFromFlags());
   ASSIGN_OR_RETURN(fleet.workers, WorkersFromFlags());
+  ASSIGN_OR_RETURN(fleet.link.credentials, TakeClusterCredentials());
   fleet.dns_name = absl::GetFlag(FLAGS_workers_dns);
   if (fleet.dns_name.empty()) {
     if (fleet.workers.empty()) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "absl/flags/flag.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "services/cli/cluster_flags.h"
 #include "services/cli/command_line.h"
 #include "services/cli/flags.h"
 #include "services/cli/fronts.h"
@@ -81,6 +83,8 @@ absl::Status RunServe() {
   ASSIGN_OR_RETURN(const std::unique_ptr<FrontState> state,
                    FrontStateFromFlags());
   ASSIGN_OR_RETURN(const auto drain_timeout, DrainTimeoutFromFlags());
+  // Its own workers would inherit the token, and demand it of this router.
+  unsetenv(kClusterTokenVariable);
   ExitOnStopSignals();
 
   LocalHost host(*state, std::move(plan), std::move(roots), max_models);

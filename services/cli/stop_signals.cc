@@ -78,8 +78,8 @@ void RunDrain(std::chrono::milliseconds timeout,
   const std::future<void> done =
       std::async(std::launch::async, action, stop.get_token());
   if (done.wait_for(timeout) == std::future_status::ready) return;
-  LogWarning("stopping with work still open after %g s (--drain-timeout)",
-             std::chrono::duration<double>(timeout).count());
+  LogInfo("stopping with work still open after %g s (--drain-timeout)",
+          std::chrono::duration<double>(timeout).count());
   stop.request_stop();
   if (done.wait_for(kStopGrace) != std::future_status::ready) {
     std::_Exit(EXIT_SUCCESS);

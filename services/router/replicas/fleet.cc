@@ -18,6 +18,14 @@ bool HoldsConnection(ReplicaState state) {
   return state == ReplicaState::kLive || state == ReplicaState::kDraining;
 }
 
+// OK unless waiting will not help.
+absl::Status RefusalOf(const RemoteEngine& engine) {
+  const absl::Status trouble = engine.trouble();
+  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble)
+             ? trouble
+             : absl::OkStatus();
+}
+
 }  // namespace
 
 Fleet::Fleet(FleetOptions options,
@@ -73,12 +81,13 @@ void Fleet::Drop(const Pool& pool) {
   pools_.erase(std::ranges::find(pools_, pool));
 }
 
-std::vector<std::string> Fleet::Unanswered() const {
-  std::vector<std::string> addresses;
+std::vector<const RemoteEngine*> Fleet::Unanswered() const {
+  std::vector<const RemoteEngine*> engines;
   for (const std::string& address : options_.workers) {
-    if (links_.at(address).pool == nullptr) addresses.push_back(address);
+    const Link& link = links_.at(address);
+    if (link.pool == nullptr) engines.push_back(link.engine.get());
   }
-  return addresses;
+  return engines;
 }
 
 absl::Status Fleet::CheckListed() const {
@@ -86,11 +95,7 @@ absl::Status Fleet::CheckListed() const {
   for (const std::string& address : options_.workers) {
     const Link& link = links_.at(address);
     if (link.pool == nullptr) {
-      absl::Status trouble = link.engine->trouble();
-      if (absl::IsInvalidArgument(trouble) ||
-          absl::IsUnauthenticated(trouble)) {
-        return trouble;
-      }
+      RETURN_IF_ERROR(RefusalOf(*link.engine));
       continue;
     }
     if (first == nullptr) first = link.engine.get();
@@ -104,6 +109,15 @@ absl::Status Fleet::CheckListed() const {
                  fingerprint);
   }
   return absl::OkStatus();
+}
+
+void Fleet::LogRefusals() {
+  for (auto& [address, link] : links_) {
+    if (link.pool != nullptr || link.refusal_logged) continue;
+    const absl::Status refusal = RefusalOf(*link.engine);
+    link.refusal_logged = !refusal.ok();
+    if (link.refusal_logged) LogWarning("%s", refusal.message());
+  }
 }
 
 void Fleet::Place(Link& link) {
@@ -126,7 +140,7 @@ void Fleet::Place(Link& link) {
 
 void Fleet::Release(Link& link) {
   if (link.pool != nullptr) {
-    LogInfo("the replica at %s has left", link.engine->address());
+    LogInfo("dropped the replica at %s", link.engine->address());
     link.pool->Remove(*link.engine);
   }
   link.engine->Disconnect();

@@ -48,10 +48,12 @@ class Fleet {
   // `pool` must have no members.
   void Drop(const Pool& pool);
 
-  // The listed addresses at which no worker has answered yet.
-  std::vector<std::string> Unanswered() const;
+  // The links to the listed addresses at which no worker has answered yet.
+  std::vector<const RemoteEngine*> Unanswered() const;
   // An error if a listed address refuses this router, or two disagree.
   absl::Status CheckListed() const;
+  // Warns, once each, of the addresses that have only ever refused this router.
+  void LogRefusals();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -60,6 +62,7 @@ class Fleet {
     std::shared_ptr<RemoteEngine> engine;
     Pool pool;  // Null until a worker has answered.
     Clock::time_point last_connected;
+    bool refusal_logged = false;
   };
 
   void Place(Link& link);
