@@ -1,137 +1,284 @@
 #include "services/router/replicas/replica_pool.h"
 
-#include <algorithm>
-#include <limits>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "services/router/replicas/coordinator.h"
 
-namespace lockstep {
+namespace lockstep::replicas {
 namespace {
 
-// A batch up to this size stays on one replica, where it shares steps and a
-// common prefix. A larger one is dealt out in such parts.
-constexpr size_t kDealtRequests = 64;
+// How often the deadlines of held requests are looked at.
+constexpr std::chrono::milliseconds kPoolTick{50};
 
-// A tie goes to the first, so a lone client keeps finding its cached prefix. If
-// none is live, the first refuses the request.
-size_t LeastLoaded(const std::vector<int64_t>& loads) {
-  return std::ranges::min_element(loads) - loads.begin();
-}
-
-}  // namespace
-
-// A session with each replica, behind one callback.
-class ReplicaPool::Session final : public EngineSession {
+// Gives the coordinator a lock and a clock, and carries its outputs to the
+// sessions. A token goes there on the thread of the replica that sent it.
+class ThreadedPool final : public ReplicaPool {
  public:
-  using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
+  ThreadedPool(EngineInfo info, PoolOptions options)
+      : info_(std::move(info)),
+        options_(std::move(options)),
+        coordinator_(info_.model_name, options_,
+                     [this](SessionId session, EngineOutput output) {
+                       const std::shared_ptr<Inbox>& inbox =
+                           inboxes_.at(session);
+                       if (inbox->outputs.empty()) unread_.push_back(inbox);
+                       inbox->outputs.push_back(std::move(output));
+                     }),
+        keeper_([this](const std::stop_token& stop) { KeepTime(stop); }) {}
 
-  Session(const ReplicaPool& pool, OutputCallback on_outputs)
-      : pool_(pool), on_outputs_(std::move(on_outputs)) {
-    for (const auto& replica : pool.replicas_) {
-      sessions_.push_back(
-          replica->OpenSession([this](std::vector<EngineOutput> outputs) {
-            const std::lock_guard lock(callback_mutex_);
-            if (on_outputs_) on_outputs_(std::move(outputs));
-          }));
+  ~ThreadedPool() override { DropLinks(); }
+
+  const EngineInfo& info() const override { return info_; }
+
+  EngineLoad load() const override {
+    const std::lock_guard lock(mutex_);
+    return coordinator_.load();
+  }
+
+  absl::StatusOr<TextAssets> ReadTextAssets() const override {
+    absl::StatusOr<TextAssets> assets =
+        absl::UnavailableError("no replica of the model is available");
+    for (const auto& engine : Engines()) {
+      if (IsUp(engine->state())) assets = engine->ReadTextAssets();
+      if (assets.ok()) break;
     }
+    return assets;
   }
 
-  // A callback may use any of the sessions, so none may run once one is gone.
-  ~Session() override {
-    const std::lock_guard lock(callback_mutex_);
-    on_outputs_ = nullptr;
+  std::unique_ptr<EngineSession> OpenSession(
+      OutputCallback on_outputs) override {
+    auto inbox = std::make_shared<Inbox>();
+    inbox->callback = std::move(on_outputs);
+    const std::lock_guard lock(mutex_);
+    inboxes_.emplace(++last_session_, inbox);
+    return std::make_unique<Session>(*this, last_session_, std::move(inbox));
   }
 
-  void Submit(RequestId id, EngineRequest request) override {
-    sessions_[LeastLoaded(pool_.Loads())]->Submit(id, std::move(request));
-  }
-
-  void SubmitAll(Batch requests) override {
-    std::vector<int64_t> loads = pool_.Loads();
-    std::vector<Batch> shares(sessions_.size());
-    size_t replica = 0;
-    for (size_t i = 0; i < requests.size(); ++i) {
-      if (i % kDealtRequests == 0) replica = LeastLoaded(loads);
-      shares[replica].push_back(std::move(requests[i]));
-      ++loads[replica];
+  absl::Status Add(std::shared_ptr<RemoteEngine> replica) override {
+    if (replica->info().fingerprint != info_.fingerprint) {
+      return Error(absl::StatusCode::kFailedPrecondition,
+                   "the worker at %s and the model that is served have "
+                   "different fingerprints (%s and %s); give all workers the "
+                   "same build, model, --context and --kv-cache-dtype",
+                   replica->address(), replica->info().fingerprint,
+                   info_.fingerprint);
     }
-    for (size_t i = 0; i < shares.size(); ++i) {
-      if (!shares[i].empty()) sessions_[i]->SubmitAll(std::move(shares[i]));
-    }
+    const std::lock_guard membership(membership_mutex_);
+    RemoteEngine& engine = *replica;
+    auto session = engine.OpenSession([this](std::vector<EngineOutput> step) {
+      Apply([&] { coordinator_.Receive(std::move(step)); });
+      Deliver();
+    });
+    Post([&] {
+      coordinator_.Add(engine, *session);
+      links_[&engine] = {std::move(replica), std::move(session)};
+    });
+    engine.WatchState(
+        [this, &engine](ReplicaState state) { NoteState(engine, state); });
+    return absl::OkStatus();
   }
 
-  // The sessions that do not know `id` ignore it.
-  void Cancel(RequestId id) override {
-    for (const auto& session : sessions_) session->Cancel(id);
+  void Remove(const RemoteEngine& replica) override {
+    const std::lock_guard membership(membership_mutex_);
+    Links::node_type link;
+    Post([&] {
+      coordinator_.Remove(replica);
+      link = links_.extract(&replica);
+    });
+    if (link.empty()) return;
+    link.mapped().engine->WatchState([](ReplicaState) {});
+    AnnounceHealth();
+  }
+
+  int open_requests() const override {
+    const std::lock_guard lock(mutex_);
+    return coordinator_.open_requests();
+  }
+
+  int live_replicas() const override {
+    const std::lock_guard lock(mutex_);
+    return coordinator_.CountMembers(ReplicaState::kLive);
+  }
+
+  void Disconnect() override {
+    Post([&] { coordinator_.Close(); });
+    for (const auto& engine : Engines()) engine->Disconnect();
+    AnnounceHealth();
   }
 
  private:
-  const ReplicaPool& pool_;
-  std::mutex callback_mutex_;
-  OutputCallback on_outputs_;
-  std::vector<std::unique_ptr<EngineSession>> sessions_;  // By replica.
-};
+  // The part of a session that a delivery in progress keeps alive.
+  struct Inbox {
+    std::mutex callback_mutex;          // Taken before the pool's mutex.
+    OutputCallback callback;            // Empty once the session is gone.
+    std::vector<EngineOutput> outputs;  // Under the pool's mutex.
+  };
 
-absl::StatusOr<std::unique_ptr<ReplicaPool>> ReplicaPool::Create(
-    std::vector<std::unique_ptr<RemoteEngine>> replicas,
-    std::function<void(bool)> on_health) {
-  CHECK(!replicas.empty());
-  const RemoteEngine& first = *replicas.front();
-  for (const auto& other : replicas) {
-    if (other->info().fingerprint != first.info().fingerprint) {
-      return Error(absl::StatusCode::kFailedPrecondition,
-                   "the workers at %s and %s have different fingerprints (%s "
-                   "and %s); give all the same build, model, --context and "
-                   "--kv-cache-dtype",
-                   first.address(), other->address(), first.info().fingerprint,
-                   other->info().fingerprint);
+  // Destroying one waits for a callback, which takes the pool's mutex.
+  struct Link {
+    std::shared_ptr<RemoteEngine> engine;
+    std::unique_ptr<EngineSession> session;
+  };
+  using Links = std::map<const RemoteEngine*, Link>;
+
+  class Session final : public EngineSession {
+   public:
+    Session(ThreadedPool& pool, SessionId id, std::shared_ptr<Inbox> inbox)
+        : pool_(pool), id_(id), inbox_(std::move(inbox)) {}
+
+    ~Session() override {
+      const std::lock_guard lock(inbox_->callback_mutex);
+      inbox_->callback = nullptr;
+      pool_.Post([&] {
+        pool_.coordinator_.CancelAll(id_);
+        pool_.inboxes_.erase(id_);
+      });
+    }
+
+    void Submit(RequestId id, EngineRequest request) override {
+      Coordinator::Batch one;
+      one.emplace_back(id, std::move(request));
+      SubmitAll(std::move(one));
+    }
+
+    void SubmitAll(Coordinator::Batch requests) override {
+      pool_.Post([&] { pool_.coordinator_.Submit(id_, std::move(requests)); });
+    }
+
+    void Cancel(RequestId id) override {
+      pool_.Post([&] { pool_.coordinator_.Cancel({id_, id}); });
+    }
+
+   private:
+    ThreadedPool& pool_;
+    const SessionId id_;
+    const std::shared_ptr<Inbox> inbox_;
+  };
+
+  // Runs `event`, which tells the coordinator something. The caller delivers
+  // the outputs that come of it, unless `wake_keeper` leaves them to the
+  // keeper.
+  template <typename Event>
+  void Apply(const Event& event, bool wake_keeper = false) {
+    const std::lock_guard lock(mutex_);
+    const bool was_holding = coordinator_.held_requests() > 0;
+    coordinator_.SetTime(Clock::now());
+    event();
+    coordinator_.Settle();
+    if ((wake_keeper && !unread_.empty()) ||
+        (!was_holding && coordinator_.held_requests() > 0)) {
+      changed_.notify_one();
     }
   }
-  return std::unique_ptr<ReplicaPool>(
-      new ReplicaPool(std::move(replicas), std::move(on_health)));
-}
 
-ReplicaPool::ReplicaPool(std::vector<std::unique_ptr<RemoteEngine>> replicas,
-                         std::function<void(bool)> on_health)
-    : on_health_(std::move(on_health)),
-      live_(replicas.size(), false),
-      replicas_(std::move(replicas)) {
-  for (size_t i = 0; i < replicas_.size(); ++i) {
-    replicas_[i]->WatchLiveness(
-        [this, i](bool live) { NoteLiveness(i, live); });
+  // For threads on which sessions may not be called back.
+  template <typename Event>
+  void Post(const Event& event) {
+    Apply(event, /*wake_keeper=*/true);
   }
-}
 
-absl::StatusOr<TextAssets> ReplicaPool::ReadTextAssets() const {
-  return replicas_[LeastLoaded(Loads())]->ReadTextAssets();
-}
-
-std::unique_ptr<EngineSession> ReplicaPool::OpenSession(
-    OutputCallback on_outputs) {
-  return std::make_unique<Session>(*this, std::move(on_outputs));
-}
-
-void ReplicaPool::Disconnect() {
-  for (const auto& replica : replicas_) replica->Disconnect();
-}
-
-// The open requests of each replica. One that is lost counts as the busiest.
-std::vector<int64_t> ReplicaPool::Loads() const {
-  std::vector<int64_t> loads;
-  loads.reserve(replicas_.size());
-  for (const auto& replica : replicas_) {
-    loads.push_back(replica->live() ? replica->open_requests()
-                                    : std::numeric_limits<int>::max());
+  // A session's outputs are taken under its callback's lock, so they keep their
+  // order even when two replicas' threads carry them.
+  void Deliver() {
+    for (const std::shared_ptr<Inbox>& inbox : Take(unread_)) {
+      const std::lock_guard lock(inbox->callback_mutex);
+      std::vector<EngineOutput> outputs = Take(inbox->outputs);
+      if (inbox->callback && !outputs.empty()) {
+        inbox->callback(std::move(outputs));
+      }
+    }
   }
-  return loads;
-}
 
-void ReplicaPool::NoteLiveness(size_t replica, bool live) {
-  const std::lock_guard lock(health_mutex_);
-  live_[replica] = live;
-  on_health_(std::ranges::count(live_, true) > 0);
+  template <typename Guarded>
+  Guarded Take(Guarded& guarded) {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(guarded, {});
+  }
+
+  void KeepTime(const std::stop_token& stop) {
+    const auto has_mail = [this] { return !unread_.empty(); };
+    while (!stop.stop_requested()) {
+      {
+        std::unique_lock lock(mutex_);
+        changed_.wait(lock, stop, [&] {
+          return has_mail() || coordinator_.held_requests() > 0;
+        });
+        changed_.wait_for(lock, stop, kPoolTick, has_mail);
+      }
+      Apply([&] { coordinator_.Expire(); });
+      Deliver();
+    }
+  }
+
+  void NoteState(const RemoteEngine& engine, ReplicaState state) {
+    Post([&] { coordinator_.SetState(engine, state); });
+    AnnounceHealth();
+  }
+
+  void AnnounceHealth() {
+    const std::lock_guard lock(announce_mutex_);
+    const bool healthy = live_replicas() > 0;
+    if (std::exchange(healthy_, healthy) != healthy && options_.on_health) {
+      options_.on_health(healthy);
+    }
+  }
+
+  std::vector<std::shared_ptr<RemoteEngine>> Engines() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::shared_ptr<RemoteEngine>> engines;
+    engines.reserve(links_.size());
+    for (const auto& [key, link] : links_) engines.push_back(link.engine);
+    return engines;
+  }
+
+  void DropLinks() {
+    for (const auto& engine : Engines()) {
+      engine->WatchState([](ReplicaState) {});
+    }
+    Apply([&] { coordinator_.Close(); });
+    Take(links_);
+  }
+
+  const EngineInfo info_;
+  const PoolOptions options_;
+
+  // The locks, in the order in which they are taken.
+  std::mutex membership_mutex_;
+  std::mutex announce_mutex_;
+  std::optional<bool> healthy_;  // As last announced.
+  mutable std::mutex mutex_;
+
+  Links links_;
+  SessionId last_session_ = 0;
+  std::map<SessionId, std::shared_ptr<Inbox>> inboxes_;
+  std::vector<std::shared_ptr<Inbox>> unread_;  // Those that have outputs.
+  Coordinator coordinator_;
+
+  std::condition_variable_any changed_;
+  std::jthread keeper_;  // Last: it uses all of the above.
+};
+
+}  // namespace
+}  // namespace lockstep::replicas
+
+namespace lockstep {
+
+std::unique_ptr<ReplicaPool> ReplicaPool::Create(
+    std::shared_ptr<RemoteEngine> first, PoolOptions options) {
+  auto pool = std::make_unique<replicas::ThreadedPool>(first->info(),
+                                                       std::move(options));
+  const absl::Status added = pool->Add(std::move(first));
+  CHECK(added.ok());
+  return pool;
 }
 
 }  // namespace lockstep

@@ -1,0 +1,38 @@
+#ifndef LOCKSTEP_SERVICES_ROUTER_REPLICAS_MEMBER_H_
+#define LOCKSTEP_SERVICES_ROUTER_REPLICAS_MEMBER_H_
+
+#include <cstdint>
+
+#include "core/engine.h"
+#include "services/router/replicas/flight.h"
+#include "services/router/replicas/prefix_table.h"
+#include "worker/rpc/remote_engine.h"
+
+namespace lockstep::replicas {
+
+inline bool IsUp(ReplicaState state) {
+  return state == ReplicaState::kLive || state == ReplicaState::kDraining;
+}
+
+// A replica as its pool knows it.
+struct Member {
+  bool live() const { return state == ReplicaState::kLive; }
+  bool serves() const { return live() && !failing; }
+
+  const RemoteEngine* engine = nullptr;
+  EngineSession* session = nullptr;
+  uint64_t number = 0;  // Never used again, as an address may be.
+  ReplicaState state = ReplicaState::kConnecting;
+
+  // It was lost, and has neither reconnected nor given a token since. Rank 0
+  // fails its requests when a peer dies, and stays connected until it exits.
+  bool failing = false;
+  Clock::time_point shunned_until;
+
+  FlightList flights;
+  PrefixTable prefixes;
+};
+
+}  // namespace lockstep::replicas
+
+#endif  // LOCKSTEP_SERVICES_ROUTER_REPLICAS_MEMBER_H_
