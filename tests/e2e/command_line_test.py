@@ -86,6 +86,12 @@ def test_version():
         ("router --workers 127.0.0.1:70000", 1, "not HOST:PORT"),
         ("router --workers 127.0.0.1:1,", 1, "not HOST:PORT"),
         ("router --workers 127.0.0.1:1,127.0.0.1:1", 1, "twice"),
+        ("router", 1, "needs --workers or --workers-dns"),
+        ("router --workers-dns leaders", 1, "not HOST:PORT"),
+        ("router --workers-dns a:1,b:1", 1, "one NAME:PORT"),
+        ("serve --model m --worker-timeout 0", 1, "--worker-timeout is 0"),
+        ("serve --model m --failover-timeout -1", 1, "--failover-timeout is -1"),
+        ("serve --model m --drain-timeout nan", 1, "--drain-timeout is nan"),
     ],
 )
 def test_a_bad_command_line_gets_one_line(words, status, message, tmp_path):

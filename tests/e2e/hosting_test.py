@@ -248,24 +248,20 @@ def test_a_worker_holds_none_of_the_servers_connections(server):
         assert workers_of(server, "qwen3")[0].net_connections("tcp") == []
 
 
-def test_a_model_that_dies_is_dropped_and_only_the_last_ends_serve(endless_config):
-    flags = ("--model-name", "a", "--model", TINY, "--model-name", "b", "--tp", 2, *RANDOM)
-    with cluster.serve(endless_config, *flags) as server:
-        expected = answer(server, "a")
-        workers, stream = workers_of(server, "a"), start_stream(server, "a")
-        workers[1].kill()
-        assert error_code(stream) == grpc.StatusCode.UNAVAILABLE
-        server.process.wait_for("a is no longer served: rank 1 was killed")
-        wait_until(lambda: served(server) == {"b": True}, "it is dropped")
-        assert is_serving(server.channel)
-
-        assert load(server, "a").started
-        assert not any(worker.is_running() for worker in workers)
-        assert answer(server, "a") == expected
-        close(server, "b")
+def test_a_model_that_dies_restarts_alone_and_can_be_closed_meanwhile(endless_config, tmp_path):
+    model = shutil.copytree(endless_config, tmp_path / "model")
+    flags = ("--model-name", "a", "--model", TINY, "--model-name", "b", *RANDOM)
+    with cluster.serve(model, *flags) as server:
+        expected, others = answer(server, "a"), workers_of(server, "b")
         workers_of(server, "a")[0].kill()
-        assert server.process.wait() == 1
-        assert "rank 0 was killed by SIGKILL" in server.process.lines[-1]
+        assert answer(server, "a") == expected
+
+        (model / "config.json").unlink()
+        workers_of(server, "a")[0].kill()
+        server.process.wait_for("config.json.*restarting replica 0 of a in")
+        assert is_serving(server.channel)
+        assert close(server, "a")
+        assert (served(server), server.process.workers()) == ({"b": True}, others)
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])

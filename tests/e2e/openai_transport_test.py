@@ -449,7 +449,8 @@ def test_a_lost_worker_is_an_error_event_and_then_503():
     with ExitStack() as puppet_life:
         puppet = puppet_life.enter_context(puppet_worker())
         puppet.say("H", end=False)
-        with router([puppet.address]) as server, openai_client(server) as client:
+        flags = ("--failover-timeout", 0)
+        with router([puppet.address], *flags) as server, openai_client(server) as client:
             assert [get(server, path).status for path in ("/readyz", "/health")] == [200, 200]
             stream = client.chat.completions.create(model="puppet", messages=HELLO, stream=True)
             assert next(stream).choices[0].delta.content == "H"
@@ -462,8 +463,8 @@ def test_a_lost_worker_is_an_error_event_and_then_503():
             assert post(server, TEXT, HI | {"stream": True}).status == 503
 
 
-def test_stopping_tells_the_open_calls():
-    with own_server() as (server, puppet), ExitStack() as stack:
+def test_stopping_tells_the_calls_that_outlast_the_drain():
+    with own_server("--drain-timeout", 0.1) as (server, puppet), ExitStack() as stack:
         puppet.say("H", end=False)
         waiting, streaming, _idle = (stack.enter_context(Connection(server)) for _ in range(3))
         waiting.send(request(TEXT, HI))

@@ -166,6 +166,7 @@ def test_serve_leaves_nothing_behind(stage, ending, endless_config, slow_config,
     model = slow_config if stage == "loading" else endless_config
     shared_memory = set(os.listdir("/dev/shm"))
     words = ("serve", "--model", model, "--grpc", ANY_PORT, "--tp", 2, *RANDOM)
+    words += ("--drain-timeout", 0)
     with (
         Process(*words, env=os.environ | {"TMPDIR": str(tmp_path)}) as process,
         ExitStack() as stack,
@@ -215,47 +216,6 @@ def test_serve_restarts_on_the_same_port_after_sigkill():
     with cluster.serve(TINY, "--tp", 2, "--grpc", first.address) as second:
         assert second.address == first.address
         assert answer(second) == expected
-
-
-@pytest.mark.parametrize(
-    ("rank", "blow", "message"),
-    [
-        (0, signal.SIGKILL, "rank 0 was killed by SIGKILL"),
-        (2, signal.SIGKILL, "rank 2 was killed by SIGKILL"),
-        (0, signal.SIGSTOP, "--step-timeout"),
-        (2, signal.SIGSTOP, "--step-timeout"),
-    ],
-)
-def test_serve_ends_with_its_only_replica(endless_config, rank, blow, message):
-    with cluster.serve(endless_config, "--tp", 3, "--step-timeout", 2, *RANDOM) as server:
-        workers = server.process.workers()
-        stream = start_stream(server)
-        workers[rank].send_signal(blow)
-        assert error_code(stream) == grpc.StatusCode.UNAVAILABLE
-        last_line = failure(server.process)
-        assert message in last_line
-        assert f"rank {rank}" in last_line
-        assert not any(worker.is_running() for worker in workers)
-
-
-def test_replicas_share_the_load_and_outlive_each_other(endless_config):
-    with cluster.serve(endless_config, "--replicas", 2, "--tp", 2, *RANDOM) as server:
-        expected = answer(server)
-        workers = server.process.workers()
-        streams = [start_stream(server), start_stream(server)]
-
-        workers[1].kill()
-        replica = int(server.process.wait_for(r"rank 1 of replica (\d) was killed.*1 of 2")[1])
-        assert [worker.is_running() for worker in workers] == [False, False, True, True]
-        assert error_code(streams[replica]) == grpc.StatusCode.UNAVAILABLE
-        assert [answer(server), answer(server)] == [expected, expected]
-        assert is_serving(server.channel)
-        assert streams[1 - replica].is_active()
-
-        workers[2].kill()
-        assert error_code(streams[1 - replica]) == grpc.StatusCode.UNAVAILABLE
-        assert server.process.wait() == 1
-        assert f"rank 0 of replica {1 - replica} was killed" in server.process.lines[-1]
 
 
 def test_cancelling_near_the_end_while_a_rank_lags_keeps_the_ranks_in_step():

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -36,23 +35,6 @@ def test_router_and_ranks_start_in_any_order(tmp_path):
             leader.popen.terminate()
             assert_quiet_exit(leader)
             assert_quiet_exit(follower)
-
-
-def test_router_takes_back_only_a_worker_with_the_same_fingerprint(tmp_path):
-    address = free_address(tmp_path)
-    with ExitStack() as stack:
-        with cluster.worker_group(TINY, 1, listen=address):
-            server = stack.enter_context(cluster.router([address]))
-            expected = answer(server)
-        wait_until(lambda: not is_serving(server.channel), "the router is unhealthy")
-
-        with cluster.worker_group(TINY_MODELS / "qwen3", 1, listen=address):
-            server.process.wait_for("refusing the worker .* fingerprint changed")
-            assert error_code(generate(server)) == grpc.StatusCode.UNAVAILABLE
-
-        with cluster.worker_group(TINY, 2, listen=address):
-            wait_until(lambda: is_serving(server.channel), "the router is healthy")
-            assert answer(server) == expected
 
 
 def test_router_refuses_workers_that_it_cannot_use(tmp_path):
@@ -112,10 +94,13 @@ def test_an_idle_group_exits_when_a_rank_is_lost(victim, blow, flags):
             assert f"rank {victim}" in failure(survivor).partition("] ")[2]
 
 
-def test_router_notices_a_frozen_worker_and_takes_it_back(frozen_worker):
-    server, worker, stream, expected = frozen_worker
-    assert error_code(stream) == grpc.StatusCode.UNAVAILABLE
-    wait_until(lambda: not is_serving(server.channel), "the router is unhealthy")
-    worker.popen.send_signal(signal.SIGCONT)
-    wait_until(lambda: is_serving(server.channel), "the router is healthy")
-    assert answer(server) == expected
+def test_router_notices_a_frozen_worker_and_takes_it_back():
+    flags = ("--worker-timeout", 1, "--failover-timeout", 0)
+    with cluster.worker_group(TINY, 1) as group, cluster.router([group.address], *flags) as server:
+        expected = answer(server)
+        group.ranks[0].popen.send_signal(signal.SIGSTOP)
+        assert error_code(generate(server)) == grpc.StatusCode.UNAVAILABLE
+        wait_until(lambda: not is_serving(server.channel), "the router is unhealthy")
+        group.ranks[0].popen.send_signal(signal.SIGCONT)
+        wait_until(lambda: is_serving(server.channel), "the router is healthy")
+        assert answer(server) == expected

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,12 @@ def generate(server: Server, model: str = "", **options: object) -> Any:
     return server.text_model.Generate(request, timeout=HANG_GUARD)
 
 
+def token_ids(messages: Iterable[Any]) -> list[int]:
+    return [token.id for message in messages for token in message.tokens]
+
+
 def answer(server: Server, model: str = "") -> list[int]:
-    stream = generate(server, model, max_tokens=8, temperature=0.8, seed=1)
-    return [token.id for message in stream for token in message.tokens]
+    return token_ids(generate(server, model, max_tokens=8, temperature=0.8, seed=1))
 
 
 def start_stream(server: Server, model: str = "") -> Any:
