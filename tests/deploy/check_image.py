@@ -58,10 +58,10 @@ def serve_a_request(image: str, entrypoint: list[str], model: Path) -> int:
     return int(user)
 
 
-def megabytes(image: str, *options: str) -> float:
+def megabytes(image: str, transport: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        buildah("push", "--quiet", *options, image, f"oci:{folder}")
-        return sum(blob.stat().st_size for blob in Path(folder).glob("blobs/*/*")) / 1e6
+        buildah("push", "--quiet", image, f"{transport}:{folder}/image")
+        return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()) / 1e6
 
 
 def main(image: str) -> None:
@@ -70,8 +70,8 @@ def main(image: str) -> None:
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         user = serve_a_request(image, config["Entrypoint"], tiny_text_model(Path(folder)))
     print(f"{image} served {TOKENS} tokens from two ranks, as user {user}")
-    unpacked = megabytes(image, "--disable-compression")
-    print(f"size: {unpacked:.0f} MB, or {megabytes(image):.0f} MB compressed")
+    unpacked, compressed = megabytes(image, "docker-archive"), megabytes(image, "oci")
+    print(f"size: {unpacked:.0f} MB, or {compressed:.0f} MB compressed")
 
 
 if __name__ == "__main__":
