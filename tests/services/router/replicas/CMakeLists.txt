@@ -1,0 +1,1 @@
+lockstep_test(replicas LIBRARIES lockstep_replicas prometheus-cpp::core)
