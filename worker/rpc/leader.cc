@@ -140,7 +140,7 @@ bool Leader::AwaitStuckEngine() {
   StepWatchdog watchdog(limit, computes_on_cpu_, LookAtProcess(0));
   while (!failures_.Await(StallTimer::kInterval)) {
     const std::optional<int64_t> turns = Turns();
-    if (turns > 0 && watchdog.IsStuck(LookAtProcess(*turns))) return true;
+    if (turns && watchdog.IsStuck(LookAtProcess(*turns))) return true;
   }
   return false;
 }

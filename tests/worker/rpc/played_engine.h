@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_TESTS_WORKER_RPC_PLAYED_ENGINE_H_
 #define LOCKSTEP_TESTS_WORKER_RPC_PLAYED_ENGINE_H_
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <mutex>
@@ -78,6 +79,7 @@ class PlayedEngine final : public Engine {
   };
 
   const EngineInfo& info() const override { return engine_info; }
+  EngineLoad load() const override { return {1, waiting, 3, 4, 5, 6, 7, 8}; }
   absl::StatusOr<TextAssets> ReadTextAssets() const override { return assets; }
   std::unique_ptr<EngineSession> OpenSession(
       OutputCallback on_outputs) override {
@@ -94,6 +96,7 @@ class PlayedEngine final : public Engine {
   EngineInfo engine_info = {"name", "llama", "cpu", "print", 12, 3, 20,
                             16,     5,       {7},   8,       2,  64};
   TextAssets assets;
+  std::atomic<int> waiting = 2;
   Inbox<std::vector<Job>> batches;
   Inbox<RequestId> cancels;
   // While a test holds it, a submission shows in `batches` and then blocks.

@@ -8,7 +8,9 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <stop_token>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -70,23 +72,46 @@ struct StalledClient {
 };
 
 struct Worker {
-  explicit Worker(Engine& engine, const std::string& address = "127.0.0.1:0")
-      : server(rpc::Server::Start({.address = address,
+  explicit Worker(Engine& engine, const std::string& address = "127.0.0.1:0",
+                  const rpc::ClusterCredentials& credentials = {})
+      : service(WorkerService::Create(credentials)),
+        server(rpc::Server::Start({.address = address,
                                    .services = {&service->grpc_service()},
                                    .max_request_bytes = kMessageLimit})
                    .value()) {
     service->Open(engine);
   }
 
-  std::unique_ptr<RemoteEngine> Connect() const {
+  std::unique_ptr<RemoteEngine> Connect(const LinkOptions& options = {}) const {
     return RemoteEngine::Connect(server->address(),
-                                 std::chrono::steady_clock::now() + kHangGuard)
+                                 std::chrono::steady_clock::now() + kHangGuard,
+                                 options)
         .value();
   }
 
-  std::unique_ptr<WorkerService> service = WorkerService::Create();
+  std::unique_ptr<WorkerService> service;
   std::unique_ptr<rpc::Server> server;
 };
+
+// The states that an engine goes through, from the one that it is in.
+struct StateLog {
+  explicit StateLog(RemoteEngine& watched) : remote(watched) {
+    remote.WatchState([this](ReplicaState state) { states.Push(state); });
+  }
+  ~StateLog() { remote.WatchState(nullptr); }
+
+  RemoteEngine& remote;
+  Inbox<ReplicaState> states;
+};
+
+template <typename Condition>
+void PollUntil(const Condition& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kHangGuard;
+  while (!condition()) {
+    CHECK(std::chrono::steady_clock::now() < deadline);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
 
 class RemoteEngineTest : public ::testing::Test {
  protected:
@@ -134,7 +159,9 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
           .logprobs = 0,
           .prompt_logprobs = 14,
           .attention = AttentionParts::kKeysAndQueries,
-          .want_step_times = true});
+          .want_step_times = true,
+          .log_id = "id \xff",
+          .moved = true});
   EXPECT_THAT(
       engine_.NextJob().request,
       FieldsAre(ElementsAre(1, 2), ElementsAre(3),
@@ -142,7 +169,7 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
                 ElementsAre(6), false, true,
                 ElementsAre(TokenBias{8, kBan}, TokenBias{9, 3}), 10,
                 FieldsAre(11, 12, 13, true, 14, -1), 0, 14,
-                AttentionParts::kKeysAndQueries, true));
+                AttentionParts::kKeysAndQueries, true, "id \xff", true));
 
   client_.session->Submit(8, {.attention = AttentionParts::kKeys});
   const EngineRequest plain = engine_.NextJob().request;
@@ -222,7 +249,7 @@ TEST_P(EitherStreamTest, ARequestFailsAlone) {
   client_.session->Submit(2, Request());
   engine_.NextJob().Emit({.status = error});
   EXPECT_EQ(client_.outputs.Next().status, error);
-  EXPECT_TRUE(remote_->live());
+  EXPECT_EQ(remote_->state(), ReplicaState::kLive);
 }
 
 TEST_P(EitherStreamTest, AGapOrARepeatEndsTheRequestAndItsWork) {
@@ -333,15 +360,15 @@ TEST_F(BackedUpTest, MoreIsRefusedUntilThereIsRoom) {
 }
 
 TEST_P(EitherStreamTest, FailsRequestsWhileTheWorkerIsAwayThenReconnects) {
-  Inbox<bool> liveness;
-  remote_->WatchLiveness([&](bool live) { liveness.Push(live); });
-  EXPECT_TRUE(liveness.Next());
+  StateLog log(*remote_);
+  EXPECT_EQ(log.states.Next(), ReplicaState::kLive);
   client_.session->Submit(1, Request());
   engine_.NextJob();
 
   const std::string address = worker_->server->address();
   worker_.reset();
-  EXPECT_FALSE(liveness.Next());
+  EXPECT_EQ(log.states.Next(), ReplicaState::kDown);
+  EXPECT_TRUE(absl::IsUnavailable(remote_->trouble()));
   client_.session->Submit(2, Request());
   for (const RequestId id : {1, 2}) {
     const EngineOutput output = client_.outputs.Next();
@@ -350,11 +377,114 @@ TEST_P(EitherStreamTest, FailsRequestsWhileTheWorkerIsAwayThenReconnects) {
   }
 
   worker_ = std::make_unique<Worker>(engine_, address);
-  EXPECT_TRUE(liveness.Next());
+  EXPECT_EQ(log.states.Next(), ReplicaState::kLive);
+  EXPECT_TRUE(remote_->trouble().ok());
   client_.session->Submit(3, Request());
   engine_.NextJob().Emit({.finish_reason = FinishReason::kLength});
   EXPECT_EQ(client_.outputs.Next().finish_reason, FinishReason::kLength);
-  remote_->WatchLiveness([](bool) {});
+}
+
+TEST_F(RemoteEngineTest, ReportsTheLoadAtOnceAndAsItChanges) {
+  EXPECT_THAT(remote_->load(), FieldsAre(1, 2, 3, 4, 5, 6, 7, 8));
+  engine_.waiting = 9;
+  PollUntil([this] { return remote_->load().waiting == 9; });
+}
+
+TEST_P(EitherStreamTest, AFailedEngineIsDownBeforeItsRequestsEnd) {
+  Inbox<std::string> events;
+  remote_->WatchState([&](ReplicaState state) {
+    if (state == ReplicaState::kDown) events.Push("down");
+  });
+  const auto session =
+      remote_->OpenSession([&](std::vector<EngineOutput> step) {
+        events.Push(absl::StatusCodeToString(step.front().status.code()));
+      });
+  session->Submit(1, Request());
+  engine_.NextJob().Emit({.status = absl::UnavailableError("a step failed")});
+  EXPECT_EQ(events.Next(), "down");
+  EXPECT_EQ(events.Next(), "UNAVAILABLE");
+  remote_->WatchState(nullptr);
+}
+
+TEST_F(RemoteEngineTest, AWorkerWithAnotherFingerprintEndsItForGood) {
+  StateLog log(*remote_);
+  const std::string address = worker_->server->address();
+  worker_.reset();
+  engine_.engine_info.fingerprint = "other";
+  worker_ = std::make_unique<Worker>(engine_, address);
+  for (const ReplicaState state :
+       {ReplicaState::kLive, ReplicaState::kDown, ReplicaState::kReplaced}) {
+    EXPECT_EQ(log.states.Next(), state);
+  }
+  EXPECT_THAT(remote_->trouble(), FailsWith(StatusCode::kFailedPrecondition,
+                                            "from print to other"));
+  EXPECT_EQ(remote_->info().fingerprint, "print");
+}
+
+TEST_F(RemoteEngineTest, OpenKeepsTryingUntilAWorkerTakesItsToken) {
+  const Worker guarded(engine_, "127.0.0.1:0", {.tokens = {"old"}});
+  const std::string address = guarded.server->address();
+  const auto remote =
+      RemoteEngine::Open(address, {.credentials = {.tokens = {"new"}}});
+  PollUntil([&] { return !remote->trouble().ok(); });
+  EXPECT_THAT(remote->trouble(),
+              FailsWith(StatusCode::kUnauthenticated, "token is wrong"));
+  EXPECT_EQ(remote->state(), ReplicaState::kConnecting);
+  EXPECT_THAT(remote->info().fingerprint, IsEmpty());
+  EXPECT_TRUE(absl::IsUnavailable(remote->ReadTextAssets().status()));
+
+  guarded.server->Shutdown();
+  const Worker rotated(engine_, address, {.tokens = {"old", "new"}});
+  PollUntil([&] { return remote->state() == ReplicaState::kLive; });
+  EXPECT_OK(remote->ReadTextAssets().status());
+}
+
+TEST_P(EitherStreamTest, ADrainTellsTheRouterAndWaitsForItsRequests) {
+  StateLog log(*remote_);
+  client_.session->Submit(1, Request());
+  Job job = engine_.NextJob();
+  auto drained =
+      std::async(std::launch::async, [this] { worker_->service->Drain({}); });
+  EXPECT_EQ(log.states.Next(), ReplicaState::kLive);
+  EXPECT_EQ(log.states.Next(), ReplicaState::kDraining);
+  EXPECT_EQ(worker_->Connect()->state(), ReplicaState::kDraining);
+  EXPECT_EQ(drained.wait_for(std::chrono::milliseconds(400)),
+            std::future_status::timeout);
+
+  job.Emit({.finish_reason = FinishReason::kStop});
+  drained.get();
+  EXPECT_EQ(client_.outputs.Next().finish_reason, FinishReason::kStop);
+}
+
+TEST_F(RemoteEngineTest, ADrainEndsAtItsStopAndCancelsNothing) {
+  client_.session->Submit(1, {});
+  Job job = engine_.NextJob();
+  std::jthread([this](const std::stop_token& stop) {
+    worker_->service->Drain(stop);
+  }).request_stop();
+  job.Emit({.token = 4});
+  EXPECT_EQ(client_.outputs.Next().token, 4);
+}
+
+TEST_F(RemoteEngineTest, NeitherIdlenessNorASlowCallbackIsSilence) {
+  constexpr std::chrono::milliseconds kTimeout(800);
+  const auto remote = worker_->Connect({.worker_timeout = kTimeout});
+  const auto idle = worker_->Connect({.worker_timeout = kTimeout});
+  StateLog log(*remote);
+  StateLog idle_log(*idle);
+  StalledClient stalled(*remote);
+  stalled.session->Submit(1, {});
+  Job job = engine_.NextJob();
+  job.Emit({.token = 4});
+  std::this_thread::sleep_for(kTimeout * 3 / 2);
+  stalled.Resume();
+  job.Emit({.token = 5});
+  EXPECT_EQ(stalled.outputs.Next().token, 4);
+  EXPECT_EQ(stalled.outputs.Next().token, 5);
+  for (StateLog* seen : {&log, &idle_log}) {
+    EXPECT_EQ(seen->states.Next(), ReplicaState::kLive);
+    EXPECT_TRUE(seen->states.empty());
+  }
 }
 
 TEST_F(RemoteEngineTest, CutsOffARouterThatStopsReading) {
