@@ -15,9 +15,6 @@ spec:
     - port: http
       path: /metrics
       interval: {{ $monitor.interval }}
-      # The alert rules know the jobs by these names.
-      relabelings:
-        - {action: replace, targetLabel: job, replacement: lockstep-{{ $component }}}
       {{- if and (eq $component "router") $tls.name }}
       scheme: https
       tlsConfig:
