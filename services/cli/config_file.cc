@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/file.h"
 #include "core/status_macros.h"
-#include "yaml-cpp/emitfromevents.h"
+#include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/yaml.h"
 
 namespace lockstep {
@@ -45,13 +45,32 @@ std::set<std::string> KeysOf(const Command& command) {
   return keys;
 }
 
+struct IgnoredEvents final : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(Mark /*at*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(Mark /*at*/, Anchor /*anchor*/) override {}
+  void OnAlias(Mark /*at*/, Anchor /*anchor*/) override {}
+  void OnScalar(Mark /*at*/, Text /*tag*/, Anchor /*anchor*/,
+                Text /*value*/) override {}
+  void OnSequenceStart(Mark /*at*/, Text /*tag*/, Anchor /*anchor*/,
+                       Style /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark /*at*/, Text /*tag*/, Anchor /*anchor*/,
+                  Style /*style*/) override {}
+  void OnMapEnd() override {}
+};
+
 // YAML::Load() would drop a second document without a word.
 absl::Status CheckOneDocument(const std::filesystem::path& path,
                               const std::string& text) {
   std::istringstream input(text);
   YAML::Parser parser(input);
-  YAML::Emitter unused;
-  YAML::EmitFromEvents handler(unused);
+  IgnoredEvents handler;
   if (parser.HandleNextDocument(handler) &&
       parser.HandleNextDocument(handler)) {
     return Invalid("%s holds more than one YAML document", path.native());
