@@ -2,12 +2,17 @@
 
 #include "core/status_macros.h"
 #include "protos/rpc/status.h"
+#include "services/text/request_id.h"
 
 namespace lockstep {
 
 void Authorize(const std::string& api_key, grpc::ClientContext& context) {
   if (api_key.empty()) return;
   context.AddMetadata("authorization", "Bearer " + api_key);
+}
+
+void NameRequest(const std::string& request_id, grpc::ClientContext& context) {
+  if (!request_id.empty()) context.AddMetadata(kRequestIdHeader, request_id);
 }
 
 TokenStream FailedStream(absl::Status error) {

@@ -24,6 +24,9 @@ namespace lockstep {
 // Sends `api_key` with the call, unless it is empty.
 void Authorize(const std::string& api_key, grpc::ClientContext& context);
 
+// Likewise. `request_id` has passed CheckRequestId().
+void NameRequest(const std::string& request_id, grpc::ClientContext& context);
+
 TokenStream FailedStream(absl::Status error);
 
 // Fails if `outcome` is the success of a model with another `fingerprint`.

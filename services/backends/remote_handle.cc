@@ -36,6 +36,7 @@ class RemoteHandle final : public TextModel {
     const auto request = Addressed(codec::EncodeGenerate(prompt, options));
     return calls_.Stream<v1::GenerateResponse>(
         info_.fingerprint, [&](auto* context, auto* reader) {
+          NameRequest(options.request_id, *context);
           stub_->async()->Generate(context, &request, reader);
         });
   }
@@ -48,6 +49,7 @@ class RemoteHandle final : public TextModel {
     const auto request = Addressed(codec::EncodeChat(messages, options));
     return calls_.Stream<v1::ChatResponse>(
         info_.fingerprint, [&](auto* context, auto* reader) {
+          NameRequest(options.request_id, *context);
           stub_->async()->Chat(context, &request, reader);
         });
   }
@@ -65,7 +67,8 @@ class RemoteHandle final : public TextModel {
       return WithContext(error, absl::StrFormat("prompts[%d]", index));
     }
     return ReadParts<std::vector<Classification>>(
-        &Stub::Classify, codec::EncodeClassify(batch.prompts, options));
+        &Stub::Classify, codec::EncodeClassify(batch.prompts, options),
+        options.request_id);
   }
 
   absl::StatusOr<std::vector<BatchResult>> BatchGenerate(
@@ -76,7 +79,8 @@ class RemoteHandle final : public TextModel {
     ASSIGN_OR_RETURN(std::vector<BatchResult> results,
                      Ask<std::vector<BatchResult>>(
                          &Stub::BatchGenerate,
-                         codec::EncodeBatchGenerate(batch.prompts, options)));
+                         codec::EncodeBatchGenerate(batch.prompts, options),
+                         options.request_id));
     if (results.size() != prompts.size()) {
       return Error(absl::StatusCode::kInternal,
                    "the server gave %d results for %d prompts", results.size(),
@@ -176,9 +180,11 @@ class RemoteHandle final : public TextModel {
   absl::StatusOr<Result> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*,
                                                           const Request&,
                                                           Response*),
-                             Request request) const {
+                             Request request,
+                             const std::string& request_id = {}) const {
     Response response;
     RETURN_IF_ERROR(calls_.Block([&](grpc::ClientContext* context) {
+      NameRequest(request_id, *context);
       return (*stub_.*method)(context, Addressed(std::move(request)),
                               &response);
     }));
@@ -189,9 +195,11 @@ class RemoteHandle final : public TextModel {
   absl::StatusOr<Result> ReadParts(std::unique_ptr<grpc::ClientReader<Part>> (
                                        Stub::*method)(grpc::ClientContext*,
                                                       const Request&),
-                                   Request request) const {
+                                   Request request,
+                                   const std::string& request_id = {}) const {
     Result result;
     RETURN_IF_ERROR(calls_.Block([&](grpc::ClientContext* context) {
+      NameRequest(request_id, *context);
       const auto reader =
           (*stub_.*method)(context, Addressed(std::move(request)));
       for (Part part; reader->Read(&part);) codec::AppendPart(part, result);

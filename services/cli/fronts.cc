@@ -18,6 +18,9 @@
 #include "services/cli/limit_flags.h"
 
 ABSL_FLAG(std::string, http, "127.0.0.1:8000", "The address of the OpenAI API");
+ABSL_FLAG(bool, vllm_metrics, false,
+          "Also exports series under vLLM's names, for the Kubernetes "
+          "inference gateway");
 
 namespace lockstep {
 namespace {
@@ -68,7 +71,9 @@ absl::StatusOr<std::unique_ptr<FrontState>> FrontStateFromFlags() {
   ASSIGN_OR_RETURN(Credentials credentials, TakeServerCredentials());
   return std::make_unique<FrontState>(
       limits, Access(credentials.api_keys, credentials.admin_keys),
-      std::move(credentials.tls));
+      std::move(credentials.tls),
+      absl::GetFlag(FLAGS_vllm_metrics) ? SeriesNames::kOwnAndVllm
+                                        : SeriesNames::kOwn);
 }
 
 absl::StatusOr<Fronts> Fronts::Listen(FrontState& state, ModelHost& host,

@@ -13,15 +13,18 @@ namespace lockstep {
 // What the gRPC and HTTP fronts of one router share. It must outlive both.
 struct FrontState {
   explicit FrontState(const ServerLimits& limits = {}, Access access = {},
-                      TlsIdentity tls = {})
+                      TlsIdentity tls = {},
+                      SeriesNames series_names = SeriesNames::kOwn)
       : limits(limits),
         access(std::move(access)),
         tls(std::move(tls)),
+        series_names(series_names),
         admission(limits.max_open_requests) {}
 
   const ServerLimits limits;
   const Access access;
   const TlsIdentity tls;
+  const SeriesNames series_names;
   Admission admission;
   ServedModels models;
 };

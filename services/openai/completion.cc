@@ -9,6 +9,7 @@
 #include "core/status_macros.h"
 #include "services/openai/answer_printer.h"
 #include "services/openai/errors.h"
+#include "services/text/refusal_series.h"
 #include "services/text/request_error.h"
 
 namespace lockstep::openai {
@@ -148,7 +149,7 @@ void Completion::Gather() {
   exchange_->Compute(
       bytes,
       [whole, printer = printer_] { return printer->Whole(std::move(*whole)); },
-      [this](std::string json) { exchange_->Send({.json = std::move(json)}); });
+      [this](std::string json) { exchange_->Send({.body = std::move(json)}); });
 }
 
 absl::Status Completion::ChargeGathered() {
@@ -243,17 +244,21 @@ absl::Status StartCompletion(FrontState& state, BulkBudget& budget,
 }  // namespace
 
 void Complete(CompletionKind kind, FrontState& state, BulkBudget& budget,
-              http::Exchange& exchange, const http::Body& body) {
+              http::Exchange& exchange, const http::Body& body,
+              const std::string& request_id) {
   exchange.Compute(
       body->size(),
       [kind, body, &limits = state.limits] {
         return ParseCompletionRequest(kind, *body, limits);
       },
-      [&state, &budget, &exchange,
-       body](absl::StatusOr<CompletionRequest> request) {
+      [&state, &budget, &exchange, body,
+       request_id](absl::StatusOr<CompletionRequest> request) {
+        if (request.ok()) request->options.request_id = request_id;
         const absl::Status started =
             StartCompletion(state, budget, exchange, body, std::move(request));
-        if (!started.ok()) exchange.Fail(started);
+        if (started.ok()) return;
+        CountRefusal(started);
+        exchange.Fail(started);
       });
 }
 

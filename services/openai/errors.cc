@@ -107,7 +107,7 @@ http::Reply ReplyForError(int status, std::string_view code,
   error["type"] = ErrorType(status);
   error["param"] = StringOrNull(param);
   error["code"] = StringOrNull(code);
-  http::Reply reply = {.status = status, .json = Dump(body)};
+  http::Reply reply = {.status = status, .body = Dump(body)};
   if (status == 401) reply.headers.emplace_back("WWW-Authenticate: Bearer");
   if (status == 429 || status == 503) {
     reply.headers.emplace_back("Retry-After: 1");

@@ -14,6 +14,8 @@
 #include "services/openai/errors.h"
 #include "services/openai/json.h"
 #include "services/openai/tokenize.h"
+#include "services/text/refusal_series.h"
+#include "telemetry/exposition.h"
 
 namespace lockstep::openai {
 namespace {
@@ -71,14 +73,15 @@ absl::StatusOr<Json> GetModel(FrontState& state, const http::Head& head) {
 
 template <CompletionKind kKind>
 void CompleteAs(FrontState& state, BulkBudget& budget, http::Exchange& exchange,
-                const http::Body& body) {
-  Complete(kKind, state, budget, exchange, body);
+                const http::Body& body, const std::string& request_id) {
+  Complete(kKind, state, budget, exchange, body, request_id);
 }
 
 // For a route whose answer the model bounds.
 template <auto kRoute>
 void Unbudgeted(FrontState& state, BulkBudget& /*budget*/,
-                http::Exchange& exchange, const http::Body& body) {
+                http::Exchange& exchange, const http::Body& body,
+                const std::string& /*request_id*/) {
   kRoute(state, exchange, body);
 }
 
@@ -86,8 +89,8 @@ void Unbudgeted(FrontState& state, BulkBudget& /*budget*/,
 struct Endpoint {
   std::string_view path;  // One that ends in a slash is a prefix.
   absl::StatusOr<Json> (*get)(FrontState&, const http::Head&) = nullptr;
-  void (*post)(FrontState&, BulkBudget&, http::Exchange&,
-               const http::Body&) = nullptr;
+  void (*post)(FrontState&, BulkBudget&, http::Exchange&, const http::Body&,
+               const std::string& request_id) = nullptr;
   // It needs no key, and answers past the limit of connections, or a busy
   // server would be taken for a dead one.
   bool is_probe = false;
@@ -151,11 +154,22 @@ http::Reply WrongMethod(const http::Head& head, const char* allowed) {
 
 }  // namespace
 
+Routes::Routes(FrontState& state)
+    : state_(state),
+      answer_budget_(state.limits.request.max_bulk_bytes),
+      ready_("lockstep_ready", "1 while /readyz answers 200, and else 0.", {}) {
+  ExportRefusals();
+}
+
 std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
+  if (head.path == "/metrics") return Scrape(head);
   const Endpoint* endpoint = FindEndpoint(head.path);
   if (endpoint == nullptr || !endpoint->is_probe) {
     const absl::Status allowed = CheckCaller(state_, head);
-    if (!allowed.ok()) return ReplyForError(allowed);
+    if (!allowed.ok()) {
+      CountRefusal(allowed);
+      return ReplyForError(allowed);
+    }
   }
   if (endpoint == nullptr) {
     return ReplyForError(
@@ -167,17 +181,40 @@ std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
   if (endpoint->post != nullptr) {
     if (head.method != "POST") return WrongMethod(head, "POST");
     if (!state_.access.has_api_keys() && IsFromAnotherSite(head)) {
+      CountRefusal(absl::PermissionDeniedError(""));
       return WrongOrigin(head);
     }
-    return [this, endpoint](http::Exchange& exchange, const http::Body& body) {
-      endpoint->post(state_, answer_budget_, exchange, body);
+    return [this, endpoint, request_id = head.request_id](
+               http::Exchange& exchange, const http::Body& body) {
+      endpoint->post(state_, answer_budget_, exchange, body, request_id);
     };
   }
   if (head.method != "GET") return WrongMethod(head, "GET, HEAD");
   const absl::StatusOr<Json> answer = endpoint->get(state_, head);
   if (!answer.ok()) return ReplyForError(answer.status());
-  return http::Reply{.json = Dump(*answer)};
+  return http::Reply{.body = Dump(*answer)};
 }
+
+// As a probe, it needs no key and answers past the limit of connections.
+std::variant<http::Reply, http::Action> Routes::Scrape(
+    const http::Head& head) const {
+  if (head.method != "GET") return WrongMethod(head, "GET, HEAD");
+  // A caller with no key must not take the memory that is for bodies.
+  if (head.has_body) return ReplyForError(Invalid("/metrics takes no body"));
+  ready_.Set(state_.models.ready() ? 1 : 0);
+  return [](http::Exchange& exchange, const http::Body& /*body*/) {
+    // Enough to leave the event loop, since a scrape may wait for workers.
+    constexpr size_t kScrapeBytes = 64 << 10;
+    exchange.Compute(
+        kScrapeBytes, [] { return telemetry::RenderMetrics(); },
+        [&exchange](std::string text) {
+          exchange.Send({.body = std::move(text),
+                         .content_type = telemetry::kMetricsContentType});
+        });
+  };
+}
+
+void Routes::OnUnreadable(const absl::Status& error) { CountRefusal(error); }
 
 http::Reply Routes::ErrorReply(const absl::Status& error) const {
   return ReplyForError(error);

@@ -6,22 +6,26 @@
 #include "services/front/front_state.h"
 #include "services/openai/http/exchange.h"
 #include "services/text/bulk_budget.h"
+#include "telemetry/series.h"
 
 namespace lockstep::openai {
 
 // Checks a request's caller, and finds what answers it.
 class Routes final : public http::Routes {
  public:
-  explicit Routes(FrontState& state)
-      : state_(state), answer_budget_(state.limits.request.max_bulk_bytes) {}
+  explicit Routes(FrontState& state);
 
   std::variant<http::Reply, http::Action> Route(
       const http::Head& head) override;
   http::Reply ErrorReply(const absl::Status& error) const override;
+  void OnUnreadable(const absl::Status& error) override;
 
  private:
+  std::variant<http::Reply, http::Action> Scrape(const http::Head& head) const;
+
   FrontState& state_;
   BulkBudget answer_budget_;
+  const telemetry::Gauge ready_;
 };
 
 }  // namespace lockstep::openai

@@ -11,6 +11,7 @@
 #include "services/openai/errors.h"
 #include "services/openai/logprobs.h"
 #include "services/openai/request_body.h"
+#include "services/text/refusal_series.h"
 
 namespace lockstep::openai {
 namespace {
@@ -43,7 +44,7 @@ void SendResult(http::Exchange& exchange, UnaryCall<Result>& call) {
       ResultBytes(**result),
       [result, print = call.print] { return Dump(print(**result)); },
       [&exchange](std::string json) {
-        exchange.Send({.json = std::move(json)});
+        exchange.Send({.body = std::move(json)});
       });
 }
 
@@ -61,6 +62,7 @@ void AnswerUnary(FrontState& state, http::Exchange& exchange,
       },
       [&exchange](const StartedCall<Result>& started) {
         if (!started.ok()) {
+          CountRefusal(started.status());
           exchange.Fail(started.status());
           return;
         }

@@ -6,6 +6,7 @@
 
 #include "grpcpp/alarm.h"
 #include "protos/rpc/status.h"
+#include "services/text/refusal_series.h"
 
 namespace lockstep {
 namespace {
@@ -21,8 +22,9 @@ class RefusedCall final : public Call {
 
 class AcceptedCall final : public Call {
  public:
-  AcceptedCall(const RequestHandler& handler, std::chrono::milliseconds timeout)
-      : handler_(handler) {
+  AcceptedCall(const RequestHandler& handler, std::string request_id,
+               std::chrono::milliseconds timeout)
+      : handler_(handler), request_id_(std::move(request_id)) {
     alarm_.Set(std::chrono::system_clock::now() + timeout,
                [this, waiting = waiting_](bool expired) {
                  if (!expired || !waiting->exchange(false)) return;
@@ -39,7 +41,7 @@ class AcceptedCall final : public Call {
       Finish({grpc::StatusCode::INTERNAL, "the call has no request message"});
       return;
     }
-    std::unique_ptr<Responder> responder = handler_(request_);
+    std::unique_ptr<Responder> responder = handler_(request_, request_id_);
     request_.Clear();
 
     std::unique_lock lock(mutex_);
@@ -64,6 +66,7 @@ class AcceptedCall final : public Call {
 
  private:
   const RequestHandler& handler_;
+  const std::string request_id_;
   grpc::ByteBuffer request_;
   // Whichever of the read and the alarm clears it goes on with the call. The
   // alarm shares it, since it may ring after the call is gone.
@@ -78,11 +81,14 @@ class AcceptedCall final : public Call {
 
 }  // namespace
 
-Call* RefuseCall(const absl::Status& error) { return new RefusedCall(error); }
+Call* RefuseCall(const absl::Status& error) {
+  CountRefusal(error);
+  return new RefusedCall(error);
+}
 
-Call* AcceptCall(const RequestHandler& handler,
+Call* AcceptCall(const RequestHandler& handler, std::string request_id,
                  std::chrono::milliseconds timeout) {
-  return new AcceptedCall(handler, timeout);
+  return new AcceptedCall(handler, std::move(request_id), timeout);
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "grpcpp/support/byte_buffer.h"
@@ -29,8 +30,8 @@ class Responder {
   virtual void OnCancel() {}
 };
 
-using RequestHandler =
-    std::function<std::unique_ptr<Responder>(const grpc::ByteBuffer& request)>;
+using RequestHandler = std::function<std::unique_ptr<Responder>(
+    const grpc::ByteBuffer& request, const std::string& request_id)>;
 
 // A call deletes itself.
 
@@ -38,7 +39,7 @@ using RequestHandler =
 Call* RefuseCall(const absl::Status& error);
 // Reads one request, which must be whole within `timeout`, and passes it to
 // `handler`, which must outlive the call.
-Call* AcceptCall(const RequestHandler& handler,
+Call* AcceptCall(const RequestHandler& handler, std::string request_id,
                  std::chrono::milliseconds timeout);
 
 }  // namespace lockstep

@@ -3,8 +3,20 @@
 #include "absl/strings/str_format.h"
 #include "grpcpp/impl/codegen/server_callback_handlers.h"
 #include "services/router/request_parser.h"
+#include "services/text/request_id.h"
 
 namespace lockstep {
+namespace {
+
+// Empty if the client sent none.
+std::string_view MetadataValue(const grpc::CallbackServerContext& context,
+                               const char* key) {
+  const auto found = context.client_metadata().find(key);
+  if (found == context.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+}  // namespace
 
 // Generated code registers a raw callback method in the same way.
 void GuardedService::AddHandler(std::string_view method, Role role,
@@ -13,10 +25,13 @@ void GuardedService::AddHandler(std::string_view method, Role role,
   using Handler =
       grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>;
   auto open = [this, role, handler = std::move(handler)](
-                  const grpc::CallbackServerContext* context) {
+                  grpc::CallbackServerContext* context) {
+    std::string id = ChooseRequestId(MetadataValue(*context, kRequestIdHeader));
+    context->AddInitialMetadata(kRequestIdHeader, id);
     const absl::Status allowed = CheckKey(*context, role);
-    return allowed.ok() ? AcceptCall(handler, front_.limits.idle_timeout)
-                        : RefuseCall(allowed);
+    return allowed.ok()
+               ? AcceptCall(handler, std::move(id), front_.limits.idle_timeout)
+               : RefuseCall(allowed);
   };
   const int index = static_cast<int>(paths_.size());
   paths_.push_back(absl::StrFormat("/%s/%s", name_, method));
@@ -27,12 +42,8 @@ void GuardedService::AddHandler(std::string_view method, Role role,
 
 absl::Status GuardedService::CheckKey(
     const grpc::CallbackServerContext& context, Role role) const {
-  std::string_view authorization;
-  const auto& metadata = context.client_metadata();
-  if (const auto found = metadata.find("authorization");
-      found != metadata.end()) {
-    authorization = {found->second.data(), found->second.size()};
-  }
+  const std::string_view authorization =
+      MetadataValue(context, "authorization");
   return role == Role::kAdministrator
              ? front_.access.CheckAdmin(authorization, listens_locally_)
              : front_.access.CheckUser(authorization);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -31,14 +32,23 @@ class GuardedService : public grpc::Service {
         front_(state),
         listens_locally_(listens_locally) {}
 
-  // Adds a method. `respond` takes a Request, and returns its Responder.
+  // Adds a method. `respond` takes a Request, and the call's id if it wants
+  // that, and returns its Responder.
   template <typename Request, typename Respond>
   void Add(std::string_view method, Role role, Respond respond) {
-    AddHandler(method, role, [this, respond](const grpc::ByteBuffer& bytes) {
-      Request request;
-      const absl::Status parsed = Parse(bytes, request);
-      return parsed.ok() ? respond(request) : AnswerError(parsed);
-    });
+    AddHandler(
+        method, role,
+        [this, respond](const grpc::ByteBuffer& bytes,
+                        const std::string& request_id) {
+          Request request;
+          const absl::Status parsed = Parse(bytes, request);
+          if (!parsed.ok()) return AnswerError(parsed);
+          if constexpr (std::is_invocable_v<Respond, Request, std::string>) {
+            return respond(request, request_id);
+          } else {
+            return respond(request);
+          }
+        });
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "services/router/responders.h"
 
+#include "services/text/refusal_series.h"
+
 namespace lockstep {
 namespace {
 
@@ -77,6 +79,7 @@ grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
 }
 
 std::unique_ptr<Responder> AnswerError(const absl::Status& error) {
+  CountRefusal(error);
   return std::make_unique<ErrorResponder>(error);
 }
 

@@ -29,6 +29,7 @@ struct Admitted {
 
 grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
 
+// For a call that started no work. It counts as refused.
 std::unique_ptr<Responder> AnswerError(const absl::Status& error);
 std::unique_ptr<Responder> AnswerWith(const google::protobuf::Message& message);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -41,20 +42,24 @@ class TextModelService final : public GuardedService {
         host_(host) {
     using Model = EngineTextModel;
     constexpr Role kUser = Role::kUser;
-    Add<v1::GenerateRequest>("Generate", kUser, [this](const auto& request) {
-      return WriteTokens(Start(request, &Model::Generate),
-                         SerializeChunk<v1::GenerateResponse>);
-    });
-    Add<v1::ChatRequest>("Chat", kUser, [this](const auto& request) {
-      return WriteTokens(Start(request, &Model::Chat),
-                         SerializeChunk<v1::ChatResponse>);
-    });
-    Add<v1::ClassifyRequest>("Classify", kUser, [this](const auto& request) {
-      return WriteParts(Start(request, &Model::StartClassify));
-    });
+    Add<v1::GenerateRequest>(
+        "Generate", kUser, [this](const auto& request, const std::string& id) {
+          return WriteTokens(Start(request, &Model::Generate, id),
+                             SerializeChunk<v1::GenerateResponse>);
+        });
+    Add<v1::ChatRequest>("Chat", kUser,
+                         [this](const auto& request, const std::string& id) {
+                           return WriteTokens(Start(request, &Model::Chat, id),
+                                              SerializeChunk<v1::ChatResponse>);
+                         });
+    Add<v1::ClassifyRequest>(
+        "Classify", kUser, [this](const auto& request, const std::string& id) {
+          return WriteParts(Start(request, &Model::StartClassify, id));
+        });
     Add<v1::BatchGenerateRequest>(
-        "BatchGenerate", kUser, [this](const auto& request) {
-          return AnswerLater(Start(request, &Model::StartBatchGenerate));
+        "BatchGenerate", kUser,
+        [this](const auto& request, const std::string& id) {
+          return AnswerLater(Start(request, &Model::StartBatchGenerate, id));
         });
     Add<v1::InspectAttentionRequest>(
         "InspectAttention", kUser, [this](const auto& request) {
@@ -84,11 +89,15 @@ class TextModelService final : public GuardedService {
   template <typename Request, typename Work, typename Model, typename Input,
             typename Options>
   absl::StatusOr<Admitted<Work>> Start(const Request& request,
-                                       Work (Model::*method)(Input, Options)) {
+                                       Work (Model::*method)(Input, Options),
+                                       const std::string& request_id = {}) {
     ASSIGN_OR_RETURN(const auto model, state_.models.Find(request.model()));
     ASSIGN_OR_RETURN(Admission::Ticket ticket,
                      state_.admission.Admit(CountRequests(request)));
     ASSIGN_OR_RETURN(auto arguments, codec::Decode(request));
+    if constexpr (std::is_same_v<Options, GenerateOptions>) {
+      arguments.options.request_id = request_id;
+    }
     return Admitted<Work>{
         std::move(ticket),
         std::invoke(method, *model, std::move(arguments.input),

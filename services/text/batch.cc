@@ -18,7 +18,8 @@ Batch::Batch(Failure failure, std::shared_ptr<RequestLedger> ledger,
       account_(std::move(account)),
       on_done_(std::move(on_done)) {}
 
-std::shared_ptr<Batch> Batch::Open(size_t size, Failure failure,
+std::shared_ptr<Batch> Batch::Open(size_t size, const std::string& request_id,
+                                   Failure failure,
                                    std::shared_ptr<RequestLedger> ledger,
                                    BulkBudget::Account account,
                                    OnDone on_done) {
@@ -26,7 +27,8 @@ std::shared_ptr<Batch> Batch::Open(size_t size, Failure failure,
       failure, std::move(ledger), std::move(account), std::move(on_done)));
   batch->results_.resize(size);
   for (size_t i = 0; i < size; ++i) {
-    batch->requests_.push_back(batch->ledger_->Open(/*whole_call=*/false));
+    batch->requests_.push_back(
+        batch->ledger_->Open(/*whole_call=*/false, request_id));
     batch->Await(i);
   }
   return batch;

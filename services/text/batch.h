@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,7 +25,8 @@ class Batch : public std::enable_shared_from_this<Batch> {
   using OnDone = std::function<void(absl::StatusOr<std::vector<BatchResult>>)>;
 
   // `size` is at least 1. `on_done` runs once, when all have been counted.
-  static std::shared_ptr<Batch> Open(size_t size, Failure failure,
+  static std::shared_ptr<Batch> Open(size_t size, const std::string& request_id,
+                                     Failure failure,
                                      std::shared_ptr<RequestLedger> ledger,
                                      BulkBudget::Account account,
                                      OnDone on_done);

@@ -31,7 +31,7 @@ void Dispatcher::Start(std::vector<Job> jobs) {
   for (Job& job : jobs) {
     const auto entry = std::make_shared<Entry>(Entry{std::move(job)});
     const EngineRequest& request = entry->generation.request();
-    entry->open.tally->prompt = static_cast<int>(request.prompt.size());
+    entry->open.tally->SetPrompt(static_cast<int>(request.prompt.size()));
     if (entry->open.channel->Attach(
             {.cancel = MakeHook(&Dispatcher::Cancel, entry),
              .resume = MakeHook(&Dispatcher::SubmitNewAttempt, entry)})) {
@@ -126,8 +126,7 @@ std::shared_ptr<Dispatcher::Entry> Dispatcher::FindRunning(
 void Dispatcher::Deliver(Entry& entry, EngineOutput& output,
                          std::unique_lock<std::mutex>& lock) {
   if (output.status.ok()) {
-    OpenRequest::Tally& tally = *entry.open.tally;
-    if (tally.generated++ == 0) tally.cached = output.cached_tokens;
+    entry.open.tally->CountToken(output.cached_tokens);
     if (entry.take_bulk) entry.take_bulk(output);
   }
   StreamChunk chunk = entry.generation.Accept(output);

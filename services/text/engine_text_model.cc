@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "core/status_macros.h"
 #include "core/token_channel.h"
 #include "services/text/batch.h"
 #include "services/text/callback_scope.h"
+#include "services/text/gateway_series.h"
 #include "services/text/request_error.h"
 #include "services/text/request_runner.h"
 #include "services/text/request_size.h"
@@ -87,12 +89,14 @@ absl::Status RunBatchCall(const BatchCall& call, const Batch& batch,
 class EngineTextModelImpl final : public EngineTextModel {
  public:
   EngineTextModelImpl(std::shared_ptr<Engine> engine, ModelText text,
-                      const RequestLimits& limits)
+                      const RequestLimits& limits, SeriesNames names)
       : engine_(engine.get()),
         info_(Describe(engine->info())),
         support_(text.Support()),
         checker_(engine->info(), limits),
+        ledger_(std::make_shared<RequestLedger>(info_.name, names)),
         bulk_(limits.max_bulk_bytes) {
+    if (names == SeriesNames::kOwnAndVllm) gateway_series_.emplace(*engine);
     RequestBuilder builder(engine->info(), std::move(text), checker_);
     runner_ =
         std::make_unique<RequestRunner>(std::move(engine), std::move(builder));
@@ -236,7 +240,9 @@ class EngineTextModelImpl final : public EngineTextModel {
     std::unique_ptr<RequestRunner> runner = std::move(runner_);
     // Readers' callbacks run as it goes, and they may call this model.
     lock.unlock();
+    gateway_series_.reset();
     runner.reset();
+    ledger_->DropSeries();
     return absl::OkStatus();
   }
 
@@ -260,7 +266,8 @@ class EngineTextModelImpl final : public EngineTextModel {
   template <typename Input>
   TokenStream StartStream(const absl::Status& checked, Input input,
                           GenerateOptions options) {
-    const OpenRequest open = ledger_->Open(/*whole_call=*/true);
+    const OpenRequest open =
+        ledger_->Open(/*whole_call=*/true, options.request_id);
     const size_t bytes = ByteSize(input) + ByteSize(options, 1);
     auto work =
         [open, account = bulk_.Open(*open.channel),
@@ -298,12 +305,13 @@ class EngineTextModelImpl final : public EngineTextModel {
     const auto slot = std::make_shared<ResultSlot<T>>();
     const BulkBudget::Account account = bulk_.Open(*slot);
     if (const absl::Status admitted = Admit(call, account); !admitted.ok()) {
-      ledger_->CountRefused(call.prompts.size());
+      ledger_->CountRefused(call.prompts.size(), admitted,
+                            call.options.request_id);
       slot->Set(admitted);
       return Pending<T>(slot);
     }
     const std::shared_ptr<Batch> batch = Batch::Open(
-        call.prompts.size(),
+        call.prompts.size(), call.options.request_id,
         call.method == Method::kClassify ? Batch::Failure::kFailsAll
                                          : Batch::Failure::kAlone,
         ledger_, account,
@@ -359,11 +367,11 @@ class EngineTextModelImpl final : public EngineTextModel {
   const ModelInfo info_;
   const TextSupport support_;
   const RequestChecker checker_;
-  const std::shared_ptr<RequestLedger> ledger_ =
-      std::make_shared<RequestLedger>();
+  const std::shared_ptr<RequestLedger> ledger_;
   BulkBudget bulk_;
 
   std::mutex close_mutex_;
+  std::optional<GatewaySeries> gateway_series_;  // Guarded by close_mutex_.
   mutable std::mutex mutex_;
   std::unique_ptr<RequestRunner> runner_;  // Null once closed.
 };
@@ -371,11 +379,12 @@ class EngineTextModelImpl final : public EngineTextModel {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EngineTextModel>> MakeTextModel(
-    std::shared_ptr<Engine> engine, const RequestLimits& limits) {
+    std::shared_ptr<Engine> engine, const RequestLimits& limits,
+    SeriesNames names) {
   ASSIGN_OR_RETURN(const TextAssets assets, engine->ReadTextAssets());
   ASSIGN_OR_RETURN(ModelText text, ModelText::Load(engine->info(), assets));
   return std::make_unique<EngineTextModelImpl>(std::move(engine),
-                                               std::move(text), limits);
+                                               std::move(text), limits, names);
 }
 
 }  // namespace lockstep

@@ -10,6 +10,7 @@
 #include "core/text_model.h"
 #include "services/text/pending.h"
 #include "services/text/request_limits.h"
+#include "services/text/series_names.h"
 #include "services/text/text_support.h"
 
 namespace lockstep {
@@ -36,7 +37,8 @@ class EngineTextModel : public TextModel {
 // The TextModel over an engine, local or remote. It loads the engine's
 // tokenizer, chat template and generation config; errors name the file.
 absl::StatusOr<std::unique_ptr<EngineTextModel>> MakeTextModel(
-    std::shared_ptr<Engine> engine, const RequestLimits& limits = {});
+    std::shared_ptr<Engine> engine, const RequestLimits& limits = {},
+    SeriesNames names = SeriesNames::kOwn);
 
 }  // namespace lockstep
 

@@ -15,6 +15,7 @@
 #include "models/tokenizer/unicode.h"
 #include "services/text/generation_config.h"
 #include "services/text/request_error.h"
+#include "services/text/request_id.h"
 #include "services/text/request_size.h"
 
 namespace lockstep {
@@ -79,6 +80,7 @@ absl::Status CheckCounts(const GenerateOptions& options) {
 }  // namespace
 
 absl::Status CheckOptionsApply(const GenerateOptions& options, Method method) {
+  RETURN_IF_ERROR(Blame("request_id", CheckRequestId(options.request_id)));
   if (method != Method::kChat) {
     RETURN_IF_ERROR(RefuseAny(
         {{"enable_thinking", options.enable_thinking.has_value()},

@@ -1,6 +1,9 @@
 #include "services/text/request_ledger.h"
 
-#include <cstdint>
+#include <utility>
+
+#include "core/logging.h"
+#include "services/text/refusal_series.h"
 
 namespace lockstep {
 namespace {
@@ -16,20 +19,53 @@ int64_t& CountOf(const Outcome& outcome, ModelMetrics& totals) {
              : totals.stop_requests;
 }
 
+// Whether `error` says that the request was wrong or had no room, and not that
+// something broke.
+bool IsRefusal(const absl::Status& error) {
+  return absl::IsInvalidArgument(error) || absl::IsFailedPrecondition(error) ||
+         absl::IsOutOfRange(error) || absl::IsUnimplemented(error) ||
+         absl::IsResourceExhausted(error);
+}
+
+void LogFailure(const absl::Status& error, int tokens,
+                const std::string& request_id) {
+  if (request_id.empty()) return;
+  if (tokens == 0 && IsRefusal(error)) {
+    // The message may quote what the client sent.
+    LogLine(LogLevel::kInfo,
+            "refused: " + absl::StatusCodeToString(error.code()), request_id);
+    return;
+  }
+  LogLine(
+      LogLevel::kWarning,
+      absl::StrFormat("failed after %d tokens: %s: %s", tokens,
+                      absl::StatusCodeToString(error.code()), error.message()),
+      request_id);
+}
+
 }  // namespace
 
-OpenRequest RequestLedger::Open(bool whole_call) {
-  const auto tally = std::make_shared<OpenRequest::Tally>();
+RequestLedger::RequestLedger(const std::string& model, SeriesNames names)
+    : series_(std::in_place, model, names) {}
+
+OpenRequest RequestLedger::Open(bool whole_call,
+                                const std::string& request_id) {
+  if (!request_id.empty()) LogLine(LogLevel::kDebug, "received", request_id);
+  const auto tally = std::make_shared<Tally>(shared_from_this(), request_id);
   const auto channel = std::make_shared<TokenChannel>(
-      [self = shared_from_this(), tally, whole_call](const Outcome& outcome) {
-        self->Count(outcome, *tally, whole_call);
+      [tally, whole_call](const Outcome& outcome) {
+        tally->End(outcome, whole_call);
       });
   const std::lock_guard lock(mutex_);
   ++totals_.open_requests;
+  UpdateOpenSeries();
   return {channel, tally};
 }
 
-void RequestLedger::CountRefused(size_t requests) {
+void RequestLedger::CountRefused(size_t requests, const absl::Status& error,
+                                 const std::string& request_id) {
+  CountRefusal(error, requests);
+  LogFailure(error, 0, request_id);
   const std::lock_guard lock(mutex_);
   totals_.failed_requests += static_cast<int64_t>(requests);
 }
@@ -44,15 +80,71 @@ ModelMetrics RequestLedger::Read() const {
   return totals_;
 }
 
-void RequestLedger::Count(const Outcome& outcome,
-                          const OpenRequest::Tally& tally, bool whole_call) {
+void RequestLedger::DropSeries() {
   const std::lock_guard lock(mutex_);
-  --totals_.open_requests;
-  ++CountOf(outcome, totals_);
-  totals_.prompt_tokens += tally.prompt;
-  totals_.cached_tokens += tally.cached;
-  totals_.generated_tokens += tally.generated;
-  if (whole_call && outcome.status.ok()) totals_.last = outcome.metrics;
+  series_.reset();
+}
+
+void RequestLedger::UpdateOpenSeries() const {
+  if (series_) series_->SetOpen(totals_.open_requests - running_, running_);
+}
+
+RequestLedger::Tally::Tally(std::shared_ptr<RequestLedger> ledger,
+                            std::string request_id)
+    : ledger_(std::move(ledger)), request_id_(std::move(request_id)) {}
+
+void RequestLedger::Tally::SetPrompt(int tokens) {
+  const std::lock_guard lock(ledger_->mutex_);
+  if (!ended_) prompt_ = tokens;
+}
+
+void RequestLedger::Tally::CountToken(int cached_tokens) {
+  const Clock::time_point now = Clock::now();
+  const std::lock_guard lock(ledger_->mutex_);
+  if (ended_) return;
+  const std::optional<RequestSeries>& series = ledger_->series_;
+  const Clock::time_point last = std::exchange(last_token_, now);
+  if (generated_++ > 0) {
+    if (series) series->CountLaterToken(now - last);
+    return;
+  }
+  cached_ = cached_tokens;
+  ++ledger_->running_;
+  ledger_->UpdateOpenSeries();
+  if (series) series->CountFirstToken(prompt_, cached_, now - arrival_);
+}
+
+void RequestLedger::Tally::End(const Outcome& outcome, bool whole_call) {
+  const RequestSeries::Seconds took = Clock::now() - arrival_;
+  std::unique_lock lock(ledger_->mutex_);
+  ended_ = true;
+  ModelMetrics& totals = ledger_->totals_;
+  --totals.open_requests;
+  ++CountOf(outcome, totals);
+  totals.prompt_tokens += prompt_;
+  totals.cached_tokens += cached_;
+  totals.generated_tokens += generated_;
+  if (whole_call && outcome.status.ok()) totals.last = outcome.metrics;
+  if (generated_ > 0) --ledger_->running_;
+  ledger_->UpdateOpenSeries();
+  const std::optional<RequestSeries>& series = ledger_->series_;
+  if (generated_ == 0 && IsRefusal(outcome.status)) {
+    CountRefusal(outcome.status);
+  } else if (series) {
+    series->CountEnd(outcome, took);
+  }
+  lock.unlock();
+
+  if (!outcome.status.ok() && !absl::IsCancelled(outcome.status)) {
+    LogFailure(outcome.status, generated_, request_id_);
+  } else if (!request_id_.empty()) {
+    LogLine(LogLevel::kDebug,
+            absl::StrFormat("finished (%s) in %.3f s: %d prompt tokens, %d "
+                            "cached, %d generated",
+                            EndReason(outcome), took.count(), prompt_, cached_,
+                            generated_),
+            request_id_);
+  }
 }
 
 }  // namespace lockstep

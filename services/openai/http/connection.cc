@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "boost/beast/http/status.hpp"
 #include "core/status_macros.h"
+#include "services/text/request_id.h"
 
 namespace lockstep::http {
 namespace {
@@ -46,12 +47,12 @@ void Connection::Stop() {
 
 void Connection::Send(Reply reply) {
   if (!reader_->is_complete()) keep_alive_ = false;
-  std::string headers = absl::StrCat(
-      "Content-Type: application/json\r\nContent-Length: ", reply.json.size(),
-      "\r\n");
+  std::string headers =
+      absl::StrFormat("Content-Type: %s\r\nContent-Length: %d\r\n",
+                      reply.content_type, reply.body.size());
   for (const std::string& header : reply.headers) headers += header + "\r\n";
   QueueHead(reply.status, headers);
-  if (!reader_->wants_head_only()) Queue(std::move(reply.json));
+  if (!reader_->wants_head_only()) Queue(std::move(reply.body));
   EndExchange();
 }
 
@@ -74,10 +75,11 @@ void Connection::EndEvents(std::string events) {
 void Connection::Fail(const absl::Status& error) {
   Reply reply = context_.routes.ErrorReply(error);
   if (phase_ == Phase::kStreaming) {
-    EndEvents(Event(reply.json));
+    EndEvents(Event(reply.body));
     return;
   }
   if (!in_exchange()) {
+    context_.routes.OnUnreadable(error);
     keep_alive_ = false;
     if (absl::IsOutOfRange(error)) reply.status = 431;
   }
@@ -154,6 +156,8 @@ absl::Status Connection::OnHead() {
   keep_alive_ = keep_alive_ && reader_->wants_keep_alive();
   Head head = reader_->TakeHead();
   head.surplus = surplus_;
+  head.has_body = !reader_->is_complete();
+  head.request_id = request_id_ = ChooseRequestId(head.request_id);
   std::variant<Reply, Action> route = context_.routes.Route(head);
   if (auto* reply = std::get_if<Reply>(&route)) {
     Send(std::move(*reply));
@@ -175,8 +179,13 @@ void Connection::QueueHead(int status, std::string_view headers) {
   namespace beast = boost::beast::http;
   const std::string_view reason =
       beast::obsolete_reason(static_cast<beast::status>(status));
-  Queue(absl::StrFormat("HTTP/1.1 %d %s\r\n%s%s\r\n", status, reason, headers,
-                        keep_alive_ ? "" : "Connection: close\r\n"));
+  std::string head =
+      absl::StrFormat("HTTP/1.1 %d %s\r\n%s", status, reason, headers);
+  if (!request_id_.empty()) {
+    absl::StrAppend(&head, kRequestIdHeader, ": ",
+                    std::exchange(request_id_, {}), "\r\n");
+  }
+  Queue(head + (keep_alive_ ? "\r\n" : "Connection: close\r\n\r\n"));
 }
 
 // HTTP/1.0, which nginx speaks upstream by default, has no chunks: there the

@@ -109,6 +109,7 @@ class Connection final : public Exchange,
   std::string input_;  // Read and not yet parsed.
   std::optional<RequestReader> reader_;
   Action action_;
+  std::string request_id_;  // Empty until a request's head is there.
 
   std::shared_ptr<Exchange*> open_exchange_;  // Callbacks hold it weakly.
   std::shared_ptr<void> work_;

@@ -25,6 +25,9 @@ struct Head {
   std::string host;    // With the port, if the client gave one.
   std::string origin;
   std::string authorization;
+  // Routes get one that is checked or new, and the answer repeats it.
+  std::string request_id;
+  bool has_body = false;
   // The connection is past the limit, and closes after the answer.
   bool surplus = false;
 };
@@ -44,8 +47,9 @@ using Body = std::shared_ptr<const std::string>;
 
 struct Reply {
   int status = 200;
-  std::string json;
-  std::vector<std::string> headers;  // Each as "Name: value".
+  std::string body;
+  std::string_view content_type = "application/json";  // A constant.
+  std::vector<std::string> headers;                    // Each as "Name: value".
 };
 
 // A server-sent event.
@@ -107,6 +111,9 @@ class Routes {
   virtual std::variant<Reply, Action> Route(const Head& head) = 0;
 
   virtual Reply ErrorReply(const absl::Status& error) const = 0;
+
+  // For a request that could not be read to its end, before its ErrorReply().
+  virtual void OnUnreadable(const absl::Status& /*error*/) {}
 
  protected:
   ~Routes() = default;

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "core/status_macros.h"
 #include "services/text/request_error.h"
+#include "services/text/request_id.h"
 
 namespace lockstep::http {
 namespace {
@@ -132,7 +133,7 @@ void RequestReader::on_request_impl(beast::http::verb verb, Text method,
   is_http_1_1_ = version >= 11;
 }
 
-void RequestReader::on_field_impl(beast::http::field field, Text /*name*/,
+void RequestReader::on_field_impl(beast::http::field field, Text name,
                                   Text value, ErrorCode& /*error*/) {
   using Field = beast::http::field;
   if (field == Field::authorization) {
@@ -141,6 +142,8 @@ void RequestReader::on_field_impl(beast::http::field field, Text /*name*/,
     head_.host = std::string(value);
   } else if (field == Field::origin) {
     head_.origin = std::string(value);
+  } else if (beast::iequals(name, kRequestIdHeader)) {
+    head_.request_id = std::string(value);
   } else if (field == Field::expect) {
     expects_continue_ = beast::iequals(value, "100-continue");
   } else if (field == Field::transfer_encoding &&
