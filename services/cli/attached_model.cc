@@ -139,6 +139,7 @@ absl::StatusOr<std::unique_ptr<AttachedModel>> AttachedModel::Connect(
 
 AttachedModel::AttachedModel(FrontState& state, FleetOptions options)
     : limits_(state.limits.request),
+      series_names_(state.series_names),
       listing_(std::make_shared<Listing>(state.models)),
       fleet_(std::make_unique<Fleet>(
           std::move(options), std::bind_front(&Listing::SetLive, listing_))) {}
@@ -207,7 +208,7 @@ absl::Status AttachedModel::LoadVersions() {
         Clock::now() < version.next_attempt) {
       continue;
     }
-    auto model = MakeTextModel(pool, limits_);
+    auto model = MakeTextModel(pool, limits_, series_names_);
     if (model.ok()) {
       version.model = *std::move(model);
       continue;

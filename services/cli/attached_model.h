@@ -62,6 +62,7 @@ class AttachedModel {
   void DropVersions();
 
   const RequestLimits limits_;
+  const SeriesNames series_names_;
   const std::shared_ptr<Listing> listing_;
   std::once_flag detached_;
 

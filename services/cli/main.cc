@@ -56,6 +56,7 @@ std::vector<Command> Commands() {
   constexpr FlagUse kModelName{"model-name", "NAME"};
   constexpr FlagUse kGrpc{"grpc", "HOST:PORT"};
   constexpr FlagUse kHttp{"http", "HOST:PORT|off"};
+  constexpr FlagUse kVllmMetrics{"vllm-metrics", ""};
   constexpr FlagUse kTp{"tp", "N"};
   constexpr FlagUse kJoinTimeout{"join-timeout", "SECONDS"};
   constexpr FlagUse kStepTimeout{"step-timeout", "SECONDS"};
@@ -78,7 +79,7 @@ std::vector<Command> Commands() {
        .groups = {{"Flags",
                    {Repeatable(kRequiredModel), Repeatable(kModelName),
                     Repeatable({"model-root", "DIR"}),
-                    FlagUse{"max-models", "N"}, kGrpc, kHttp, kTp,
+                    FlagUse{"max-models", "N"}, kGrpc, kHttp, kVllmMetrics, kTp,
                     FlagUse{"replicas", "N"}, kJoinTimeout, kStepTimeout,
                     kLogLevel}},
                   failures,
@@ -113,6 +114,7 @@ std::vector<Command> Commands() {
                     {"workers-dns", "NAME:PORT"},
                     kGrpc,
                     kHttp,
+                    kVllmMetrics,
                     kJoinTimeout,
                     kLogLevel}},
                   failures,

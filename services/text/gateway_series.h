@@ -1,31 +1,28 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_GATEWAY_SERIES_H_
 #define LOCKSTEP_SERVICES_TEXT_GATEWAY_SERIES_H_
 
-#include <optional>
+#include <memory>
 
 #include "core/engine.h"
-#include "telemetry/exposition.h"
 
 namespace lockstep {
 
-// An engine's load as of each scrape, under the names of vLLM's by which the
-// Kubernetes inference gateway picks a server.
+// Exports an engine's load as of each scrape, under the names of vLLM's by
+// which the Kubernetes inference gateway picks a server. Engines with one
+// model name, as during an upgrade, are added up.
 class GatewaySeries {
  public:
   // `engine` must outlive it.
   explicit GatewaySeries(const Engine& engine);
+  GatewaySeries(const GatewaySeries&) = delete;
+  GatewaySeries& operator=(const GatewaySeries&) = delete;
+  ~GatewaySeries();
 
  private:
-  void Refresh();
+  class Sum;
 
   const Engine& engine_;
-  const telemetry::Labels labels_;
-  const telemetry::Gauge running_;
-  const telemetry::Gauge waiting_;
-  const telemetry::Gauge cache_usage_;
-  // Its labels carry its figures, so it is replaced as replicas come and go.
-  std::optional<telemetry::Gauge> cache_config_;
-  const telemetry::BeforeScrape hook_;  // Last, since it uses the rest.
+  const std::shared_ptr<Sum> sum_;
 };
 
 }  // namespace lockstep

@@ -85,7 +85,7 @@ void RequestLedger::DropSeries() {
   series_.reset();
 }
 
-void RequestLedger::UpdateOpenSeries() const {
+void RequestLedger::UpdateOpenSeries() {
   if (series_) series_->SetOpen(totals_.open_requests - running_, running_);
 }
 

@@ -42,7 +42,7 @@ class RequestLedger : public std::enable_shared_from_this<RequestLedger> {
   void DropSeries();
 
  private:
-  void UpdateOpenSeries() const;  // It needs the lock.
+  void UpdateOpenSeries();  // It needs the lock.
 
   mutable std::mutex mutex_;
   ModelMetrics totals_;

@@ -1,6 +1,7 @@
 #include "services/text/request_series.h"
 
 #include <array>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -125,9 +126,11 @@ void RequestSeries::AddVllmNames(const std::string& model) {
       "The answer's length, for requests that succeed.", labels, kLengthBounds);
 }
 
-void RequestSeries::SetOpen(int64_t waiting, int64_t running) const {
-  waiting_.Set(static_cast<double>(waiting));
-  running_.Set(static_cast<double>(running));
+void RequestSeries::SetOpen(int64_t waiting, int64_t running) {
+  waiting_.Add(
+      static_cast<double>(waiting - std::exchange(own_waiting_, waiting)));
+  running_.Add(
+      static_cast<double>(running - std::exchange(own_running_, running)));
 }
 
 void RequestSeries::CountFirstToken(int prompt_tokens, int cached_tokens,

@@ -17,14 +17,18 @@ namespace lockstep {
 // "stop", "length", "tool_calls", "cancelled" or "error".
 std::string_view EndReason(const Outcome& outcome);
 
-// The Prometheus series of one model's requests. Thread-safe.
+// The Prometheus series of one model's requests. Two with one name, as during
+// an upgrade, add up. Thread-compatible.
 class RequestSeries {
  public:
   using Seconds = std::chrono::duration<double>;
 
   RequestSeries(const std::string& model, SeriesNames names);
+  RequestSeries(const RequestSeries&) = delete;
+  RequestSeries& operator=(const RequestSeries&) = delete;
+  ~RequestSeries() { SetOpen(0, 0); }
 
-  void SetOpen(int64_t waiting, int64_t running) const;
+  void SetOpen(int64_t waiting, int64_t running);
   void CountFirstToken(int prompt_tokens, int cached_tokens,
                        Seconds since_arrival) const;
   void CountLaterToken(Seconds since_last) const;
@@ -40,6 +44,8 @@ class RequestSeries {
 
   const telemetry::Gauge waiting_;
   const telemetry::Gauge running_;
+  int64_t own_waiting_ = 0;  // Its part of those two.
+  int64_t own_running_ = 0;
   std::map<std::string_view, Counters> ends_;  // By EndReason().
   Counters prompt_tokens_;
   Counters cached_tokens_;
