@@ -11,9 +11,6 @@
 namespace lockstep::replicas {
 namespace {
 
-// How long a replica that failed its requests, but is still connected, is left
-// alone.
-constexpr std::chrono::seconds kShunTime{1};
 // How long a replay waits before it tries full replicas again.
 constexpr std::chrono::milliseconds kFullPause{250};
 
@@ -77,7 +74,7 @@ void Coordinator::SetState(const RemoteEngine& engine, ReplicaState state) {
     Lose(*member);
   }
   if (went_down) member->prefixes.Clear();
-  if (member->live()) NoteBack(*member);
+  if (member->live() && !IsUp(before)) NoteArrival();
   NoteMembersChanged();
 }
 
@@ -88,9 +85,6 @@ void Coordinator::Receive(std::vector<EngineOutput> outputs) {
     Flight& flight = *found->second;
     if (output.status.ok()) {
       TakeToken(flight, std::move(output));
-    } else if (absl::IsUnavailable(output.status)) {
-      Lose(*flight.member);
-      NoteMembersChanged();
     } else if (absl::IsResourceExhausted(output.status) &&
                flight.attempt_tokens == 0) {
       TakeRefusal(flight, output.status);
@@ -209,7 +203,7 @@ Member* Coordinator::Find(const RemoteEngine& engine) {
 }
 
 void Coordinator::NoteMembersChanged() {
-  if (std::ranges::any_of(members_, &Member::serves)) {
+  if (std::ranges::any_of(members_, &Member::live)) {
     outage_since_.reset();
   } else if (!outage_since_) {
     outage_since_ = now_;
@@ -222,9 +216,7 @@ void Coordinator::NoteMembersChanged() {
 }
 
 // A lost replica may come back at another address, and so as another member.
-void Coordinator::NoteBack(Member& member) {
-  member.failing = false;
-  member.shunned_until = {};
+void Coordinator::NoteArrival() {
   quarantine_.Adjourn(now_);
   if (members_missing_ == 0) return;
   --members_missing_;
@@ -232,16 +224,10 @@ void Coordinator::NoteBack(Member& member) {
 }
 
 void Coordinator::Lose(Member& member) {
-  // Requests that met a replica which was lost already did not bring it down,
-  // and their wait goes on.
-  const bool is_news = !std::exchange(member.failing, true);
-  member.shunned_until = now_ + kShunTime;
-  if (is_news) {
-    metrics_.losses.Add();
-    ++members_missing_;
-  }
+  metrics_.losses.Add();
+  ++members_missing_;
   for (Flight* flight : CopyOf(member.flights)) {
-    if (is_news) quarantine_.NoteLoss(*flight, now_);
+    quarantine_.NoteLoss(*flight, now_);
     Withdraw(*flight);
     if (Quarantine::IsConvicted(*flight)) {
       const absl::Status verdict =
@@ -255,10 +241,8 @@ void Coordinator::Lose(Member& member) {
       Fail(*flight, verdict);
       continue;
     }
-    if (is_news) {
-      metrics_.moved_by_loss.Add();
-      NoteMove(*flight, member.engine->address() + " was lost");
-    }
+    metrics_.moved_by_loss.Add();
+    NoteMove(*flight, member.engine->address() + " was lost");
     Enqueue(*flight);
   }
 }
@@ -287,18 +271,13 @@ void Coordinator::NoteMove(Flight& flight, const std::string& why) {
 }
 
 void Coordinator::TakeToken(Flight& flight, EngineOutput output) {
-  Member& member = *flight.member;
-  if (member.failing) {
-    NoteBack(member);
-    NoteMembersChanged();
-  }
   if (flight.paused_since) {
     const double pause = InSeconds(now_ - *flight.paused_since);
     flight.paused_since.reset();
     metrics_.pause.Observe(pause);
     LogLine(LogLevel::kInfo,
             absl::StrFormat("resumed at %s after a pause of %.3f s",
-                            member.engine->address(), pause),
+                            flight.member->engine->address(), pause),
             flight.request.log_id);
   }
   const Flight::Key key = flight.key;
@@ -331,7 +310,7 @@ std::vector<Member*> Coordinator::OpenMembers() {
   for (Member& member : members_) {
     const bool holds_trial =
         quarantine_.in_session() && &member == trial_member_;
-    if (member.live() && now_ >= member.shunned_until && !holds_trial) {
+    if (member.live() && !holds_trial) {
       open.push_back(&member);
     }
   }
@@ -343,9 +322,8 @@ void Coordinator::StartTrial(std::span<Member* const> open) {
   if (open.empty()) return;
   const std::vector<Flight*> accused = quarantine_.OpenTrial(now_);
   if (accused.empty()) return;
-  Member& member = **std::ranges::min_element(open, {}, [](const Member* one) {
-    return std::pair(one->failing, one->flights.size());
-  });
+  Member& member = **std::ranges::min_element(
+      open, {}, [](const Member* one) { return one->flights.size(); });
   trial_member_ = &member;
   MoveOff(member, /*even_proved=*/false, "is needed to try another request");
   for (const Flight* flight : accused) {

@@ -37,6 +37,7 @@ class Coordinator {
   void Add(const RemoteEngine& engine, EngineSession& session);
   void Remove(const RemoteEngine& engine);
   void SetState(const RemoteEngine& engine, ReplicaState state);
+  // A lost replica is down before its errors come, which makes them stale.
   void Receive(std::vector<EngineOutput> outputs);
 
   void Submit(SessionId session, Batch requests);
@@ -62,7 +63,7 @@ class Coordinator {
  private:
   Member* Find(const RemoteEngine& engine);
   void NoteMembersChanged();
-  void NoteBack(Member& member);
+  void NoteArrival();
   void Lose(Member& member);
   void MoveOff(Member& member, bool even_proved, const char* why);
   void NoteMove(Flight& flight, const std::string& why);
@@ -92,7 +93,7 @@ class Coordinator {
 
   std::list<Member> members_;
   int members_missing_ = 0;                        // Lost and not made up for.
-  std::optional<Clock::time_point> outage_since_;  // Set while none serves.
+  std::optional<Clock::time_point> outage_since_;  // Set while none is live.
 
   FlightList replays_;
   FlightList arrivals_;

@@ -17,17 +17,11 @@ inline bool IsUp(ReplicaState state) {
 // A replica as its pool knows it.
 struct Member {
   bool live() const { return state == ReplicaState::kLive; }
-  bool serves() const { return live() && !failing; }
 
   const RemoteEngine* engine = nullptr;
   EngineSession* session = nullptr;
   uint64_t number = 0;  // Never used again, as an address may be.
   ReplicaState state = ReplicaState::kConnecting;
-
-  // It was lost, and has neither reconnected nor given a token since. Rank 0
-  // fails its requests when a peer dies, and stays connected until it exits.
-  bool failing = false;
-  Clock::time_point shunned_until;
 
   FlightList flights;
   PrefixTable prefixes;

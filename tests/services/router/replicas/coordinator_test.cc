@@ -272,20 +272,6 @@ TEST(FailoverTest, WithNoTimeoutARequestMovesButDoesNotWait) {
   EXPECT_TRUE(absl::IsUnavailable(rig.End(rig.Ask())));
 }
 
-TEST(FailoverTest, AReplicaThatOnlyFailsIsOneLossAndThenATimeout) {
-  Rig rig(1, {.failover_timeout = seconds(30)});
-  const RequestId id = rig.Ask();
-  for (int i = 0; i < 60; ++i) {
-    rig.replicas[0].Send(rig.replicas[0].Compute(/*lost=*/true));
-    rig.Pass(milliseconds(500));
-  }
-  EXPECT_TRUE(absl::IsUnavailable(rig.End(id))) << rig.End(id);
-  EXPECT_EQ(ReadSeries("lockstep_replica_losses_total"), 1);
-  const RequestId after = rig.Ask();
-  rig.RunToTheEnd();
-  EXPECT_TRUE(rig.IsWhole(after));
-}
-
 TEST(FailoverTest, ANewRequestIsRefusedOnceAllAreFullButAReplayWaits) {
   Rig rig(2, {.failover_timeout = seconds(1)});
   rig.replicas[0].capacity = 0;
@@ -368,8 +354,7 @@ void Disturb(Rig& rig, std::mt19937& random) {
     std::vector<EngineOutput> late = replica.Compute();
     replica.Kill();
     replica.Send(std::move(late));
-  } else if (roll == 1) {  // Rank 0 outlives its peer for a moment.
-    replica.Send(replica.Compute(/*lost=*/true));
+  } else if (roll == 1) {  // It freezes, and is given up.
     rig.Pass(milliseconds(random() % 2000));
     replica.Kill();
   } else if (roll == 2) {
