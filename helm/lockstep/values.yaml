@@ -107,8 +107,9 @@ worker:
   sharedMemory: 1Gi
   # How long ranks and routers wait for a group to be scheduled, download and load.
   joinSeconds: 1800
-  # How long a stopping group has to finish or hand over its streams.
-  drainSeconds: 30
+  # How long a stopping group has to finish or hand over its streams. In an upgrade to another build
+  # or model, those of the last old group cannot move.
+  drainSeconds: 120
   # In an upgrade of StatefulSets, how long routers get to take up a group before the next stops.
   minReadySeconds: 10
   # The limits decide the number of threads and, on the CPU, the size of the KV cache.

@@ -93,7 +93,9 @@ class Namespace:
 
     def deploy(self, values: Object, *flags: object) -> str:
         """Installs or upgrades the release, and returns its notes."""
-        return self.helm("upgrade", "--install", "demo", CHART, *flags, values=values)
+        # The server checks every field itself, which spares Helm the reading of its schemas.
+        checks = ("--server-side=true", "--disable-openapi-validation")
+        return self.helm("upgrade", "--install", "demo", CHART, *checks, *flags, values=values)
 
     def test_pod(self) -> Object:
         (pod,) = parse(self.helm("get", "hooks", "demo"))

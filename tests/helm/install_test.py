@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helm.chart import CHART, EXAMPLES
+from tests.helm.chart import CHART, EXAMPLES, HelmError
 from tests.helm.control_plane import ApiError
 from tests.helm.leader_worker_sets import expand_leader_worker_sets
 from tests.support.cluster import wait_until
@@ -79,7 +79,9 @@ def test_releases_with_long_and_odd_names_share_a_namespace(namespace):
     wait_for_pods(namespace, 6)
 
 
-def test_the_server_refuses_a_pod_that_is_not_restricted(namespace):
+def test_the_server_refuses_unknown_fields_and_pods_that_are_not_restricted(namespace):
+    with pytest.raises(HelmError, match="runAsNobody"):
+        namespace.deploy({"securityContext": {"runAsNobody": True}})
     namespace.deploy({"securityContext": {"allowPrivilegeEscalation": True}})
 
     with pytest.raises(ApiError, match="violates PodSecurity"):
