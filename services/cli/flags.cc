@@ -24,8 +24,8 @@ ABSL_FLAG(int, tp, 1, "Tensor-parallel ranks in a replica, one process each");
 ABSL_FLAG(double, join_timeout, 600,
           "How long to wait for the other processes to start and load");
 ABSL_FLAG(double, step_timeout, 60,
-          "How long a rank waits for a peer within a step before the whole "
-          "replica ends");
+          "How long a rank waits for a peer within a step, or its engine may "
+          "be stuck, before the whole replica ends");
 ABSL_FLAG(double, drain_timeout, 30,
           "How long open requests may take to finish after SIGTERM");
 

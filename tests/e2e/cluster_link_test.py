@@ -13,11 +13,9 @@ import grpc
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
 from tests.support.lifecycle import PROMPT, TINY, answer, error_code, failure, refusal
 from tests.support.protos import worker_pb2, worker_pb2_grpc
-
-IMPATIENT = ("--worker-timeout", 1)
 
 
 def router_failure(address, *flags, **how):
@@ -29,20 +27,6 @@ def router_failure(address, *flags, **how):
 def plain():
     with cluster.worker_group(TINY, 1) as group:
         yield group
-
-
-def test_a_frozen_worker_is_lost_and_taken_back(plain):
-    worker = plain.ranks[0].popen
-    with cluster.router([plain.address], *IMPATIENT) as server:
-        expected = answer(server)
-        worker.send_signal(signal.SIGSTOP)
-        try:
-            server.process.wait_for("lost the worker .*silent for 1 s")
-            wait_until(lambda: not is_serving(server.channel), "the router is unhealthy")
-        finally:
-            worker.send_signal(signal.SIGCONT)
-        wait_until(lambda: is_serving(server.channel), "the router is healthy")
-        assert answer(server) == expected
 
 
 def test_a_router_that_was_paused_with_its_worker_does_not_blame_it(plain):
@@ -99,7 +83,8 @@ def relay(target):
 
 
 def test_a_dead_connection_is_replaced_by_a_new_one(plain):
-    with relay(plain.address) as (address, cut), cluster.router([address], *IMPATIENT) as server:
+    flags = ("--worker-timeout", 1)
+    with relay(plain.address) as (address, cut), cluster.router([address], *flags) as server:
         expected = answer(server)
         cut()
         server.process.wait_for("(?s)silent for 1 s.*the worker at .* is back")

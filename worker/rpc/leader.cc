@@ -78,8 +78,7 @@ absl::Status Leader::Start(const EngineOptions& options) {
       StartLocalEngine(std::move(shard), *communicator,
                        [this](const absl::Status& failure) { Fail(failure); });
   service_->Open(*engine_);
-  ready_ = !leaving_;
-  server_->SetServing(ready_);
+  server_->SetServing(!leaving_);
   return absl::OkStatus();
 }
 
@@ -130,7 +129,6 @@ void Leader::Fail(const absl::Status& failure) {
 void Leader::TurnUnready() {
   const std::lock_guard lock(mutex_);
   leaving_ = true;
-  ready_ = false;
   server_->SetServing(false);
 }
 

@@ -35,10 +35,6 @@ class Leader {
   // once.
   absl::Status Start(const EngineOptions& options);
 
-  // Whether it has started, and has not begun to drain, failed or stopped. Any
-  // thread may ask, at any time.
-  bool ready() const { return ready_; }
-
   // Blocks until a step fails, a rank is lost or the engine is stuck for the
   // step timeout, and returns why. A stuck engine cannot be stopped: its thread
   // and memory are left for the end of the process, which should follow.
@@ -70,7 +66,6 @@ class Leader {
   std::unique_ptr<RankGroupService> group_;
   std::unique_ptr<rpc::Server> server_;
   bool computes_on_cpu_ = false;
-  std::atomic<bool> ready_ = false;
   std::atomic<bool> stuck_ = false;
 
   std::mutex mutex_;
