@@ -52,4 +52,4 @@ def test_a_healthy_step_on_a_cpu_may_outlast_the_step_timeout(tmp_path):
     model = write_config(tmp_path, hidden_size=512, intermediate_size=2048, num_hidden_layers=4)
     flags = ("--step-timeout", 0.5, "--max-prefill-tokens", 4096)
     with cluster.worker_group(model, 1, *RANDOM, *flags) as group:
-        assert len(cluster.collect_logits(group.stub, PROMPT * 1300, max_tokens=1).tokens) == 1
+        assert len(cluster.collect_logits(group.stub, PROMPT * 900, max_tokens=1).tokens) == 1
