@@ -85,7 +85,8 @@ std::string HelpEntry(const std::string& term, const std::string& text) {
   return entry + line + "\n";
 }
 
-std::string FlagHelp(const FlagUse& use) {
+std::string FlagDescription(const FlagUse& use) {
+  if (!use.help.empty()) return std::string(use.help);
   const absl::CommandLineFlag& flag = Definition(use);
   std::string text = flag.Help();
   if (text.ends_with('.')) text.pop_back();
@@ -95,9 +96,13 @@ std::string FlagHelp(const FlagUse& use) {
   if (!fallback.empty() && fallback != "0" && fallback != "false") {
     absl::StrAppend(&text, " (default: ", fallback, ")");
   }
+  return text;
+}
+
+std::string FlagHelp(const FlagUse& use) {
   return HelpEntry(absl::StrFormat("--%s%s%s", use.name,
                                    use.value.empty() ? "" : " ", use.value),
-                   text);
+                   FlagDescription(use));
 }
 
 }  // namespace

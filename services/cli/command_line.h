@@ -19,6 +19,8 @@ struct FlagUse {
   std::string_view value;  // As help shows it. Empty for a switch.
   bool required = false;
   bool repeatable = false;  // Otherwise the last value counts.
+  // In place of the flag's own help and default, where a command differs.
+  std::string_view help = {};
 };
 
 struct FlagGroup {

@@ -68,7 +68,6 @@ namespace lockstep {
 namespace {
 
 constexpr int kMaxPort = 65535;
-constexpr int kMaxRanks = 256;
 // An idle rank 0 sends a step only five times a second.
 constexpr double kMinTimeoutSeconds = 0.5;
 constexpr double kMaxTimeoutSeconds = 1e6;

@@ -20,6 +20,7 @@
 ABSL_DECLARE_FLAG(std::string, model);       // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, model_name);  // Empty unless given.
 ABSL_DECLARE_FLAG(std::string, grpc);
+ABSL_DECLARE_FLAG(std::string, http);
 
 // One of the engine flags, which mirror the fields of EngineOptions.
 ABSL_DECLARE_FLAG(std::string, device);
@@ -27,6 +28,7 @@ ABSL_DECLARE_FLAG(std::string, device);
 namespace lockstep {
 
 inline constexpr int kMaxReplicas = 64;
+inline constexpr int kMaxRanks = 256;
 
 // The engine flags, each checked against its range. `model_name` and
 // `model_folder` stay empty, for the caller to locate from --model. They are

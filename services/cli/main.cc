@@ -57,6 +57,10 @@ std::vector<Command> Commands() {
   constexpr FlagUse kGrpc{"grpc", "HOST:PORT"};
   constexpr FlagUse kHttp{"http", "HOST:PORT|off"};
   constexpr FlagUse kVllmMetrics{"vllm-metrics", ""};
+  constexpr FlagUse kStatusPort{
+      .name = kHttp.name,
+      .value = kHttp.value,
+      .help = "The address of /metrics, /healthz and /readyz (default: off)"};
   constexpr FlagUse kTp{"tp", "N"};
   constexpr FlagUse kJoinTimeout{"join-timeout", "SECONDS"};
   constexpr FlagUse kStepTimeout{"step-timeout", "SECONDS"};
@@ -124,7 +128,7 @@ std::vector<Command> Commands() {
        .run = [](auto) { return RunRouter(); },
        .configurable = true},
       {.name = "worker",
-       .summary = "Run one rank of a replica",
+       .summary = "Run one rank of a replica, or those of one pod",
        .groups = {{"Flags",
                    {kRequiredModel,
                     kModelName,
@@ -132,10 +136,16 @@ std::vector<Command> Commands() {
                     kTp,
                     {"listen", "HOST:PORT"},
                     {"leader", "HOST:PORT"},
+                    {"local-ranks", "N"},
+                    {"group-from", "statefulset|lws"},
+                    {"peer-domain", "DOMAIN"},
+                    {"replica", "NAME"},
+                    kStatusPort,
+                    {"drain-timeout", "SECONDS"},
                     kJoinTimeout,
                     kStepTimeout,
                     {"report-fd", "N"},
-                    {"replica", "N"},
+                    {"metrics-fd", "N"},
                     {"started-together", "N"},
                     kLogLevel}},
                   engine,

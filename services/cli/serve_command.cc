@@ -18,6 +18,7 @@
 #include "services/cli/flags.h"
 #include "services/cli/fronts.h"
 #include "services/cli/local_host.h"
+#include "services/cli/metrics_hub.h"
 #include "services/cli/stop_signals.h"
 #include "worker/option_checks.h"
 
@@ -85,6 +86,8 @@ absl::Status RunServe() {
   ASSIGN_OR_RETURN(const auto drain_timeout, DrainTimeoutFromFlags());
   // Its own workers would inherit the token, and demand it of this router.
   unsetenv(kClusterTokenVariable);
+  ASSIGN_OR_RETURN(const std::unique_ptr<MetricsHub> hub, MetricsHub::Open());
+  plan.metrics_flag = hub->worker_flag();
   ExitOnStopSignals();
 
   LocalHost host(*state, std::move(plan), std::move(roots), max_models);

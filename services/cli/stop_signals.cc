@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -132,5 +133,11 @@ DrainAction::DrainAction(std::chrono::milliseconds timeout,
 }
 
 DrainAction::~DrainAction() { Unregister(GetRegistry().drains, drain_); }
+
+void AwaitStopRequest(const std::stop_token& token) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait(lock, token, [] { return false; });
+}
 
 }  // namespace lockstep

@@ -48,6 +48,9 @@ class DrainAction {
   const std::function<void()> drain_;
 };
 
+// For a DrainAction that leaves the work to others: blocks until `token` stops.
+void AwaitStopRequest(const std::stop_token& token);
+
 }  // namespace lockstep
 
 #endif  // LOCKSTEP_SERVICES_CLI_STOP_SIGNALS_H_

@@ -16,10 +16,6 @@
 namespace lockstep {
 namespace {
 
-// A rank's error may be only the echo of a peer's death, and get here first.
-// That death has this long to show.
-constexpr std::chrono::milliseconds kEchoWindow{200};
-
 // An abstract socket leaves no file behind, and a random name needs no search
 // for a free port, which another process could win.
 std::string NewSocketAddress() {

@@ -4,46 +4,57 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/flags/flag.h"
-#include "absl/strings/str_cat.h"
 #include "core/file.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "services/cli/flags.h"
+#include "services/cli/command_line.h"
+#include "services/cli/local_ranks.h"
+#include "services/cli/metrics_hub.h"
+#include "services/cli/status_port.h"
 #include "services/cli/stop_signals.h"
 #include "services/cli/stopwatch.h"
 #include "services/cli/worker_process.h"
-#include "worker/option_checks.h"
+#include "services/cli/worker_settings.h"
 #include "worker/rpc/leader.h"
 #include "worker/rpc/rank_group.h"
 #include "worker/shard.h"
 
-ABSL_FLAG(int, rank, 0, "This process's rank, below --tp (default: 0)");
-ABSL_FLAG(std::string, listen, "",
-          "For rank 0: the address that routers and the other ranks call; port "
-          "0 picks a free one");
-ABSL_FLAG(std::string, leader, "", "For other ranks: the address of rank 0");
 ABSL_FLAG(int, report_fd, 0,
-          "Set by `serve`: a pipe that is told of readiness and, in place of "
+          "Set by a parent: a pipe that is told of readiness and, in place of "
           "the log, of the error that ends this worker");
-ABSL_FLAG(int, replica, 0,
-          "Set by `serve`: which replica this rank is in, which picks its GPU");
-ABSL_FLAG(int, started_together, 0,
-          "Set by `serve`: how many replicas are starting on this machine at "
-          "once, and share its memory");
+ABSL_FLAG(
+    int, metrics_fd, 0,
+    "Set by a parent: a socket on which it collects this worker's series");
 
 namespace lockstep {
 namespace {
 
+enum class RankStage { kLoading, kServing, kLeaving };
+
+// The threads that answer probes may outlive any local variable.
+std::atomic<RankStage> rank_stage = RankStage::kLoading;
+
+bool RankIsReady() { return rank_stage == RankStage::kServing; }
+
+void MarkServing() {
+  RankStage loading = RankStage::kLoading;
+  rank_stage.compare_exchange_strong(loading, RankStage::kServing);
+}
+
 bool IsSupervised() { return absl::GetFlag(FLAGS_report_fd) != 0; }
+
+// There a rank's address and progress would only distract from the router's.
+bool IsUnderServe(const WorkerSettings& settings) {
+  return IsSupervised() && settings.identity.local_ranks == 0;
+}
 
 void Report(std::string_view text) {
   if (!IsSupervised()) return;
@@ -53,89 +64,91 @@ void Report(std::string_view text) {
   }
 }
 
-// Under `serve` an error is reported and ends the process here, before its
+// Under a parent an error is reported and ends the process here, before its
 // peers can notice anything amiss and report the effect ahead of the cause.
 absl::Status Conclude(absl::Status status) {
+  rank_stage = RankStage::kLeaving;
   if (status.ok() || !IsSupervised()) return status;
   Report(std::string(status.message()));
   std::_Exit(EXIT_FAILURE);
 }
 
-absl::Status CheckRole(int rank, int size) {
-  if (rank < 0 || rank >= size) {
-    return Invalid("--rank is %d; with --tp %d it must be from 0 to %d", rank,
-                   size, size - 1);
-  }
-  const bool listens = !absl::GetFlag(FLAGS_listen).empty();
-  const bool follows = !absl::GetFlag(FLAGS_leader).empty();
-  if (rank == 0 && (!listens || follows)) {
-    return Invalid("rank 0 needs --listen HOST:PORT, and takes no --leader");
-  }
-  if (rank > 0 && (!follows || listens)) {
-    return Invalid("rank %d needs --leader HOST:PORT, and takes no --listen",
-                   rank);
-  }
-  return follows ? CheckPeerAddress("leader", absl::GetFlag(FLAGS_leader))
-                 : absl::OkStatus();
+// A parent merges the series of many, so these wait for all their labels.
+absl::Status LocateModelAndJoinHub(WorkerSettings& settings) {
+  RETURN_IF_ERROR(LocateWorkerModel(settings));
+  const int hub_fd = absl::GetFlag(FLAGS_metrics_fd);
+  return hub_fd == 0 ? absl::OkStatus()
+                     : ReportToMetricsHub(hub_fd, RankIsReady);
 }
 
-absl::StatusOr<EngineOptions> OptionsOfRank(int rank, int size) {
-  ASSIGN_OR_RETURN(const std::vector<int> gpus, GpusFromFlags());
-  // A worker that is started apart may name its own GPU alone.
-  if (gpus.size() == 1) return EngineOptionsFromFlags();
-  const int replicas =
-      std::clamp(absl::GetFlag(FLAGS_started_together), 1, kMaxReplicas);
-  const int replica = absl::GetFlag(FLAGS_replica);
-  RETURN_IF_ERROR(CheckRange("replica", replica, 0, replicas - 1));
-  return EngineOptionsFromFlags(replica * size + rank, replicas * size);
-}
-
-absl::Status Lead(Leader& leader, EngineOptions options) {
+absl::Status Lead(Leader& leader, WorkerSettings& settings) {
   const Stopwatch stopwatch;
-  // Under `serve` the address would only distract from the router's.
-  if (!IsSupervised()) LogInfo("listening on %s", leader.address());
-  RETURN_IF_ERROR(LocateModelFromFlags(options));
-  RETURN_IF_ERROR(leader.Start(options));
+  if (!IsUnderServe(settings)) LogInfo("listening on %s", leader.address());
+  RETURN_IF_ERROR(LocateModelAndJoinHub(settings));
+  RETURN_IF_ERROR(leader.Start(settings.engine));
   const StopAction stop([&leader] { leader.Stop(); });
-  if (!IsSupervised()) LogInfo("ready after %.2f s", stopwatch.Total());
+  const DrainAction drain(settings.drain_timeout,
+                          [&leader](const std::stop_token& give_up) {
+                            rank_stage = RankStage::kLeaving;
+                            leader.Drain(give_up);
+                          });
+  leader.WatchDrainRequests(DrainAndExit);
+  MarkServing();
+  if (!IsUnderServe(settings)) LogInfo("ready after %.2f s", stopwatch.Total());
   Report(kReadyReport);
   return leader.AwaitFailure();
 }
 
-absl::Status Follow(RankGroupMember& member, int rank,
-                    const GroupOptions& group, EngineOptions options) {
-  RETURN_IF_ERROR(LocateModelFromFlags(options));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Shard> shard,
-                   Shard::Load(options, rank, group.size));
+absl::Status Follow(RankGroupMember& member, WorkerSettings& settings) {
+  const WorkerIdentity& identity = settings.identity;
+  RETURN_IF_ERROR(LocateModelAndJoinHub(settings));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<Shard> shard,
+      Shard::Load(settings.engine, identity.rank, identity.group_size));
   const Stopwatch stopwatch;
-  if (!IsSupervised()) {
-    LogInfo("waiting for the group at %s", absl::GetFlag(FLAGS_leader));
+  if (!IsUnderServe(settings)) {
+    LogInfo("waiting for the group at %s", identity.leader);
   }
+  // The group needs this rank until rank 0 dismisses it, which ends this scope.
+  const DrainAction drain(settings.drain_timeout + kDismissalMargin,
+                          [&member](const std::stop_token& done) {
+                            rank_stage = RankStage::kLeaving;
+                            if (member.RequestDrain()) AwaitStopRequest(done);
+                          });
   ASSIGN_OR_RETURN(ops::Communicator* const communicator, member.Join(*shard));
+  MarkServing();
   LogInfo("joined the group in %.2f s", stopwatch.Total());
   RETURN_IF_ERROR(shard->Follow(*communicator));
   LogInfo("stopping with rank 0");
   return absl::OkStatus();
 }
 
-absl::Status RunRank() {
-  const int rank = absl::GetFlag(FLAGS_rank);
-  ASSIGN_OR_RETURN(const GroupOptions group, GroupOptionsFromFlags());
-  RETURN_IF_ERROR(CheckRole(rank, group.size));
-  ASSIGN_OR_RETURN(EngineOptions options, OptionsOfRank(rank, group.size));
-  options.started_together = absl::GetFlag(FLAGS_started_together);
-  ASSIGN_OR_RETURN(const LogLevel level, LogLevelFromFlags());
-  InitLogging(absl::StrCat("rank ", rank), level);
-  ExitOnStopSignals();
-
-  if (rank == 0) {
+absl::Status RunRank(WorkerSettings settings) {
+  const WorkerIdentity& identity = settings.identity;
+  ASSIGN_OR_RETURN(const std::unique_ptr<StatusPort> status_port,
+                   StatusPort::OpenFromFlags(RankIsReady));
+  if (identity.rank == 0) {
     ASSIGN_OR_RETURN(const std::unique_ptr<Leader> leader,
-                     Leader::Listen(absl::GetFlag(FLAGS_listen), group));
-    return Conclude(Lead(*leader, std::move(options)));
+                     Leader::Listen(identity.listen, settings.group));
+    return Conclude(Lead(*leader, settings));
   }
   const std::unique_ptr<RankGroupMember> member =
-      RankGroupMember::Create(absl::GetFlag(FLAGS_leader), rank, group);
-  return Conclude(Follow(*member, rank, group, std::move(options)));
+      RankGroupMember::Create(identity.leader, identity.rank, settings.group);
+  return Conclude(Follow(*member, settings));
+}
+
+absl::Status RunRankOrLauncher() {
+  ASSIGN_OR_RETURN(WorkerSettings settings, TakeWorkerSettings(IsSupervised()));
+  RETURN_IF_ERROR(LabelWorker(settings));
+  const WorkerIdentity& identity = settings.identity;
+  if (IsGiven("group-from")) {
+    LogInfo("this pod has rank %d of %d in replica %s%s", identity.rank,
+            identity.group_size, identity.replica,
+            identity.leader.empty() ? "" : ", led by " + identity.leader);
+  }
+  ExitOnStopSignals();
+  if (identity.launches) return RunLocalRanks(std::move(settings));
+  return RunRank(std::move(settings));
 }
 
 }  // namespace
@@ -148,7 +161,7 @@ absl::Status RunWorker() {
     // Started as /proc/self/exe, it would show in `top` as "exe".
     prctl(PR_SET_NAME, "lockstep");
   }
-  return Conclude(RunRank());
+  return Conclude(RunRankOrLauncher());
 }
 
 }  // namespace lockstep

@@ -5,7 +5,8 @@
 
 namespace lockstep {
 
-// `lockstep worker`: runs one rank until it is told to stop or its group fails.
+// `lockstep worker`: runs one rank, or --local-ranks of them, until it is told
+// to stop or its group fails.
 absl::Status RunWorker();
 
 }  // namespace lockstep

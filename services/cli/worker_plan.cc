@@ -49,6 +49,7 @@ std::vector<std::string> WorkerFlags(const WorkerPlan& plan, int replica) {
   set("model-name", engine.model_name);
   set("replica", replica);
   set("started-together", plan.replicas);
+  flags.push_back(plan.metrics_flag);
   return flags;
 }
 

@@ -19,6 +19,7 @@ struct WorkerPlan {
   GroupOptions group;
   FleetOptions fleet;  // It names no workers.
   int replicas = 1;
+  std::string metrics_flag;  // Of the MetricsHub that the workers report to.
 };
 
 // It names no model yet.

@@ -96,9 +96,11 @@ std::string_view WorkerProcess::error() const {
   return std::string_view(report_).substr(ready() ? kReadyReport.size() : 0);
 }
 
-void WorkerProcess::Kill() const {
+void WorkerProcess::Kill() const { Signal(SIGKILL); }
+
+void WorkerProcess::Signal(int signal) const {
   // Once reaped, the id may be another process's.
-  if (ending_.empty()) kill(pid_, SIGKILL);
+  if (ending_.empty()) kill(pid_, signal);
 }
 
 const std::string& WorkerProcess::Reap() {
@@ -106,9 +108,15 @@ const std::string& WorkerProcess::Reap() {
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
     ending_ = DescribeEnding(status);
+    succeeded_ = status == 0;
     ended_ = true;
   }
   return ending_;
+}
+
+bool WorkerProcess::Succeeded() {
+  Reap();
+  return succeeded_;
 }
 
 }  // namespace lockstep

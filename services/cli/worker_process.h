@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@ namespace lockstep {
 // What a worker writes to --report-fd: rank 0 this once it serves, and then any
 // rank the text of the error that ends it.
 inline constexpr std::string_view kReadyReport = "ready\n";
+
+// A rank's error may be only the echo of a peer's death, and arrive first. That
+// death has this long to show.
+inline constexpr std::chrono::milliseconds kEchoWindow{200};
 
 // A `lockstep worker` child of this process. Destroying it kills and reaps it.
 // Thread-compatible.
@@ -40,8 +45,11 @@ class WorkerProcess {
 
   // Does not wait. It works on a stopped process too.
   void Kill() const;
+  void Signal(int signal) const;
   // Waits for the end, and describes it, as in "exited with status 1".
   const std::string& Reap();
+  // Waits for the end, and says whether it came with status 0.
+  bool Succeeded();
 
  private:
   WorkerProcess(pid_t pid, FileDescriptor reports);
@@ -51,6 +59,7 @@ class WorkerProcess {
   std::string report_;
   bool ended_ = false;
   std::string ending_;  // Empty until reaped.
+  bool succeeded_ = false;
 };
 
 }  // namespace lockstep

@@ -42,7 +42,7 @@ def test_version():
         ("serve --model", 2, "--model needs a value"),
         ("serve --model --tp 2", 2, "--model needs a value"),
         ("serve --model m --api-key k", 2, "has no flag --api-key"),
-        ("worker --model m --http off", 2, "has no flag --http"),
+        ("worker --model m --grpc off", 2, "has no flag --grpc"),
         ("generate --thinking on a", 2, "has no flag --thinking"),
         ("chat --thinking maybe", 1, "one of on, off"),
         ("generate --thoughts capture a", 1, "one of show, hide"),

@@ -34,6 +34,8 @@ TEST(MemoryPlanTest, SizesTheCacheAndTheContext) {
   // Duplicated KV heads shrink the pool, and never the context.
   expect(Plan({}, 100'000, 2'000'000, 3000), 4096, 128);
   expect(Plan({.context = 16'000}, 100'000), 16'000, 500);
+  // Two machines have 3,000 pages beside the weights.
+  expect(Plan({.machines = 2}), 4096, 750);
 }
 
 TEST(MemoryPlanTest, SaysWhichFlagToChange) {
