@@ -8,7 +8,7 @@
 #include "core/status_macros.h"
 #include "services/cli/flags.h"
 #include "services/openai/errors.h"
-#include "telemetry/exposition.h"
+#include "services/openai/scrape.h"
 
 namespace lockstep {
 namespace {
@@ -37,15 +37,12 @@ StatusPort::StatusPort(std::function<bool()> is_ready)
 std::variant<http::Reply, http::Action> StatusPort::Route(
     const http::Head& head) {
   const std::string& path = head.path;
-  if (path != "/healthz" && path != "/readyz" && path != "/metrics") {
+  if (path == "/metrics") return openai::RouteScrape(head);
+  if (path != "/healthz" && path != "/readyz") {
     return openai::ReplyForError(404, "unknown_url",
                                  "a worker has /healthz, /readyz and /metrics");
   }
   if (head.method != "GET") return openai::WrongMethod(head, "GET, HEAD");
-  if (path == "/metrics") {
-    return http::Reply{.body = telemetry::RenderMetrics(),
-                       .content_type = telemetry::kMetricsContentType};
-  }
   if (path == "/readyz" && !is_ready_()) {
     return ErrorReply(absl::UnavailableError(
         "this worker's group is loading, draining or stalled"));

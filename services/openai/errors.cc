@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "services/openai/json.h"
 #include "services/text/request_error.h"
@@ -112,6 +113,15 @@ http::Reply ReplyForError(int status, std::string_view code,
   if (status == 429 || status == 503) {
     reply.headers.emplace_back("Retry-After: 1");
   }
+  return reply;
+}
+
+http::Reply WrongMethod(const http::Head& head, const char* allowed) {
+  http::Reply reply =
+      ReplyForError(405, "method_not_allowed",
+                    absl::StrFormat("%.200s takes %s, not %.20s", head.path,
+                                    allowed, head.method));
+  reply.headers.push_back(absl::StrFormat("Allow: %s", allowed));
   return reply;
 }
 

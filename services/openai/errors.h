@@ -23,6 +23,8 @@ http::Reply ReplyForError(int status, std::string_view code,
                           std::string_view message,
                           std::string_view param = "");
 
+http::Reply WrongMethod(const http::Head& head, const char* allowed);
+
 }  // namespace lockstep::openai
 
 #endif  // LOCKSTEP_SERVICES_OPENAI_ERRORS_H_

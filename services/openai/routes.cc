@@ -13,9 +13,9 @@
 #include "services/openai/completion.h"
 #include "services/openai/errors.h"
 #include "services/openai/json.h"
+#include "services/openai/scrape.h"
 #include "services/openai/tokenize.h"
 #include "services/text/refusal_series.h"
-#include "telemetry/exposition.h"
 
 namespace lockstep::openai {
 namespace {
@@ -143,15 +143,6 @@ http::Reply WrongOrigin(const http::Head& head) {
                       head.origin));
 }
 
-http::Reply WrongMethod(const http::Head& head, const char* allowed) {
-  http::Reply reply =
-      ReplyForError(405, "method_not_allowed",
-                    absl::StrFormat("%.200s takes %s, not %.20s", head.path,
-                                    allowed, head.method));
-  reply.headers.push_back(absl::StrFormat("Allow: %s", allowed));
-  return reply;
-}
-
 }  // namespace
 
 Routes::Routes(FrontState& state)
@@ -162,7 +153,11 @@ Routes::Routes(FrontState& state)
 }
 
 std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
-  if (head.path == "/metrics") return Scrape(head);
+  // As a probe, it needs no key and answers past the limit of connections.
+  if (head.path == "/metrics") {
+    ready_.Set(state_.models.ready() ? 1 : 0);
+    return RouteScrape(head);
+  }
   const Endpoint* endpoint = FindEndpoint(head.path);
   if (endpoint == nullptr || !endpoint->is_probe) {
     const absl::Status allowed = CheckCaller(state_, head);
@@ -193,25 +188,6 @@ std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
   const absl::StatusOr<Json> answer = endpoint->get(state_, head);
   if (!answer.ok()) return ReplyForError(answer.status());
   return http::Reply{.body = Dump(*answer)};
-}
-
-// As a probe, it needs no key and answers past the limit of connections.
-std::variant<http::Reply, http::Action> Routes::Scrape(
-    const http::Head& head) const {
-  if (head.method != "GET") return WrongMethod(head, "GET, HEAD");
-  // A caller with no key must not take the memory that is for bodies.
-  if (head.has_body) return ReplyForError(Invalid("/metrics takes no body"));
-  ready_.Set(state_.models.ready() ? 1 : 0);
-  return [](http::Exchange& exchange, const http::Body& /*body*/) {
-    // Enough to leave the event loop, since a scrape may wait for workers.
-    constexpr size_t kScrapeBytes = 64 << 10;
-    exchange.Compute(
-        kScrapeBytes, [] { return telemetry::RenderMetrics(); },
-        [&exchange](std::string text) {
-          exchange.Send({.body = std::move(text),
-                         .content_type = telemetry::kMetricsContentType});
-        });
-  };
 }
 
 void Routes::OnUnreadable(const absl::Status& error) { CountRefusal(error); }

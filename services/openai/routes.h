@@ -21,8 +21,6 @@ class Routes final : public http::Routes {
   void OnUnreadable(const absl::Status& error) override;
 
  private:
-  std::variant<http::Reply, http::Action> Scrape(const http::Head& head) const;
-
   FrontState& state_;
   BulkBudget answer_budget_;
   const telemetry::Gauge ready_;
