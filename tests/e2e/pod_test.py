@@ -151,7 +151,7 @@ def test_a_pod_finds_its_place(tmp_path, variables, flags, place):
         ("", "--tp 4 --local-ranks 2 --listen 0.0.0.0:0", "need --leader too"),
         ("", "--tp 2 --local-ranks 2 --gpus 0", "one for each rank: 2"),
         ("", "--replica é", "ASCII"),
-        ("", "--http 127.0.0.1", "cannot listen on 127.0.0.1"),
+        ("", "--http 127.0.0.1", "expected HOST:PORT"),
     ],
 )
 def test_a_place_that_makes_no_sense_is_refused(tmp_path, variables, flags, message):
