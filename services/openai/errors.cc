@@ -110,6 +110,8 @@ http::Reply ReplyForError(int status, std::string_view code,
   error["code"] = StringOrNull(code);
   http::Reply reply = {.status = status, .body = Dump(body)};
   if (status == 401) reply.headers.emplace_back("WWW-Authenticate: Bearer");
+  // OpenAI's clients would send again a request that crashes workers.
+  if (status == 500) reply.headers.emplace_back("x-should-retry: false");
   if (status == 429 || status == 503) {
     reply.headers.emplace_back("Retry-After: 1");
   }
