@@ -7,6 +7,7 @@ lockstep_library(ops REGISTERS
 set_source_files_properties(native/cpu/simd/kernels.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 
+add_subdirectory(collectives/network)
 if(LOCKSTEP_HAS_CUDA)
   add_subdirectory(native/cuda)
 endif()

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
-#include "ops/collectives/shared_memory.h"
+#include "ops/collectives/host_communicator.h"
 #include "ops/native/cpu/cpu_device.h"
 
 namespace lockstep::ops {

@@ -144,11 +144,7 @@ class SharedMemoryCommunicator final : public HostCommunicator {
       oldest = pulse;
       suspect = peer;
     }
-    return Fail(
-        Error(absl::StatusCode::kDeadlineExceeded,
-              "%s did not answer rank %d within %g s (--step-timeout)",
-              suspect ? absl::StrFormat("rank %d", *suspect) : "the GPUs",
-              rank_, std::chrono::duration<double>(timeout()).count()));
+    return Fail(NoAnswerFrom(suspect));
   }
 
  private:
@@ -248,9 +244,7 @@ class SharedMemoryCommunicator final : public HostCommunicator {
     if (peer < size()) return Failure();
     for (peer = 0; peer < size(); ++peer) {
       if (state_->ranks[peer].purpose[parity] != purpose) {
-        return Fail(Error(absl::StatusCode::kInternal,
-                          "ranks %d and %d are in different collectives", rank_,
-                          peer));
+        return Fail(DisagreementWith(peer));
       }
     }
     return absl::OkStatus();

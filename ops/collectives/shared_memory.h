@@ -3,34 +3,17 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "ops/collectives/communicator.h"
+#include "ops/collectives/host_communicator.h"
 
 namespace lockstep::ops {
 
 // Collectives between processes of one machine, through memory that has no
 // name in any file system: the kernel frees it with the last process, however
 // that ends.
-
-// Its collectives work on host memory. A device's communicator builds on it.
-class HostCommunicator : public Communicator {
- public:
-  // How long any rank waits for another.
-  virtual std::chrono::milliseconds timeout() const = 0;
-
-  // Shows that this process still runs. A rank that waits for its device is
-  // late through no fault of its own, and pulses tell it from a frozen one.
-  // Thread-safe.
-  virtual void Pulse() = 0;
-
-  // Fails the group because a wait has lasted timeout(), and returns why. It
-  // blames a rank whose pulses have stopped, or else `suspect`. Thread-safe.
-  virtual absl::Status TimeOut(std::optional<int> suspect) = 0;
-};
 
 struct SharedMemoryLeader {
   std::unique_ptr<HostCommunicator> communicator;

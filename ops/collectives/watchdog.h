@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "ops/collectives/shared_memory.h"
+#include "ops/collectives/host_communicator.h"
 
 namespace lockstep::ops {
 

@@ -1,3 +1,3 @@
 lockstep_library(worker_rpc
   PUBLIC lockstep_worker lockstep_rpc
-  PRIVATE lockstep_worker_protos)
+  PRIVATE lockstep_network_collectives lockstep_worker_protos)

@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "ops/collectives/shared_memory.h"
+#include "ops/collectives/host_communicator.h"
 #include "ops/collectives/watchdog.h"
 #include "ops/native/cuda/nccl_library.h"
 #include "ops/stream.h"
