@@ -200,15 +200,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
 }
 
 std::string Shard::group_signature() const {
-  std::string signature = absl::StrFormat(
+  return absl::StrFormat(
       "fingerprint %s, --tp %d, --max-prefill-tokens %d, --max-running %d",
       info_.fingerprint, info_.tensor_parallel_size, limits_.max_prefill_tokens,
       limits_.max_running);
-  if (device_->type() == ops::DeviceType::kCpu) {
-    absl::StrAppendFormat(&signature, ", --kv-cache-tokens %d",
-                          limits_.pages * ops::kPageTokens);
-  }
-  return signature;
 }
 
 void Shard::LimitPages(int64_t pages) {

@@ -23,6 +23,9 @@ ABSL_FLAG(std::string, log_format, "text", "json logs an object on each line");
 ABSL_FLAG(int, tp, 1, "Tensor-parallel ranks in a replica, one process each");
 ABSL_FLAG(double, join_timeout, 600,
           "How long to wait for the other processes to start and load");
+ABSL_FLAG(std::string, transport, "auto",
+          "What connects the ranks; auto takes shared memory if all run in one "
+          "container or on one host, and else the network");
 ABSL_FLAG(double, step_timeout, 60,
           "How long a rank waits for a peer within a step, or its engine may "
           "be stuck, before the whole replica ends");
@@ -204,6 +207,10 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
   ASSIGN_OR_RETURN(options.step_timeout,
                    Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout),
                            kMinTimeoutSeconds));
+  ASSIGN_OR_RETURN(const int transport,
+                   Choose("transport", absl::GetFlag(FLAGS_transport),
+                          {kTransportNames.begin(), kTransportNames.end()}));
+  options.transport = static_cast<Transport>(transport);
   return options;
 }
 

@@ -142,6 +142,7 @@ std::vector<Command> Commands() {
                     {"replica", "NAME"},
                     kStatusPort,
                     {"drain-timeout", "SECONDS"},
+                    {"transport", "auto|shared-memory|network"},
                     kJoinTimeout,
                     kStepTimeout,
                     {"report-fd", "N"},

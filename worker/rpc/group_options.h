@@ -1,7 +1,9 @@
 #ifndef LOCKSTEP_WORKER_RPC_GROUP_OPTIONS_H_
 #define LOCKSTEP_WORKER_RPC_GROUP_OPTIONS_H_
 
+#include <array>
 #include <chrono>
+#include <string_view>
 
 #include "protos/rpc/cluster_credentials.h"
 
@@ -13,6 +15,14 @@ enum class Transport {
   kSharedMemory,
   kNetwork,
 };
+
+// As --transport spells them, in that order.
+inline constexpr std::array<std::string_view, 3> kTransportNames = {
+    "auto", "shared-memory", "network"};
+
+constexpr std::string_view Name(Transport transport) {
+  return kTransportNames[static_cast<int>(transport)];
+}
 
 // How the ranks of one replica form a group. Errors cite the flags.
 struct GroupOptions {

@@ -2,81 +2,67 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <future>
 #include <mutex>
-#include <stop_token>
-#include <thread>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "grpcpp/channel.h"
 #include "lockstep/worker/v1/worker.grpc.pb.h"
+#include "ops/collectives/network/network.h"
+#include "ops/collectives/network/route.h"
 #include "ops/collectives/shared_memory.h"
-#include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
-#include "worker/device_choice.h"
+#include "worker/rpc/group_forming.h"
+#include "worker/rpc/transport_choice.h"
 #include "worker/rpc/wire.h"
 
 namespace lockstep {
 namespace {
 
-double Seconds(std::chrono::milliseconds duration) {
-  return std::chrono::duration<double>(duration).count();
-}
-
-absl::Status RankLost(int rank) {
-  return Error(absl::StatusCode::kUnavailable,
-               "rank %d was lost, so its group cannot go on", rank);
-}
-
-absl::StatusOr<std::shared_ptr<ops::Communicator>> FormDeviceGroup(
-    const Shard& shard, const std::shared_ptr<ops::HostCommunicator>& host,
-    const ops::DeviceGroupSpec& spec) {
-  auto group = shard.device().FormGroup(host, spec);
-  if (group.ok()) return group;
-  return ExplainShortage(group.status(), shard.device());
-}
-
 class RankGroupServiceImpl final : public RankGroupService,
                                    public wire::RankGroup::Service {
  public:
+  using Stream =
+      grpc::ServerReaderWriter<wire::JoinResponse, wire::JoinRequest>;
+
   RankGroupServiceImpl(const GroupOptions& options,
                        std::function<void(const absl::Status&)> on_lost)
       : options_(options),
         on_lost_(std::move(on_lost)),
-        stages_(options.size, Stage::kAbsent) {
+        stages_(options.size, Stage::kAbsent),
+        places_(options.size),
+        endpoints_(options.size) {
     stages_[0] = Stage::kAttached;
+    places_[0] = OwnPlace();
   }
 
   grpc::Service& grpc_service() override { return *this; }
 
   absl::StatusOr<ops::Communicator*> Form(Shard& shard) override {
-    ops::DeviceGroupSpec spec = {.join_timeout = options_.join_timeout};
-    ops::SharedMemoryLeader host;
-    if (options_.size > 1) {
-      ASSIGN_OR_RETURN(spec.id, shard.device().NewGroupId());
-      ASSIGN_OR_RETURN(host, ops::CreateSharedMemoryGroup(
-                                 options_.size, options_.step_timeout));
-    }
     std::unique_lock lock(mutex_);
-    host_ = std::move(host.communicator);
-    invitation_.set_shared_memory_ticket(host.ticket);
-    invitation_.set_device_group_id(spec.id);
     signature_ = shard.group_signature();
     least_pages_ = shard.pages();
     changed_.notify_all();
+    if (options_.size == 1) {
+      communicator_ = ops::NewSoloCommunicator();
+      return communicator_.get();
+    }
     RETURN_IF_ERROR(AwaitAll(lock, Stage::kAdmitted));
     shard.LimitPages(least_pages_);
+    ASSIGN_OR_RETURN(ops::NetworkCommunicator* const network, OpenHost());
+    ASSIGN_OR_RETURN(const std::string id, shard.device().NewGroupId());
+    invitation_.set_device_group_id(id);
+    invited_ = true;
+    changed_.notify_all();
+    if (network != nullptr) RETURN_IF_ERROR(Connect(lock, *network));
 
     lock.unlock();  // So that the loss of a rank can end this wait.
-    if (host_ == nullptr) {
-      communicator_ = ops::NewSoloCommunicator();
-    } else {
-      ASSIGN_OR_RETURN(communicator_, FormDeviceGroup(shard, host_, spec));
-    }
+    ASSIGN_OR_RETURN(
+        communicator_,
+        FormDeviceGroup(shard, host_, {id, options_.join_timeout}));
     lock.lock();
     RETURN_IF_ERROR(AwaitAll(lock, Stage::kAttached));
     return communicator_.get();
@@ -99,10 +85,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     changed_.wait_for(lock, timeout, [this] { return lifelines_ == 0; });
   }
 
-  grpc::Status Join(
-      grpc::ServerContext* context,
-      grpc::ServerReaderWriter<wire::JoinResponse, wire::JoinRequest>* stream)
-      override {
+  grpc::Status Join(grpc::ServerContext* context, Stream* stream) override {
     wire::JoinRequest message;
     if (!stream->Read(&message) || !message.has_hello()) {
       return {grpc::INVALID_ARGUMENT, "the first message must be a hello"};
@@ -111,9 +94,8 @@ class RankGroupServiceImpl final : public RankGroupService,
     const absl::Status admission = Admit(*context, message.hello());
     if (!admission.ok()) return rpc::ToGrpcStatus(admission);
 
-    const absl::Status invited = AwaitInvitation(*context);
-    if (invited.ok() && stream->Write(invitation_) && stream->Read(&message) &&
-        message.has_attached()) {
+    const absl::Status invited = Invite(*context, *stream, rank);
+    if (invited.ok() && stream->Read(&message) && message.has_attached()) {
       MarkAttached(rank);
       while (stream->Read(&message) && message.has_drain()) AskToDrain(rank);
     }
@@ -122,7 +104,48 @@ class RankGroupServiceImpl final : public RankGroupService,
   }
 
  private:
-  enum class Stage { kAbsent, kAdmitted, kAttached };
+  enum class Stage { kAbsent, kAdmitted, kListening, kAttached };
+
+  // Makes `host_` and the invitation to it. Null if it is shared memory.
+  absl::StatusOr<ops::NetworkCommunicator*> OpenHost() {
+    ASSIGN_OR_RETURN(const std::optional<std::string> peer,
+                     ChooseNetworkPeer(options_.transport, places_));
+    if (!peer) {
+      ASSIGN_OR_RETURN(
+          ops::SharedMemoryLeader memory,
+          ops::CreateSharedMemoryGroup(options_.size, options_.step_timeout));
+      host_ = std::move(memory.communicator);
+      invitation_.set_shared_memory_ticket(memory.ticket);
+      return nullptr;
+    }
+    ASSIGN_OR_RETURN(const ops::Route route, ops::RouteTo(*peer));
+    ASSIGN_OR_RETURN(
+        const std::shared_ptr<ops::NetworkCommunicator> network,
+        ListenForRanks(route, 0, options_.size, options_.step_timeout));
+    host_ = network;
+    endpoints_[0] = network->endpoints();
+    invitation_.mutable_network()->set_leader_host(route.address);
+    invitation_.mutable_network()->set_step_timeout_millis(
+        options_.step_timeout.count());
+    return network.get();
+  }
+
+  absl::Status Connect(std::unique_lock<std::mutex>& lock,
+                       ops::NetworkCommunicator& network) {
+    RETURN_IF_ERROR(AwaitAll(lock, Stage::kListening));
+    const std::vector<std::string> peers = EndpointsFor(0);
+    lock.unlock();  // So that the loss of a rank can end this wait.
+    absl::Status status = network.Connect(peers);
+    lock.lock();
+    return status;
+  }
+
+  std::vector<std::string> EndpointsFor(int rank) const {
+    std::vector<std::string> peers;
+    peers.reserve(endpoints_.size());
+    for (const auto& offered : endpoints_) peers.push_back(offered[rank]);
+    return peers;
+  }
 
   std::vector<int> RanksBefore(Stage stage) const {
     std::vector<int> ranks;
@@ -168,6 +191,8 @@ class RankGroupServiceImpl final : public RankGroupService,
       return refusal;
     }
     stages_[hello.rank()] = Stage::kAdmitted;
+    places_[hello.rank()] = {hello.memory_domain(), hello.network_domain(),
+                             HostOfPeer(context.peer())};
     least_pages_ = std::min(least_pages_, hello.kv_cache_pages());
     ++lifelines_;
     changed_.notify_all();
@@ -186,6 +211,12 @@ class RankGroupServiceImpl final : public RankGroupService,
                    "ranks the same build, model, --tp and engine flags",
                    rank, hello.group_signature(), signature_);
     }
+    if (hello.transport() != Name(options_.transport)) {
+      return Error(
+          absl::StatusCode::kFailedPrecondition,
+          "rank %d has --transport %.50s but rank 0 has --transport %s", rank,
+          hello.transport(), Name(options_.transport));
+    }
     if (hello.kv_cache_pages() < 1) {
       return Invalid("rank %d has no KV cache", rank);
     }
@@ -200,10 +231,33 @@ class RankGroupServiceImpl final : public RankGroupService,
 
   // A rank that is invited starts to wait for steps, under the step timeout. So
   // none is while another is still loading.
-  absl::Status AwaitInvitation(const grpc::ServerContext& context) {
+  absl::Status Invite(const grpc::ServerContext& context, Stream& stream,
+                      int rank) {
     std::unique_lock lock(mutex_);
-    return Await(lock, context,
-                 [this] { return RanksBefore(Stage::kAdmitted).empty(); });
+    RETURN_IF_ERROR(Await(lock, context, [this] { return invited_; }));
+    lock.unlock();
+    stream.Write(invitation_);  // If it fails, so does the next read.
+    if (!invitation_.has_network()) return absl::OkStatus();
+
+    wire::JoinRequest message;
+    if (!stream.Read(&message) ||
+        message.listening().by_rank_size() != options_.size) {
+      return Invalid("rank %d did not say where it listens", rank);
+    }
+    const auto& offered = message.listening().by_rank();
+    lock.lock();
+    endpoints_[rank].assign(offered.begin(), offered.end());
+    stages_[rank] = Stage::kListening;
+    changed_.notify_all();
+    RETURN_IF_ERROR(Await(lock, context, [this] {
+      return RanksBefore(Stage::kListening).empty();
+    }));
+    wire::JoinResponse peers;
+    for (const std::string& endpoint : EndpointsFor(rank))
+      peers.mutable_peers()->add_by_rank(endpoint);
+    lock.unlock();
+    stream.Write(peers);
+    return absl::OkStatus();
   }
 
   void MarkAttached(int rank) {
@@ -225,9 +279,9 @@ class RankGroupServiceImpl final : public RankGroupService,
     changed_.notify_all();
     if (dismissed_ || !loss_.ok()) return;
     // If the group had failed before, that is why the rank left.
-    loss_ = host_->Health();
+    if (host_ != nullptr) loss_ = host_->Health();
     loss_.Update(RankLost(rank));
-    host_->Abort(loss_);
+    if (host_ != nullptr) host_->Abort(loss_);
     on_lost_(loss_);
   }
 
@@ -236,102 +290,24 @@ class RankGroupServiceImpl final : public RankGroupService,
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  // Form() sets these four, and then admits ranks.
-  std::shared_ptr<ops::HostCommunicator> host_;  // Null in a group of one.
-  wire::JoinResponse invitation_;
+  // Form() sets these two, and then admits ranks.
   std::string signature_;
   int64_t least_pages_ = 0;
+  // And these three once all are admitted.
+  std::shared_ptr<ops::HostCommunicator> host_;
+  wire::JoinResponse invitation_;
+  bool invited_ = false;
   std::shared_ptr<ops::Communicator> communicator_;
-  std::vector<Stage> stages_;  // By rank.
+  // By rank.
+  std::vector<Stage> stages_;
+  std::vector<RankPlace> places_;
+  std::vector<std::vector<std::string>> endpoints_;
+
   int lifelines_ = 0;
   absl::Status loss_;
   bool dismissed_ = false;
   bool drain_requested_ = false;
   std::function<void()> on_drain_;
-};
-
-class RankGroupMemberImpl final : public RankGroupMember {
- public:
-  RankGroupMemberImpl(const std::string& leader_address, int rank,
-                      const GroupOptions& options)
-      : leader_address_(leader_address),
-        rank_(rank),
-        options_(options),
-        stub_(wire::RankGroup::NewStub(rpc::MakeChannel(leader_address))) {}
-
-  absl::StatusOr<ops::Communicator*> Join(const Shard& shard) override {
-    const std::chrono::milliseconds timeout = options_.join_timeout;
-    // A deadline on the call would cut the lifeline too.
-    context_.set_wait_for_ready(true);
-    auto pending =
-        std::async(std::launch::async, [&] { return SayHello(shard); });
-    if (pending.wait_for(timeout) == std::future_status::timeout) {
-      context_.TryCancel();
-      return Error(absl::StatusCode::kDeadlineExceeded,
-                   "no group formed at %s within %g s; check --leader, start "
-                   "every rank, or raise --join-timeout",
-                   leader_address_, Seconds(timeout));
-    }
-    ASSIGN_OR_RETURN(const wire::JoinResponse invitation, pending.get());
-    ASSIGN_OR_RETURN(host_, ops::JoinSharedMemoryGroup(
-                                invitation.shared_memory_ticket(), rank_));
-    lifeline_ = std::jthread([this](const std::stop_token& stop) {
-      const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
-      wire::JoinResponse unused;
-      stream_->Read(&unused);
-      if (!stop.stop_requested()) host_->Abort(RankLost(0));
-    });
-    ASSIGN_OR_RETURN(
-        communicator_,
-        FormDeviceGroup(shard, host_, {invitation.device_group_id(), timeout}));
-
-    wire::JoinRequest attached;
-    attached.mutable_attached();
-    stream_->Write(attached);  // If it fails, so does the lifeline's read.
-    attached_ = true;
-    return communicator_.get();
-  }
-
-  bool RequestDrain() override {
-    if (!attached_) return false;
-    std::call_once(drain_requested_, [this] {
-      wire::JoinRequest drain;
-      drain.mutable_drain();
-      stream_->Write(drain);
-    });
-    return true;
-  }
-
- private:
-  absl::StatusOr<wire::JoinResponse> SayHello(const Shard& shard) {
-    stream_ = stub_->Join(&context_);
-    wire::JoinRequest hello;
-    hello.mutable_hello()->set_rank(rank_);
-    hello.mutable_hello()->set_group_signature(shard.group_signature());
-    hello.mutable_hello()->set_kv_cache_pages(shard.pages());
-    wire::JoinResponse response;
-    if (stream_->Write(hello) && stream_->Read(&response)) return response;
-    const absl::Status end = rpc::FromGrpcStatus(stream_->Finish());
-    if (end.ok() || absl::IsUnimplemented(end)) {
-      return Invalid("the server at %s is not a rank 0; check --leader",
-                     leader_address_);
-    }
-    return WithContext(end, "cannot join rank 0 at " + leader_address_);
-  }
-
-  const std::string leader_address_;
-  const int rank_;
-  const GroupOptions options_;
-  std::atomic<bool> attached_ = false;
-  std::once_flag drain_requested_;
-  const std::unique_ptr<wire::RankGroup::Stub> stub_;
-  grpc::ClientContext context_;
-  std::unique_ptr<
-      grpc::ClientReaderWriter<wire::JoinRequest, wire::JoinResponse>>
-      stream_;
-  std::shared_ptr<ops::HostCommunicator> host_;
-  std::shared_ptr<ops::Communicator> communicator_;
-  std::jthread lifeline_;  // Last: it uses all of the above.
 };
 
 }  // namespace
@@ -340,11 +316,6 @@ std::unique_ptr<RankGroupService> RankGroupService::Create(
     const GroupOptions& options,
     std::function<void(const absl::Status&)> on_lost) {
   return std::make_unique<RankGroupServiceImpl>(options, std::move(on_lost));
-}
-
-std::unique_ptr<RankGroupMember> RankGroupMember::Create(
-    const std::string& leader_address, int rank, const GroupOptions& options) {
-  return std::make_unique<RankGroupMemberImpl>(leader_address, rank, options);
 }
 
 }  // namespace lockstep

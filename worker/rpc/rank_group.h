@@ -57,8 +57,9 @@ class RankGroupMember {
       const std::string& leader_address, int rank, const GroupOptions& options);
   virtual ~RankGroupMember() = default;
 
-  // Waits for rank 0 to listen and for all ranks to load. Call it once. The
-  // communicator lives as long as this object.
+  // Waits for rank 0 to be found and to listen, even if it restarts meanwhile,
+  // and for all ranks to load. Call it once. The communicator lives as long as
+  // this object.
   virtual absl::StatusOr<ops::Communicator*> Join(const Shard& shard) = 0;
 
   // Asks rank 0 to drain the group and then dismiss it. It does not wait for

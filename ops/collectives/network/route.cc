@@ -1,7 +1,6 @@
 #include "ops/collectives/network/route.h"
 
 #include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
@@ -63,7 +62,6 @@ absl::StatusOr<Route> RouteTo(const std::string& peer) {
     if (NumericHost(one->ifa_addr) != source) continue;
     return Route{.address = source,
                  .interface = one->ifa_name,
-                 .loopback = (one->ifa_flags & IFF_LOOPBACK) != 0,
                  .ipv6 = one->ifa_addr->sa_family == AF_INET6};
   }
   return Error(absl::StatusCode::kFailedPrecondition,

@@ -11,7 +11,6 @@ namespace lockstep::ops {
 struct Route {
   std::string address;    // An IP address.
   std::string interface;  // The one that has it, such as "eth0".
-  bool loopback = false;
   bool ipv6 = false;
 };
 

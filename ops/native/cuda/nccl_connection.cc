@@ -24,7 +24,8 @@ constexpr std::chrono::microseconds kNap(50);
 // peer's fault.
 constexpr std::chrono::seconds kLongestGap(1);
 
-// The user's own settings stand.
+// The user's own settings stand, as does the interface of a group that spans
+// hosts.
 absl::Status SetNcclDefaults() {
   // NCCL would listen on the first outside interface, without authentication,
   // though all ranks are on this machine. And it would connect each algorithm,
