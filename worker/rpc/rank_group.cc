@@ -14,6 +14,7 @@
 #include "ops/collectives/network/network.h"
 #include "ops/collectives/network/route.h"
 #include "ops/collectives/shared_memory.h"
+#include "protos/rpc/cluster_token.h"
 #include "protos/rpc/status.h"
 #include "worker/rpc/group_forming.h"
 #include "worker/rpc/transport_choice.h"
@@ -86,6 +87,10 @@ class RankGroupServiceImpl final : public RankGroupService,
   }
 
   grpc::Status Join(grpc::ServerContext* context, Stream* stream) override {
+    if (grpc::Status access =
+            rpc::CheckClusterToken(*context, options_.credentials);
+        !access.ok())
+      return access;
     wire::JoinRequest message;
     if (!stream->Read(&message) || !message.has_hello()) {
       return {grpc::INVALID_ARGUMENT, "the first message must be a hello"};

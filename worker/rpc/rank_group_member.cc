@@ -13,6 +13,7 @@
 #include "ops/collectives/shared_memory.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
+#include "protos/rpc/tls.h"
 #include "worker/rpc/group_forming.h"
 #include "worker/rpc/rank_group.h"
 #include "worker/rpc/transport_choice.h"
@@ -86,7 +87,8 @@ class RankGroupMemberImpl final : public RankGroupMember {
       // that the name did not resolve, or where the last rank 0 was.
       stream_.reset();
       context_ = std::make_unique<grpc::ClientContext>();
-      stub_ = wire::RankGroup::NewStub(rpc::MakeChannel(leader_address_));
+      stub_ = wire::RankGroup::NewStub(
+          rpc::MakeChannel(leader_address_, {.cluster = options_.credentials}));
       auto invitation = Ask(Hello(shard), deadline);
       if (!IsWorthAnotherCall(invitation.status())) return invitation;
       if (Clock::now() >= deadline) break;
@@ -131,7 +133,8 @@ class RankGroupMemberImpl final : public RankGroupMember {
                    Seconds(options_.join_timeout));
     }
     if (answered.get()) return response;
-    const absl::Status end = rpc::FromGrpcStatus(stream_->Finish());
+    const absl::Status end =
+        rpc::ExplainClusterTls(rpc::FromGrpcStatus(stream_->Finish()));
     if (end.ok() || absl::IsUnimplemented(end)) {
       return Invalid("the server at %s is not a rank 0; check --leader",
                      leader_address_);
