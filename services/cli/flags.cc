@@ -207,9 +207,10 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
   ASSIGN_OR_RETURN(options.step_timeout,
                    Timeout("step-timeout", absl::GetFlag(FLAGS_step_timeout),
                            kMinTimeoutSeconds));
-  ASSIGN_OR_RETURN(const int transport,
-                   Choose("transport", absl::GetFlag(FLAGS_transport),
-                          {kTransportNames.begin(), kTransportNames.end()}));
+  ASSIGN_OR_RETURN(
+      const int transport,
+      Choose("transport", absl::GetFlag(FLAGS_transport),
+             {kTransportNames[0], kTransportNames[1], kTransportNames[2]}));
   options.transport = static_cast<Transport>(transport);
   return options;
 }

@@ -1,10 +1,12 @@
 """Groups whose ranks are joined by a network, as real processes in network namespaces."""
 
 import os
+import re
 import shutil
 import signal
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -88,9 +90,9 @@ def test_simulated_gpus_take_their_plans_from_the_network():
 
 
 def test_a_cut_link_moves_a_stream_to_another_replica(hosts, tmp_path):
-    model, address = write_config(tmp_path), tmp_path.name
+    model = write_config(tmp_path)
     flags = (*RANDOM, "--context", 4096, "--step-timeout", 2)
-    spare = f"unix-abstract:{os.getpid()}-{address}"
+    spare = f"unix-abstract:{os.getpid()}-{tmp_path.name}"
 
     def stream(server):
         options = {"temperature": 0.9, "seed": 3, "frequency_penalty": 0.1, "logprobs": 2}
@@ -115,7 +117,11 @@ def test_a_cut_link_moves_a_stream_to_another_replica(hosts, tmp_path):
         expected = tokens(stream(server))
         assert len(expected) == 1500
         assert disturbed == [expected, expected]
-        assert FAILOVERS
+        with urlopen(f"{server.http_url}/metrics") as page:
+            moved = re.search(
+                r'lockstep_failovers_total{cause="lost".*} (\d+)', page.read().decode()
+            )
+        assert moved[1] == "1"
 
 
 def test_a_rank_outlasts_a_name_that_does_not_resolve_and_a_leader_that_restarts(hosts):

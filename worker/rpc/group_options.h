@@ -3,7 +3,6 @@
 
 #include <array>
 #include <chrono>
-#include <string_view>
 
 #include "protos/rpc/cluster_credentials.h"
 
@@ -17,10 +16,10 @@ enum class Transport {
 };
 
 // As --transport spells them, in that order.
-inline constexpr std::array<std::string_view, 3> kTransportNames = {
+inline constexpr std::array<const char*, 3> kTransportNames = {
     "auto", "shared-memory", "network"};
 
-constexpr std::string_view Name(Transport transport) {
+constexpr const char* Name(Transport transport) {
   return kTransportNames[static_cast<int>(transport)];
 }
 
