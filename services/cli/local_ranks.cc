@@ -203,6 +203,7 @@ std::vector<std::string> LocalRankFlags(const WorkerSettings& settings,
   constexpr auto kForEveryRank = std::to_array<FlagUse>({{"join-timeout"},
                                                          {"step-timeout"},
                                                          {"drain-timeout"},
+                                                         {"transport"},
                                                          {"log-level"},
                                                          {"log-format"}});
   for (const std::span<const FlagUse> group :
