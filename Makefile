@@ -1,7 +1,7 @@
 # Each target sets up what it needs. CMake does the building; see docs/development.md.
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-# Arguments for `run`, `bench`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
+# Arguments for `run`, `bench`, `chaos`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
 ARGS ?=
 # For `image` and `test-image`: cpu or cuda.
 KIND ?= cpu
@@ -15,7 +15,7 @@ REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
 WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
 
 .PHONY: build run test test-asan test-reference test-arm test-gpu-bundle gpu-bundle bench \
-  image test-image fuzz lint format clean help
+  chaos image test-image fuzz lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
@@ -72,6 +72,11 @@ bench: ## Measure this machine and Lockstep, with ARGS
 	@scripts/setup build test
 	@scripts/build release $(WITH_TESTS) lockstep lockstep_bench_tools
 	.venv/bin/python -m tests.bench.run $(ARGS)
+
+chaos: ## Kill and freeze ranks under 1,000 streams, with ARGS
+	@scripts/setup build test
+	@scripts/build release $(WITH_TESTS) lockstep
+	.venv/bin/python -m tests.bench.chaos $(ARGS)
 
 fuzz: ## Fuzz the parsers under the sanitizers, for FUZZ_SECONDS each
 	@scripts/setup build fuzz
