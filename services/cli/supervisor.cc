@@ -108,8 +108,15 @@ void Supervisor::NoteAbsent(const std::string& address,
                             std::chrono::milliseconds patience) {
   const Lock lock(mutex_);
   for (Replica& replica : replicas_) {
-    if (replica.address == address && replica.running() &&
-        replica.ready_since && Clock::now() - *replica.ready_since > patience) {
+    if (replica.address != address || !replica.running()) continue;
+    if (!std::ranges::any_of(replica.ranks, &WorkerProcess::IsStopped)) {
+      replica.stopped_since.reset();
+    } else if (!replica.stopped_since) {
+      replica.stopped_since = Clock::now();
+    }
+    const auto since =
+        replica.ready_since ? replica.ready_since : replica.stopped_since;
+    if (since && Clock::now() - *since > patience) {
       Condemn(replica, "was silent for too long (--worker-timeout)");
     }
   }
@@ -137,6 +144,7 @@ absl::Status Supervisor::Launch(Replica& replica) {
   }
   replica.ranks = std::move(ranks);
   replica.killed_because.clear();
+  replica.stopped_since.reset();
   return absl::OkStatus();
 }
 

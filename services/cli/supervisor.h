@@ -43,6 +43,7 @@ class Supervisor {
 
   // Says that the router has no connection to `address`. If the replica there
   // has been ready for `patience`, its rank 0 is taken for frozen and killed.
+  // So is one that loads, once a rank of it has been stopped for as long.
   void NoteAbsent(const std::string& address,
                   std::chrono::milliseconds patience);
 
@@ -63,6 +64,7 @@ class Supervisor {
 
     std::vector<std::unique_ptr<WorkerProcess>> ranks;
     std::optional<Clock::time_point> ready_since;
+    std::optional<Clock::time_point> stopped_since;  // While it loads.
     std::string killed_because;  // Empty unless this object killed rank 0.
     // When to start it if it does not run, or to give up its reload.
     Clock::time_point due = Clock::time_point::max();

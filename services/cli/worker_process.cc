@@ -92,6 +92,13 @@ void WorkerProcess::ReadReport() {
   }
 }
 
+bool WorkerProcess::IsStopped() const {
+  siginfo_t info{};
+  return ending_.empty() &&
+         waitid(P_PID, pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_pid == pid_;
+}
+
 std::string_view WorkerProcess::error() const {
   return std::string_view(report_).substr(ready() ? kReadyReport.size() : 0);
 }

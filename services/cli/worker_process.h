@@ -40,6 +40,8 @@ class WorkerProcess {
 
   bool ready() const { return report_.starts_with(kReadyReport); }
   bool ended() const { return ended_; }
+  // Whether a signal such as SIGSTOP holds it now.
+  bool IsStopped() const;
   // Empty unless the worker has reported one.
   std::string_view error() const;
 
