@@ -140,7 +140,8 @@ def pki(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pki")
 
     def make(name, *words):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split()
+        curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+        command = ["openssl", "req", "-x509", "-nodes", *curve]
         files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
         subprocess.run([*command, *files, *words], cwd=folder, check=True, capture_output=True)
 
