@@ -37,7 +37,7 @@ class StepWatchdog {
 
  private:
   // Reports and probes take less than one part in this many.
-  static constexpr int kLeastShareOfCore = 50;
+  static constexpr int kLeastShareOfCore = 20;
 
   std::chrono::nanoseconds least_work_;
   StallTimer timer_;

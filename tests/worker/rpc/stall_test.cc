@@ -34,7 +34,7 @@ TEST(StepWatchdogTest, AnEngineThatTurnsIsNotStuck) {
 }
 
 TEST(StepWatchdogTest, AStepOnABusyCpuMayTakeAnyTime) {
-  EXPECT_EQ(LooksUntilStuck(true, 0, 5ms), kNever);
+  EXPECT_EQ(LooksUntilStuck(true, 0, 8ms), kNever);
 }
 
 TEST(StepWatchdogTest, ReportsAloneAreNoSignOfWork) {
