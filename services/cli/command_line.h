@@ -20,7 +20,7 @@ struct FlagUse {
   bool required = false;
   bool repeatable = false;  // Otherwise the last value counts.
   // In place of the flag's own help and default, where a command differs.
-  std::string_view help = {};
+  std::string_view help;
 };
 
 struct FlagGroup {

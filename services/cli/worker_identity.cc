@@ -213,16 +213,8 @@ absl::Status CheckAddresses(const WorkerIdentity& identity) {
     return Invalid("rank %d needs --leader HOST:PORT, and takes no --listen",
                    identity.rank);
   }
-  if (follows) return CheckPeerAddress("leader", identity.leader);
-  // A rank offers its peers the address from which it reached rank 0.
-  if (identity.launches && identity.local_ranks < identity.group_size &&
-      rpc::IsWildcardAddress(identity.listen)) {
-    return Invalid(
-        "the local ranks need --leader too: the address at which other "
-        "machines reach --listen %s",
-        identity.listen);
-  }
-  return absl::OkStatus();
+  return follows ? CheckPeerAddress("leader", identity.leader)
+                 : absl::OkStatus();
 }
 
 }  // namespace

@@ -148,7 +148,6 @@ def test_a_pod_finds_its_place(tmp_path, variables, flags, place):
         (LWS, "--group-from lws --peer-domain x", "is for --group-from statefulset"),
         ("", "--local-ranks 0", "--local-ranks is 0"),
         ("", "--tp 4 --local-ranks 2 --rank 1", "--rank is 1; it must be a multiple"),
-        ("", "--tp 4 --local-ranks 2 --listen 0.0.0.0:0", "need --leader too"),
         ("", "--tp 2 --local-ranks 2 --gpus 0", "one for each rank: 2"),
         ("", "--replica é", "ASCII"),
         ("", "--http 127.0.0.1", "expected HOST:PORT"),
@@ -180,6 +179,20 @@ def test_sigterm_on_any_pod_drains_the_group(endless_config, local_ranks, signal
         stream.cancel()
         for pod in pods:
             assert_quiet_exit(pod)
+
+
+def test_pods_that_flags_place_form_a_group_over_the_network():
+    flags = ("--tp", 4, "--local-ranks", 2, "--transport", "network")
+    with (
+        Pod(*flags, "--listen", ANY_PORT) as first,
+        Pod(*flags, "--rank", 2, "--leader", first.address()) as second,
+    ):
+        second.await_ready()
+        assert set(samples(second.url, "lockstep_build_info")) == {("llama", "0", r) for r in "23"}
+        second.wait_for(r"rank 3\] connecting to the other ranks over the network")
+        first.popen.terminate()
+        assert_quiet_exit(first)
+        assert_quiet_exit(second)
 
 
 def test_a_drain_ends_at_its_timeout(endless_config):
@@ -243,7 +256,7 @@ def test_local_ranks_get_the_configuration_and_the_token_in_secret(tmp_path):
         ) as server:
             assert len(answer(server)) == 8
         with Process("router", "--workers", address, "--grpc", ANY_PORT) as stranger:
-            stranger.wait_for("token")
+            assert "cluster token" in failure(stranger)
         pod.popen.send_signal(signal.SIGINT)
         assert pod.wait() == 0
     lines = [parse_strictly(line) for line in pod.lines]
