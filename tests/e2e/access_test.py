@@ -1,7 +1,6 @@
 """Keys and TLS on both fronts, and what the logs may not hold."""
 
 import ssl
-import subprocess
 
 import grpc
 import httpx2
@@ -9,6 +8,7 @@ import openai
 import pytest
 
 from tests.support import cluster
+from tests.support.certificates import make_certificate
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
 from tests.support.lifecycle import TINY, failure, run
 from tests.support.protos import backend_pb2, text_model_pb2
@@ -75,14 +75,6 @@ def http_client(ca=None):
         ssl.create_default_context(cafile=ca) if ca else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     )
     return httpx2.Client(verify=verify, trust_env=False, timeout=HANG_GUARD)
-
-
-def make_certificate(folder, name):
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([*command.split(), *files], check=True, capture_output=True)
-    return certificate, key
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.helm.chart import CHART, Object, helm, parse, tool
+from tests.support.certificates import make_certificate
 from tests.support.cluster import HANG_GUARD, wait_until
 
 CUSTOM_RESOURCES = Path(__file__).with_name("custom_resources.yaml")
@@ -102,15 +103,6 @@ class Namespace:
         return pod
 
 
-def make_certificate(folder: Path, names: str) -> tuple[Path, Path]:
-    """A certificate that is its own authority, and its key. `names` is its subjectAltName."""
-    certificate, key = folder / "tls.crt", folder / "tls.key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    output = ["-addext", f"subjectAltName={names}", "-out", str(certificate), "-keyout", str(key)]
-    subprocess.run([*command.split(), *output], check=True, capture_output=True)
-    return certificate, key
-
-
 def _free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         servers = [
@@ -139,7 +131,7 @@ def control_plane(folder: Path) -> Iterator[Api]:
     """Its controllers make the pods of Deployments and StatefulSets. Logs go into `folder`."""
     client_port, peer_port, port = _free_ports(3)
     store = f"http://127.0.0.1:{client_port}"
-    certificate, key = make_certificate(folder, "IP:127.0.0.1")
+    certificate, key = make_certificate(folder, "server")
     api = Api(folder, port, certificate)
     (folder / "tokens.csv").write_text(f"{api.token},admin,1,system:masters\n")
     etcd = {

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import psutil
 import pytest
@@ -68,6 +67,8 @@ class Pod:
             f"link set pod{number} master pods up",
         )
         self._network.configure(f"address add {self.ip}/24 dev eth0", "link set eth0 up")
+        # With ::1, gRPC would wait for an IPv6 address from a name server, and there is none.
+        self._network.configure("address flush dev lo to ::/0")
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -238,12 +239,14 @@ class Node:
             pod.ready = ready
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": now}
-            status: Any = {"phase": "Running", "conditions": [condition]}
+            status = {"phase": "Running", "conditions": [condition]}
             self.namespace.call("PATCH", f"pods/{pod.name}/status", {"status": status})
 
     def _stop(self, pod: Pod) -> None:
-        if not pod.stopping:
-            pod.stopping, pod.ready = True, False
+        pod.ready = False
+        # A container's first process loses a signal that comes before its handler.
+        if not pod.stopping and pod.running and pod.passes("liveness"):
+            pod.stopping = True
             pod.send(signal.SIGTERM)
         if not pod.running:
             self.namespace.call("DELETE", f"pods/{pod.name}?gracePeriodSeconds=0")

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from tests.helm.chart import EXAMPLES
-from tests.helm.control_plane import make_certificate
 from tests.helm.leader_worker_sets import expand_leader_worker_sets
 from tests.helm.node import Node
+from tests.support.certificates import make_certificate
 from tests.support.text_models import tiny_text_model
 
 REQUEST = {"prompt": "Once", "max_tokens": 8, "temperature": 0}
@@ -110,7 +110,7 @@ def test_ranks_across_pods_serve_and_upgrade_a_group_at_a_time(node):
 
     node.run_until(upgraded, "every worker is new and ready")
     assert [pod.name[-1] for pod in node.deleted] == ["1", "1", "0", "0"]
-    assert [pod.exits[-1] for pod in node.deleted] == [0, 0, 0, 0]
+    assert [pod.exits[0] for pod in node.deleted] == [0, 0, 0, 0]
     wait_for_ready(node, 5)
     node.run_until(lambda: replicas(node) == {"live": 2}, "the router has both new groups")
     assert complete(node) == text
@@ -118,7 +118,7 @@ def test_ranks_across_pods_serve_and_upgrade_a_group_at_a_time(node):
 
 def test_a_leader_worker_set_serves_with_every_secret_and_outlives_a_pod(node, tmp_path):
     names = f"DNS:lockstep-worker,DNS:demo-lockstep.{node.namespace.name}.svc"
-    certificate, key = (file.read_text() for file in make_certificate(tmp_path, names))
+    certificate, key = (file.read_text() for file in make_certificate(tmp_path, "tls", names))
     node.namespace.add_secret(
         "tls", {"ca.crt": certificate, "tls.crt": certificate, "tls.key": key}
     )
