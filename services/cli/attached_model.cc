@@ -1,7 +1,6 @@
 #include "services/cli/attached_model.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,6 +13,7 @@
 #include "core/status_macros.h"
 #include "services/cli/flags.h"
 #include "services/cli/stopwatch.h"
+#include "worker/rpc/pause.h"
 
 ABSL_FLAG(double, worker_timeout, 10,
           "How long a replica may be silent before it counts as lost");
@@ -183,10 +183,7 @@ absl::Status AttachedModel::AwaitReplicas(Clock::time_point deadline,
 }
 
 void AttachedModel::Follow(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::condition_variable_any stopped;
-  std::unique_lock lock(mutex);
-  while (!stop.stop_requested()) {
+  while (PauseUnlessStopped(kFleetPoll, stop)) {
     fleet_->Update();
     fleet_->LogRefusals();
     if (const absl::Status failure = LoadVersions(); !failure.ok()) {
@@ -194,7 +191,6 @@ void AttachedModel::Follow(const std::stop_token& stop) {
     }
     ChooseVersion();
     DropVersions();
-    stopped.wait_for(lock, stop, kFleetPoll, [] { return false; });
   }
 }
 

@@ -187,7 +187,7 @@ class RemoteEngineImpl final : public RemoteEngine {
     refusal.Update(CheckFingerprint(bulk_ready.info()));
     if (!refusal.ok()) {
       link->Finish().IgnoreError();
-      LogWarning("%s", refusal.message());
+      LogInfo("%s", refusal.message());
       SetLink(nullptr, refusal);
       SetState(ReplicaState::kReplaced);
       return false;
@@ -218,10 +218,11 @@ class RemoteEngineImpl final : public RemoteEngine {
 
   absl::Status CheckFingerprint(const wire::EngineInfo& offered) const {
     if (offered.fingerprint() == info_.fingerprint) return absl::OkStatus();
-    return Error(absl::StatusCode::kFailedPrecondition,
-                 "refusing the worker at %s: its fingerprint changed from %s "
-                 "to %s",
-                 address_, info_.fingerprint, offered.fingerprint());
+    return Error(
+        absl::StatusCode::kFailedPrecondition,
+        "the worker at %s was replaced: its fingerprint changed from %s "
+        "to %s",
+        address_, info_.fingerprint, offered.fingerprint());
   }
 
   absl::Status Lost(const absl::Status& end) const {

@@ -5,13 +5,13 @@
 
 #include <array>
 #include <chrono>
-#include <condition_variable>
 #include <memory>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
+#include "worker/rpc/pause.h"
 
 namespace lockstep {
 namespace {
@@ -56,7 +56,6 @@ std::vector<std::string> Discovery::addresses() const {
 }
 
 void Discovery::KeepResolving(const std::stop_token& stop) {
-  std::condition_variable_any stopped;
   bool failing = false;
   while (!stop.stop_requested()) {
     absl::StatusOr<std::vector<std::string>> found = LookUpAddresses(name_);
@@ -66,10 +65,11 @@ void Discovery::KeepResolving(const std::stop_token& stop) {
     }
     if (found.ok() && failing) LogInfo("%s resolves now", name_);
     failing = !found.ok();
-
-    std::unique_lock lock(mutex_);
-    if (found.ok()) addresses_ = *std::move(found);
-    stopped.wait_for(lock, stop, kLookupInterval, [] { return false; });
+    if (found.ok()) {
+      const std::lock_guard lock(mutex_);
+      addresses_ = *std::move(found);
+    }
+    PauseUnlessStopped(kLookupInterval, stop);
   }
 }
 
