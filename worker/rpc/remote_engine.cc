@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -32,6 +33,8 @@ constexpr std::chrono::milliseconds kLongestReopenPause{500};
 // TCP tries ever more rarely, so a new attempt finds a mended link sooner.
 constexpr std::chrono::seconds kWorkerConnectTimeout{5};
 constexpr std::chrono::seconds kDescribeTimeout{60};
+// A writer that takes longer to end is stuck on a full socket.
+constexpr std::chrono::milliseconds kWriterPatience{200};
 
 bool NeedsAnOperator(const absl::Status& trouble) {
   return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble);
@@ -142,12 +145,24 @@ class RemoteEngineImpl final : public RemoteEngine {
       return reason;
     }
 
+    void Write(SessionStream& stream, Outbox& commands) {
+      stream.WriteCommands(commands, [this](EngineOutput refusal) {
+        const std::lock_guard lock(refusals_mutex);
+        if (refusals != nullptr) refusals->Deliver({std::move(refusal)});
+      });
+    }
+
     std::unique_ptr<wire::Worker::Stub> stub;
     SessionStream tokens;
     SessionStream bulk;
     std::stop_source ended;
     std::mutex mutex;
     absl::Status reason;
+
+    Outbox outbox;
+    Outbox bulk_outbox;
+    std::mutex refusals_mutex;
+    Multiplexer* refusals = nullptr;  // Null once the link has been let go.
   };
 
   void KeepConnected(const std::stop_token& stop) {
@@ -233,13 +248,8 @@ class RemoteEngineImpl final : public RemoteEngine {
 
   void Serve(const std::shared_ptr<Link>& link,
              const wire::Report& first_report, const std::stop_token& stop) {
-    Outbox outbox;
-    Outbox bulk_outbox;
-    std::jthread writer(
-        [&] { link->tokens.WriteCommands(outbox, multiplexer_); });
-    std::jthread bulk_writer(
-        [&] { link->bulk.WriteCommands(bulk_outbox, multiplexer_); });
-    multiplexer_.Attach(outbox, bulk_outbox);
+    std::future<absl::Status> finished = StartWriters(link);
+    multiplexer_.Attach(link->outbox, link->bulk_outbox);
     if (state() == ReplicaState::kDown) {
       LogInfo("the worker at %s is back", address_);
     }
@@ -247,18 +257,47 @@ class RemoteEngineImpl final : public RemoteEngine {
     TakeReport(first_report);
     ReadUntilLost(*link);
 
-    // A call may be finished only once nothing writes to it.
-    outbox.Close();
-    bulk_outbox.Close();
-    writer.join();
-    bulk_writer.join();
-    const absl::Status loss = Lost(link->Finish());
+    const absl::Status loss = Lost(LetGo(*link, finished));
     if (!stop.stop_requested()) LogEnd(loss);
     SetLink(nullptr, loss);
     SetState(ReplicaState::kDown);
     // Clients see this, so it leaves the cluster's addresses out.
     multiplexer_.Detach(absl::UnavailableError(
         "the replica that serves the model was lost; try again"));
+  }
+
+  // The writers may outlive this object, stuck on the socket of a frozen
+  // worker. Once the link has been let go and they have ended, the result says
+  // why the calls ended.
+  std::future<absl::Status> StartWriters(const std::shared_ptr<Link>& link) {
+    link->refusals = &multiplexer_;
+    std::packaged_task<absl::Status()> write([link] {
+      {
+        const std::jthread bulk_writer(
+            [&] { link->Write(link->bulk, link->bulk_outbox); });
+        link->Write(link->tokens, link->outbox);
+      }
+      // A call may be finished only once nothing writes to it.
+      return link->Finish();
+    });
+    std::future<absl::Status> finished = write.get_future();
+    std::thread(std::move(write)).detach();
+    return finished;
+  }
+
+  // Returns why the link ended. Nothing may read from it any more.
+  static absl::Status LetGo(Link& link, std::future<absl::Status>& finished) {
+    link.outbox.Close();
+    link.bulk_outbox.Close();
+    {
+      const std::lock_guard lock(link.refusals_mutex);
+      link.refusals = nullptr;
+    }
+    if (finished.wait_for(kWriterPatience) == std::future_status::ready) {
+      return finished.get();
+    }
+    const std::lock_guard lock(link.mutex);
+    return link.reason;
   }
 
   // No token is delivered after it has returned.

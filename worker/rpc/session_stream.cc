@@ -59,7 +59,8 @@ bool SessionStream::AwaitSilence(std::chrono::milliseconds timeout,
 }
 
 // A failed write has ended the call, which the reader sees too.
-void SessionStream::WriteCommands(Outbox& outbox, Multiplexer& multiplexer) {
+void SessionStream::WriteCommands(
+    Outbox& outbox, absl::FunctionRef<void(EngineOutput)> refuse) {
   while (const auto portion = outbox.Take(kBatchBytes)) {
     wire::SessionRequest message;
     message.set_continues(portion->continues);
@@ -71,10 +72,9 @@ void SessionStream::WriteCommands(Outbox& outbox, Multiplexer& multiplexer) {
     for (const auto& [id, request] : portion->submits) {
       wire::EngineRequest submit = ToWire(request);
       if (submit.ByteSizeLong() > kMaxCommandBytes) {
-        multiplexer.Deliver(
-            {{.id = id,
-              .status = Invalid("the request is over the limit of %d bytes",
-                                kMaxCommandBytes)}});
+        refuse({.id = id,
+                .status = Invalid("the request is over the limit of %d bytes",
+                                  kMaxCommandBytes)});
         continue;
       }
       wire::Command& command = *message.add_commands();

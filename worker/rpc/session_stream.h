@@ -37,9 +37,11 @@ class SessionStream {
   bool AwaitSilence(std::chrono::milliseconds timeout,
                     const std::stop_token& stop) const;
 
-  // Runs until `outbox` is closed. It fails a request that is too large to
-  // send.
-  void WriteCommands(Outbox& outbox, Multiplexer& multiplexer);
+  // Runs until `outbox` is closed, and gives `refuse` the failure of a request
+  // that is too large to send. Cancel() does not end a write that waits for
+  // room in the socket: only the worker or the connection's end does.
+  void WriteCommands(Outbox& outbox,
+                     absl::FunctionRef<void(EngineOutput)> refuse);
 
   // Ends the call. Any thread may call it, at any time.
   void Cancel();
