@@ -123,6 +123,20 @@ TEST(LocalEngineTest, MemoryCountsHeldPagesAndThePeakWhileOpen) {
   EXPECT_EQ(RunAlone(*engine, brief).back().memory.peak_bytes, one_page);
 }
 
+TEST(LocalEngineTest, ItsLoadTurnsWhileIdleAndDropsARequestBeforeItEnds) {
+  EngineOptions options = TinyModel();
+  options.max_running = 3;
+  ASSERT_OK_AND_ASSIGN(const auto engine, LoadLocalEngine(options));
+  EXPECT_EQ(engine->load().max_running, 3);
+  RunAlone(*engine, {.prompt = {1}, .max_tokens = 3});
+  const EngineLoad after = engine->load();
+  EXPECT_EQ(after.running + after.waiting + after.held_pages, 0);
+  EXPECT_GE(after.turns, 3);
+  while (engine->load().turns < after.turns + 2) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 TEST(LocalEngineTest, GivesHeadCountsAndOnRequestStepTimes) {
   ASSERT_OK_AND_ASSIGN(const auto engine, LoadLocalEngine(TinyModel()));
   EXPECT_EQ(engine->info().num_query_heads, 6);

@@ -214,6 +214,7 @@ class Simulation {
     for (const EngineOutput& output : outputs_) Check(output);
     const PagePool::Census census = scheduler_.pool().TakeCensus();
     EXPECT_EQ(census.leased + census.cached + census.free, limits_.pages);
+    EXPECT_EQ(scheduler_.pool().cached(), census.cached);
 
     std::vector<int> sizes;
     sizes.reserve(plan.chunks.size());
@@ -417,9 +418,39 @@ TEST(SchedulerTest, RefusesRequestsPastTheQueueLimit) {
               FailsWith(absl::StatusCode::kResourceExhausted, "--max-waiting"));
   // An answer that has begun is not lost to a full queue.
   EXPECT_OK(scheduler.Submit(9, Request({.prompt = {1}, .generated = {2}})));
+  EXPECT_OK(scheduler.Submit(8, Request({.prompt = {1}, .moved = true})));
+  scheduler.Cancel(8);
   scheduler.Cancel(9);
   scheduler.Cancel(2);
   EXPECT_OK(scheduler.Submit(4, Request(1, 1)));
+}
+
+TEST(SchedulerTest, MovedRequestsStartInTheirOrderAheadOfNewOnes) {
+  SchedulerLimits limits = kRoomy;
+  limits.max_running = 1;
+  Simulation simulation(limits);
+  for (const int length : {3, 4, 5, 6}) {
+    ValidRequest request = Request(length, 1);
+    request.moved = length > 4;
+    simulation.Submit(request);
+  }
+  EXPECT_EQ(simulation.scheduler().load().waiting, 4);
+  for (const int length : {5, 6, 3, 4}) {
+    EXPECT_THAT(simulation.Step(), ElementsAre(length));
+  }
+}
+
+TEST(SchedulerTest, ANewRequestTakesNoPagesThatAMovedOneWaitsFor) {
+  SchedulerLimits limits = kRoomy;
+  limits.pages = 256 / kPageTokens;
+  Simulation simulation(limits);
+  simulation.Submit(Request(90, 3));
+  simulation.Step();
+  simulation.Submit(Request(1, 1));
+  simulation.Submit(Request({.prompt = std::vector(200, 2), .moved = true}));
+  EXPECT_THAT(simulation.Step(), ElementsAre(1));
+  EXPECT_EQ(simulation.scheduler().load().waiting, 2);
+  simulation.Drain();
 }
 
 TEST(SchedulerTest, BrokenLogitsFailOneRequestAlone) {

@@ -111,6 +111,22 @@ TEST_F(RemoteBackendTest, AnErrorKeepsItsCodeAndTheTokensBeforeIt) {
   EXPECT_THAT(stream.Err(), FailsWith(Code::kResourceExhausted, "%%%..."));
 }
 
+TEST_F(RemoteBackendTest, ARequestsIdReachesTheEngineUnlessItIsUnfit) {
+  const TokenStream stream = model_->Generate(Ids{3}, {.request_id = "one"});
+  EXPECT_EQ(engine_->WaitForRequest().request.log_id, "one");
+  auto results = std::async(std::launch::async, [&] {
+    return model_->BatchGenerate({Ids{3}}, {.request_id = "two"});
+  });
+  const auto submitted = engine_->WaitForRequest();
+  engine_->Fail(submitted.id, absl::UnavailableError("lost"));
+  EXPECT_EQ(submitted.request.log_id, "two");
+  EXPECT_OK(results.get());
+
+  TokenStream unfit = model_->Generate(Ids{3}, {.request_id = "a\nb"});
+  EXPECT_EQ(ReadIds(unfit), Ids());
+  EXPECT_THAT(unfit.Err(), FailsWith(Code::kInvalidArgument, "request_id"));
+}
+
 TEST_F(RemoteBackendTest, ABatchKeepsTheTokensBeforeAPromptsError) {
   auto results = std::async(std::launch::async, [&] {
     return model_->BatchGenerate({Ids{3}}, {}).value();

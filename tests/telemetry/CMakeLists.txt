@@ -1,0 +1,1 @@
+lockstep_test(telemetry LIBRARIES lockstep_telemetry)
