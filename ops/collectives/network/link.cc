@@ -1,8 +1,12 @@
 #include "ops/collectives/network/link.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <chrono>
 #include <csignal>
 #include <exception>
+#include <future>
 #include <utility>
 
 #include "core/status_macros.h"
@@ -33,6 +37,17 @@ bool AwaitReceipt(gloo::transport::UnboundBuffer& buffer) {
   return CallGloo([&] { received = buffer.waitRecv(); }).ok() && received;
 }
 
+// Gloo's thread spins while another holds a connection's lock, so it must not
+// take the core from that one as it wakes. It inherits its maker's policy.
+std::shared_ptr<gloo::transport::Device> StartGloo(const std::string& address) {
+  const auto start = [&address] {
+    const sched_param priority = {};
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &priority);
+    return gloo::transport::tcp::CreateDevice(address.c_str());
+  };
+  return std::async(std::launch::async, start).get();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Link>>> Link::Listen(
@@ -42,8 +57,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Link>>> Link::Listen(
   std::vector<std::unique_ptr<Link>> links(size);
   RETURN_IF_ERROR(CallGloo([&] {
     const std::shared_ptr<gloo::transport::Context> context =
-        gloo::transport::tcp::CreateDevice(address.c_str())
-            ->createContext(rank, size);
+        StartGloo(address)->createContext(rank, size);
     context->setTimeout(kNever);
     for (int peer = 0; peer < size; ++peer) {
       if (peer != rank) links[peer].reset(new Link(context, peer, outgoing));
