@@ -137,7 +137,7 @@ absl::Status Mesh::ExplainBreak(int peer) {
 void Mesh::KeepTime(const std::stop_token& stop) {
   const auto tick = std::clamp<Clock::duration>(
       Clock::duration(timeout_) / kTicksPerTimeout,
-      std::chrono::milliseconds(1), std::chrono::seconds(1));
+      std::chrono::milliseconds(1), std::chrono::milliseconds(500));
   std::optional<int64_t> open_round;  // At the last tick.
   Clock::duration waited = {};
   std::unique_lock lock(mutex_);
