@@ -1,5 +1,7 @@
 #include "worker/rpc/group_forming.h"
 
+#include <thread>
+
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "worker/device_choice.h"
@@ -9,6 +11,14 @@ namespace lockstep {
 absl::Status RankLost(int rank) {
   return Error(absl::StatusCode::kUnavailable,
                "rank %d was lost, so its group cannot go on", rank);
+}
+
+void AwaitCause(const ops::HostCommunicator& host) {
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+  while (host.Health().ok() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 absl::StatusOr<std::unique_ptr<ops::NetworkCommunicator>> ListenForRanks(

@@ -18,6 +18,10 @@ inline double Seconds(std::chrono::milliseconds duration) {
 
 absl::Status RankLost(int rank);
 
+// On a network, a rank's last word on why the group failed races the break of
+// its lifeline. This gives it a moment to arrive.
+void AwaitCause(const ops::HostCommunicator& host);
+
 // Opens this rank's end of the network, and sends NCCL the same way.
 absl::StatusOr<std::unique_ptr<ops::NetworkCommunicator>> ListenForRanks(
     const ops::Route& route, int rank, int size,

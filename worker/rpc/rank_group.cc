@@ -284,6 +284,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     changed_.notify_all();
     if (dismissed_ || !loss_.ok()) return;
     // If the group had failed before, that is why the rank left.
+    if (invitation_.has_network()) AwaitCause(*host_);
     if (host_ != nullptr) loss_ = host_->Health();
     loss_.Update(RankLost(rank));
     if (host_ != nullptr) host_->Abort(loss_);

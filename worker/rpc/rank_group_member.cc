@@ -50,7 +50,7 @@ class RankGroupMemberImpl final : public RankGroupMember {
     } else {
       ASSIGN_OR_RETURN(host_, ops::JoinSharedMemoryGroup(
                                   invitation.shared_memory_ticket(), rank_));
-      HoldLifeline();
+      HoldLifeline(Transport::kSharedMemory);
     }
     ASSIGN_OR_RETURN(
         communicator_,
@@ -156,17 +156,19 @@ class RankGroupMemberImpl final : public RankGroupMember {
     ASSIGN_OR_RETURN(const wire::JoinResponse response,
                      Ask(listening, Clock::now() + options_.join_timeout));
     host_ = network;
-    HoldLifeline();
+    HoldLifeline(Transport::kNetwork);
     const auto& peers = response.peers().by_rank();
     return network->Connect({peers.begin(), peers.end()});
   }
 
-  void HoldLifeline() {
-    lifeline_ = std::jthread([this](const std::stop_token& stop) {
+  void HoldLifeline(Transport transport) {
+    lifeline_ = std::jthread([this, transport](const std::stop_token& stop) {
       const std::stop_callback cancel(stop, [this] { context_->TryCancel(); });
       wire::JoinResponse unused;
       stream_->Read(&unused);
-      if (!stop.stop_requested()) host_->Abort(RankLost(0));
+      if (stop.stop_requested()) return;
+      if (transport == Transport::kNetwork) AwaitCause(*host_);
+      host_->Abort(RankLost(0));
     });
   }
 
