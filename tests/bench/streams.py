@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from tests.support.cluster import serve
-from tests.support.crowd import Opener, open_grpc_stream, open_http_stream, run_together
+from tests.support.crowd import PATIENCE, Opener, open_grpc_stream, open_http_stream, run_together
 from tests.support.text_models import tiny_text_model
 
 
@@ -22,7 +22,7 @@ def measure(model: Path, opener: Opener, streams: int) -> tuple[float, float]:
     """The peak before the streams, and after them."""
     with (
         redirect_stdout(io.StringIO()),  # The server's log.
-        serve(model, "--threads", 1, "--max-waiting", streams) as server,
+        serve(model, "--threads", 1, "--max-waiting", streams, *PATIENCE) as server,
     ):
         idle = peak_megabytes(server.process.popen.pid)
         run_together(server, opener, streams)

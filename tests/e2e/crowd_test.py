@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cluster import serve
-from tests.support.crowd import open_grpc_stream, open_http_stream, run_together
+from tests.support.crowd import PATIENCE, open_grpc_stream, open_http_stream, run_together
 from tests.support.text_models import tiny_text_model
 
 STREAMS = 1000
@@ -11,7 +11,8 @@ STREAMS = 1000
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with serve(tiny_text_model(tmp_path_factory.mktemp("model")), "--threads", 1) as server:
+    model = tiny_text_model(tmp_path_factory.mktemp("model"))
+    with serve(model, "--threads", 1, *PATIENCE) as server:
         yield server
 
 

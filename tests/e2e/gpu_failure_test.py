@@ -83,7 +83,7 @@ def test_ranks_with_host_ids_share_a_gpu_and_stop_in_order(endless):
         stream = cluster.start_logits(worker_pb2_grpc.WorkerStub(channel), [5, 6, 7])
         for _ in range(4):
             next(stream)
-        leader.popen.terminate()
+        leader.popen.send_signal(signal.SIGINT)
         assert (leader.wait(), follower.wait()) == (0, 0)
         assert "stopping with rank 0" in follower.lines[-1]
 

@@ -10,6 +10,9 @@ from urllib.parse import urlsplit
 from tests.support.cluster import HANG_GUARD, Server, wait_until
 from tests.support.protos import text_model_pb2
 
+# Flags without which `serve` would take the workers that run_together() stops for frozen.
+PATIENCE = ("--worker-timeout", HANG_GUARD)
+
 # Sends request number N, and returns a function that reads its text.
 Opener = Callable[[Server, int], Callable[[], str]]
 
