@@ -155,7 +155,7 @@ Routes::Routes(FrontState& state)
 std::variant<http::Reply, http::Action> Routes::Route(const http::Head& head) {
   // As a probe, it needs no key and answers past the limit of connections.
   if (head.path == "/metrics") {
-    ready_.Set(state_.models.ready() ? 1 : 0);
+    ready_.Set(Readiness(state_, head).ok() ? 1 : 0);
     return RouteScrape(head);
   }
   const Endpoint* endpoint = FindEndpoint(head.path);

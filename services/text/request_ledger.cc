@@ -38,7 +38,7 @@ void LogFailure(const absl::Status& error, int tokens,
   }
   LogLine(
       LogLevel::kWarning,
-      absl::StrFormat("failed after %d tokens: %s: %s", tokens,
+      absl::StrFormat("failed after %d tokens: %s: %.500s", tokens,
                       absl::StatusCodeToString(error.code()), error.message()),
       request_id);
 }
