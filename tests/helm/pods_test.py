@@ -1,7 +1,6 @@
 """The chart's CPU pods, run with their own arguments, variables, files and probes."""
 
 import json
-import re
 import signal
 from contextlib import closing
 
@@ -11,6 +10,7 @@ from tests.helm.chart import EXAMPLES
 from tests.helm.leader_worker_sets import expand_leader_worker_sets
 from tests.helm.node import Node
 from tests.support.certificates import make_certificate
+from tests.support.scrape import Scrape
 from tests.support.text_models import tiny_text_model
 
 REQUEST = {"prompt": "Once", "max_tokens": 8, "temperature": 0}
@@ -56,17 +56,17 @@ def complete(node, scheme="HTTP", key="none"):
 
 def replicas(node):
     (router,) = node.component("router")
-    series = re.findall(
-        r'^lockstep_replicas{.*state="(\w+)".* (\d+)$', router.get("/metrics"), re.M
-    )
-    return {state: int(count) for state, count in series if int(count)}
+    counts = Scrape(router.get("/metrics")).by("lockstep_replicas", "state")
+    return {state: count for state, count in counts.items() if count}
 
 
 def ranks(node):
     """The replica and rank of each series of step times that the workers export."""
-    pattern = r'^lockstep_step_duration_seconds_count{.*rank="(\d+)".*replica="(\d+)"'
-    found = (re.findall(pattern, pod.get("/metrics"), re.M) for pod in node.component("worker"))
-    return sorted((int(replica), int(rank)) for pod in found for rank, replica in pod)
+    return sorted(
+        (int(sample.labels["replica"]), int(sample.labels["rank"]))
+        for pod in node.component("worker")
+        for sample in Scrape(pod.get("/metrics")).matching("lockstep_step_duration_seconds_count")
+    )
 
 
 def run_helm_test(node):
