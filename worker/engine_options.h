@@ -18,6 +18,7 @@ struct EngineOptions {
   // How many replicas, this one included, have all their ranks starting on this
   // machine now. 0 if the ranks were started one by one.
   int started_together = 0;
+  bool restarted = false;  // Then the other replicas have loaded already.
   // How many machines like this one share the group: --tp over --local-ranks.
   int machines = 1;
 

@@ -40,8 +40,8 @@ absl::Status CheckWeightsFit(const EngineOptions& options,
     return TooLarge(all, memory.total_bytes, "all there is");
   }
   // A rank that started earlier has taken its share already.
-  const int64_t unloaded =
-      options.started_together > 0 ? all : footprint.own.weight_bytes;
+  const bool all_load_now = options.started_together > 0 && !options.restarted;
+  const int64_t unloaded = all_load_now ? all : footprint.own.weight_bytes;
   if (unloaded > memory.available_bytes) {
     return TooLarge(unloaded, memory.available_bytes, "free");
   }

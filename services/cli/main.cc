@@ -148,6 +148,7 @@ std::vector<Command> Commands() {
                     {"report-fd", "N"},
                     {"metrics-fd", "N"},
                     {"started-together", "N"},
+                    {"restarted", ""},
                     kLogLevel}},
                   engine,
                   cluster},

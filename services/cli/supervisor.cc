@@ -56,6 +56,7 @@ absl::StatusOr<std::string> Supervisor::StartReplica(
   if (killed_) return absl::CancelledError();
   Replica replica{.size = ranks, .address = NewSocketAddress(), .flags = flags};
   RETURN_IF_ERROR(Launch(replica));
+  replica.flags.emplace_back("--restarted");
   replicas_.push_back(std::move(replica));
   return replicas_.back().address;
 }

@@ -19,6 +19,8 @@
 ABSL_FLAG(int, started_together, 0,
           "Set by `serve`: how many replicas are starting on this machine at "
           "once, and share its memory");
+ABSL_FLAG(bool, restarted, false,
+          "Set by `serve`: this replica starts again, beside those that run");
 
 namespace lockstep {
 namespace {
@@ -76,6 +78,7 @@ absl::StatusOr<WorkerSettings> TakeWorkerSettings(bool has_parent) {
   ASSIGN_OR_RETURN(settings.group.credentials, TakeClusterCredentials());
   ASSIGN_OR_RETURN(settings.engine, OptionsOfRank(settings.identity));
   settings.engine.started_together = absl::GetFlag(FLAGS_started_together);
+  settings.engine.restarted = absl::GetFlag(FLAGS_restarted);
   ASSIGN_OR_RETURN(settings.drain_timeout, DrainTimeoutFromFlags());
   return settings;
 }

@@ -45,6 +45,7 @@ TEST(MemoryPlanTest, SaysWhichFlagToChange) {
   EXPECT_OK(Plan({}, 4096, 600'000));
   EXPECT_THAT(Plan({.started_together = 1}, 4096, 600'000),
               FailsWith(kFull, "is free"));
+  EXPECT_OK(Plan({.started_together = 1, .restarted = true}, 4096, 600'000));
   EXPECT_THAT(Plan({.started_together = 3}), FailsWith(kFull, "--replicas"));
   EXPECT_THAT(Plan({.kv_cache_tokens = 40'000}),
               FailsWith(kFull, "lower --kv-cache-tokens"));
