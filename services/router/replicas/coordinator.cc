@@ -13,6 +13,10 @@ namespace {
 
 // How long a replay waits before it tries full replicas again.
 constexpr std::chrono::milliseconds kFullPause{250};
+// How long draining replicas still get requests once none is live. In an
+// upgrade no other will come to this pool, and the router needs a moment to
+// turn to the next.
+constexpr std::chrono::milliseconds kLastCall{250};
 
 double InSeconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
@@ -306,11 +310,12 @@ void Coordinator::TakeRefusal(Flight& flight, const absl::Status& refusal) {
 
 // Those that may be sent requests now.
 std::vector<Member*> Coordinator::OpenMembers() {
+  const bool in_last_call = outage_since_ && now_ - *outage_since_ < kLastCall;
   std::vector<Member*> open;
   for (Member& member : members_) {
     const bool holds_trial =
         quarantine_.in_session() && &member == trial_member_;
-    if (member.live() && !holds_trial) {
+    if ((in_last_call ? IsUp(member.state) : member.live()) && !holds_trial) {
       open.push_back(&member);
     }
   }

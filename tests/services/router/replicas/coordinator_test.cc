@@ -78,6 +78,7 @@ struct Rig {
 
   std::vector<int> Loads() const {
     std::vector<int> loads;
+    loads.reserve(replicas.size());
     for (const FakeReplica& one : replicas)
       loads.push_back(one.open_requests());
     return loads;
@@ -232,6 +233,7 @@ TEST(FailoverTest, HeldRequestsAreBoundedAndReplaysGoFirst) {
   Rig rig(1, {.max_held = 2});
   rig.Ask(1);
   rig.replicas[0].SetState(ReplicaState::kDraining);
+  rig.Pass(seconds(1));
   rig.Ask({.prompt = {2}, .max_tokens = 5}, 2);
   const RequestId excess = rig.Ask(3);
   rig.replicas[0].Kill();
@@ -244,6 +246,17 @@ TEST(FailoverTest, HeldRequestsAreBoundedAndReplaysGoFirst) {
   EXPECT_THAT(rig.replicas[0].batches[0][0].second.prompt, ElementsAre(1));
   EXPECT_EQ(rig.replicas[0].batches[1].size(), 2);
   EXPECT_TRUE(rig.IsWhole(0) && rig.IsWhole(1) && rig.IsWhole(2));
+}
+
+TEST(FailoverTest, TheLastReplicaTakesWhatComesAsItStartsToDrain) {
+  Rig rig(1);
+  rig.replicas[0].SetState(ReplicaState::kDraining);
+  rig.Pass(milliseconds(100));
+  rig.Ask();
+  rig.Pass(seconds(1));
+  rig.Ask();
+  EXPECT_THAT(rig.Loads(), ElementsAre(1));
+  EXPECT_EQ(rig.coordinator.held_requests(), 1);
 }
 
 TEST(FailoverTest, EachRequestWaitsForTheTimeout) {
