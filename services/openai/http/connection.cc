@@ -36,7 +36,9 @@ void Connection::Start() {
 
 void Connection::Stop() {
   keep_alive_ = false;
-  if (in_exchange()) Fail(absl::UnavailableError("the server is stopping"));
+  if (in_exchange() || phase_ == Phase::kBody) {
+    Fail(absl::UnavailableError("the server is stopping"));
+  }
   if (phase_ != Phase::kFlushing) {
     Close();
     return;
