@@ -61,7 +61,7 @@ void AddMissingLabels(const Labels& labels, ClientMetric& series) {
       series.label.push_back({name, value});
     }
   }
-  std::sort(series.label.begin(), series.label.end());
+  std::ranges::sort(series.label, {}, &ClientMetric::Label::name);
 }
 
 std::vector<MetricFamily> CollectOwn() {
@@ -80,8 +80,8 @@ std::vector<MetricFamily> CollectOwn() {
 // The text format allows one block for a name, and one line for a series.
 class FamilyMerger {
  public:
-  void Add(std::vector<MetricFamily> families) {
-    for (MetricFamily& family : families) {
+  void Add(const std::vector<MetricFamily>& families) {
+    for (const MetricFamily& family : families) {
       if (family.metric.empty()) continue;
       Merged& merged =
           by_name_.try_emplace(family.name, Merged{family.help, family.type})

@@ -13,10 +13,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientMetric::Counter, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClientMetric::Gauge, value)
 
 // JSON has no infinity, so the last bound is written as null.
+// NOLINTNEXTLINE(readability-identifier-naming): the library's name.
 inline void to_json(nlohmann::json& json, const ClientMetric::Bucket& bucket) {
   json = {bucket.cumulative_count, bucket.upper_bound};
 }
 
+// NOLINTNEXTLINE(readability-identifier-naming): the library's name.
 inline void from_json(const nlohmann::json& json,
                       ClientMetric::Bucket& bucket) {
   json.at(0).get_to(bucket.cumulative_count);
