@@ -45,7 +45,7 @@ services:
 
   prometheus:
     <<: *locked-down
-    image: docker.io/prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.0
     volumes:
       - ./prometheus/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ./prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
@@ -55,7 +55,7 @@ services:
 
   grafana:
     <<: *locked-down
-    image: docker.io/grafana/grafana:12.1.0
+    image: grafana/grafana:12.1.0
     environment:
       # Anybody on this machine may look, and there is no account with a default password.
       GF_AUTH_ANONYMOUS_ENABLED: "true"

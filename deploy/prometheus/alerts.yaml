@@ -23,6 +23,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} is short of {{ $value }} of its replicas."
+      - alert: LockstepFewerReplicas
+        # A replica whose address has left DNS is forgotten, and so does not count as down.
+        expr: |
+          max by (namespace, model) (max_over_time(lockstep_replicas{state="live"}[6h]))
+            - max by (namespace, model) (lockstep_replicas{state="live"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The live replicas of {{ $labels.model }} are {{ $value }} below their peak of the last 6 hours."
       - alert: LockstepReplicasFlapping
         # Every router counts each loss, so a sum would count it many times.
         expr: max by (namespace, model) (increase(lockstep_replica_losses_total[30m])) > 3
@@ -69,7 +78,8 @@ groups:
           summary: "Over 5% of the tokens of {{ $labels.model }} come 0.5 s apart."
       - alert: LockstepSlowRank
         # A replica's ranks take equally long over a step. The slow one is the one that
-        # computes while the others wait for it in a collective.
+        # computes while the others wait for it in a collective. GPU ranks do not time
+        # their collectives, so this finds CPU ranks only.
         expr: |
           lockstep:rank_compute_seconds:rate5m > 0.1
             and lockstep:rank_compute_seconds:rate5m

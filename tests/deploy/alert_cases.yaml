@@ -71,6 +71,32 @@ tests:
             exp_annotations:
               summary: "m is short of 2 of its replicas."
 
+  - name: a replica leaves for good, unlike one that returns or a router that is replaced
+    interval: 1m
+    input_series:
+      - series: 'lockstep_replicas{model="m", state="live", instance="old"}'
+        values: 3x4 2x4 stale
+      - series: 'lockstep_replicas{model="m", state="live", instance="new"}'
+        values: _x8 2x400
+      - series: 'lockstep_replicas{model="m", state="down", instance="new"}'
+        values: _x8 0x400
+      - series: 'lockstep_replicas{model="returns", state="live"}'
+        values: 3x4 2x10 3x400
+      - series: 'lockstep_replicas{model="well", state="live", instance="old"}'
+        values: 3x4 stale
+      - series: 'lockstep_replicas{model="well", state="live", instance="new"}'
+        values: 3x400
+    alert_rule_test:
+      - {eval_time: 19m, alertname: LockstepFewerReplicas}
+      - {eval_time: 20m, alertname: LockstepReplicaDown}
+      - eval_time: 20m
+        alertname: LockstepFewerReplicas
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations:
+              summary: "The live replicas of m are 1 below their peak of the last 6 hours."
+      - {eval_time: 6h10m, alertname: LockstepFewerReplicas}
+
   - name: losses repeat, and two routers do not double them
     interval: 1m
     input_series:

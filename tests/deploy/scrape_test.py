@@ -168,4 +168,4 @@ def test_the_alerts_see_a_lost_replica_and_no_lost_request(prometheus):
     (availability,) = (group for group in groups if group["name"] == "lockstep-availability")
     names = [rule["name"] for rule in availability["rules"]]
     true_now = {name for name in names if prometheus.query(alerts()[name])}
-    assert true_now == {"LockstepReplicaDown", "LockstepTargetDown"}
+    assert true_now == {"LockstepReplicaDown", "LockstepFewerReplicas", "LockstepTargetDown"}
