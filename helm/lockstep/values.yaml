@@ -21,11 +21,12 @@ model:
   # What clients call it. The id, or the folder's name, if empty.
   name: ""
   # A volume that workers mount read-only at /models, such as
-  # {persistentVolumeClaim: {claimName: models}}.
+  # {persistentVolumeClaim: {claimName: models, readOnly: true}}.
   volume: {}
   # Where downloads go. With neither of these it is an emptyDir, and a new pod downloads again.
   cache:
-    # Any volume, such as a ReadWriteMany claim that all pods share.
+    # Any volume, such as a ReadWriteMany claim that all pods share. User 65532 must be able to
+    # write to it, which fsGroup does not arrange for a hostPath or NFS.
     volume: {}
     # Or the spec of a claim for each pod. Kubernetes does not let it change later.
     claim: {}
@@ -105,13 +106,15 @@ worker:
   config: {}
   # The size of /dev/shm. What is used of it counts against the memory limit.
   sharedMemory: 1Gi
-  # How long ranks and routers wait for a group to be scheduled, download and load.
+  # How long a group's ranks wait for each other to be scheduled, download and load.
   joinSeconds: 1800
   # How long a stopping group has to finish or hand over its streams. In an upgrade to another build
   # or model, those of the last old group cannot move.
   drainSeconds: 120
   # In an upgrade of StatefulSets, how long routers get to take up a group before the next stops.
-  minReadySeconds: 10
+  # It must exceed the time that DNS caches an answer, 30 s by default. LeaderWorkerSet and
+  # Kubernetes before 1.34 ignore it: there, set probes.readiness.initialDelaySeconds to as much.
+  minReadySeconds: 35
   # The limits decide the number of threads and, on the CPU, the size of the KV cache.
   resources:
     requests: {cpu: 2, memory: 4Gi}
@@ -131,7 +134,7 @@ worker:
     behavior:
       scaleDown: {stabilizationWindowSeconds: 600}
   probes:
-    # Until this passes the liveness probe is off: here for 30 minutes.
+    # This passes as soon as the port opens, so it need not cover a download or a load.
     startup: {periodSeconds: 1, timeoutSeconds: 3, failureThreshold: 1800}
     readiness: {periodSeconds: 2, timeoutSeconds: 3, failureThreshold: 2}
     liveness: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
@@ -151,6 +154,7 @@ worker:
 serviceAccount:
   # An existing account. If empty the chart makes one, with no rights.
   name: ""
+  # For the account that the chart makes. They are refused together with `name`.
   annotations: {}
 
 # These meet the "restricted" Pod Security Standard.
@@ -172,6 +176,7 @@ networkPolicy:
   # Who may call the routers, as NetworkPolicy peers. Anybody if empty.
   clients: []
   # Who may read the metrics. If empty, anybody for the workers' and `clients` for the routers'.
+  # They reach the routers' whole HTTP port, and so the OpenAI API too.
   scrapers: []
 
 monitoring:

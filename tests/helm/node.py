@@ -144,14 +144,19 @@ class Pod:
         self._network.close()
         print(f"--- {self.name}, exits {self.exits}\n{self.log}")  # pytest shows it on a failure.
 
+    def _fields(self) -> dict[str, str]:
+        """What the downward API offers, by path."""
+        return {"metadata.name": self.name} | {
+            f"metadata.{kind}['{key}']": value
+            for kind in ("labels", "annotations")
+            for key, value in self.manifest["metadata"].get(kind, {}).items()
+        }
+
     def _environment(self) -> Iterator[tuple[str, str]]:
-        metadata = self.manifest["metadata"]
-        fields = {f"metadata.labels['{key}']": value for key, value in metadata["labels"].items()}
-        fields["metadata.name"] = self.name
         for variable in self._container.get("env", []):
             match variable.get("valueFrom"):
                 case {"fieldRef": {"fieldPath": path}}:
-                    yield variable["name"], fields[path]
+                    yield variable["name"], self._fields()[path]
                 case {"secretKeyRef": {"name": name, "key": key}}:
                     yield variable["name"], self._node.namespace.secret(name)[key]
                 case _:
@@ -162,8 +167,8 @@ class Pod:
         match next(it for it in self.manifest["spec"]["volumes"] if it["name"] == name):
             case {"persistentVolumeClaim": {"claimName": claim}}:
                 return self._node.claims[claim]
-            case {"configMap": source}:
-                files = self._node.namespace.call("GET", f"configmaps/{source['name']}")["data"]
+            case {"downwardAPI": {"items": items}}:
+                files = {it["path"]: self._fields()[it["fieldRef"]["fieldPath"]] for it in items}
             case {"secret": source}:
                 files = self._node.namespace.secret(source["secretName"])
                 if "items" in source:
@@ -231,6 +236,8 @@ class Node:
                 self._keep_running(pod)
 
     def _keep_running(self, pod: Pod) -> None:
+        if pod.has_label("test", "broken") and pod.exits:
+            return  # As in a long back-off.
         assert len(pod.exits) < 5, f"{pod.name} keeps exiting"
         if not pod.running and (not pod.exits or pod.manifest["spec"]["restartPolicy"] == "Always"):
             pod.start()

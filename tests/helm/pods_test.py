@@ -91,6 +91,19 @@ def test_ranks_in_one_pod_serve_and_scale(node):
     assert complete(node) == text
 
 
+def test_an_old_pod_restarts_with_its_own_config_after_a_bad_upgrade(node):
+    deploy(node, {"replicas": 1, "ranksPerPod": 1})
+    wait_for_ready(node, 2)
+    (router,) = node.component("router")
+    bad = {"replicas": 1, "config": {"no_such_flag": 1}, "podLabels": {"test": "broken"}}
+
+    deploy(node, {"replicas": 1, "ranksPerPod": 1}, router=bad)
+    router.send(signal.SIGKILL)
+
+    node.run_until(lambda: router.exits and router.ready, "the old router is back")
+    assert len(router.exits) == 1
+
+
 def test_ranks_across_pods_serve_and_upgrade_a_group_at_a_time(node):
     shape = {"podsPerGroup": 2, "ranksPerPod": 1}
     deploy(node, shape)

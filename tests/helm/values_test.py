@@ -37,11 +37,30 @@ def component(pod):
         ({"worker": {"podsPerGroup": 2, "autoscaling": {"enabled": True}}}, "LeaderWorkerSet"),
         ({"router": {"autoscaling": {"enabled": True, "minReplicas": 9}}}, "above maxReplicas"),
         ({"model": {"cache": {"volume": {"nfs": {}}, "claim": {"volumeName": "a"}}}}, "not both"),
+        ({"serviceAccount": {"name": "a", "annotations": {"b": "c"}}}, "chart's own account"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, message):
     with pytest.raises(HelmError, match=message):
         render(values)
+
+
+@pytest.mark.parametrize(
+    ("cause", "warning"),
+    [
+        ("networkPolicy.clients[0].ipBlock.cidr=10.0.0.0/8", "Prometheus cannot scrape"),
+        ("worker.kind=LeaderWorkerSet", "ignores worker.minReadySeconds"),
+    ],
+)
+def test_the_notes_warn_until_the_remedy_is_set(cause, warning):
+    install = ("install", "demo", CHART, "--dry-run=client", "--set", cause)
+    remedies = {
+        "networkPolicy": {"scrapers": [{"namespaceSelector": {}}]},
+        "worker": {"probes": {"readiness": {"initialDelaySeconds": 35}}},
+    }
+
+    assert warning in helm(*install)
+    assert warning not in helm(*install, values=remedies)
 
 
 def test_only_workers_get_gpus_and_shared_memory():
@@ -65,7 +84,7 @@ def test_text_and_large_numbers_reach_the_config_as_they_are():
     name = 'a: "b" #c\n{{ d }}'
     objects = render({"model": {"name": name}, "worker": {"config": {"kv_cache_tokens": 20000000}}})
 
-    _, worker = (it["data"]["config.yaml"] for it in of_kind(objects, "ConfigMap"))
+    worker = pod_templates(objects)[1]["metadata"]["annotations"]["lockstep/config"]
     assert yaml.safe_load(worker)["worker"]["model_name"] == name
     assert "kv_cache_tokens: 20000000\n" in worker
 

@@ -6,7 +6,6 @@ The file that a component reads with --config.
 {{- $own := include (printf "lockstep.%s.flags" .component) .root | fromYaml -}}
 {{- $_ := set $own "http" (printf "0.0.0.0:%s" (include "lockstep.httpPort" .)) -}}
 {{- $_ = set $own "log_format" $values.logFormat -}}
-{{- $_ = set $own "join_timeout" $values.worker.joinSeconds -}}
 {{- $_ = set $own "drain_timeout" (get $values .component).drainSeconds -}}
 {{- if $values.secrets.clusterToken.name -}}
 {{- $_ = set $own "cluster_token_file" "/secrets/cluster-token/value" -}}
@@ -50,4 +49,5 @@ model: {{ .Values.model.source | toJson }}
 model_name: {{ toJson . }}
 {{- end }}
 device: {{ .Values.worker.device }}
+join_timeout: {{ int .Values.worker.joinSeconds }}
 {{- end }}

@@ -30,15 +30,18 @@ securityContext:
 {{/*
 A pod template's metadata, with any further `labels`. The chart's version is left out, so that a new
 chart restarts no pod that it does not change.
+
+The config file is an annotation, so that each pod keeps that of its own revision. A ConfigMap would
+change under the old pods, and a bad upgrade would break them at their next restart.
 */}}
 {{- define "lockstep.podMetadata" -}}
 {{- $values := get .root.Values .component -}}
-{{- $checksum := dict "checksum/config" (include "lockstep.config" . | sha256sum) -}}
+{{- $config := dict "lockstep/config" (include "lockstep.config" .) -}}
 metadata:
   labels:
     {{- merge (include "lockstep.selector" . | fromYaml) (.labels | default dict) $values.podLabels | toYaml | nindent 4 }}
   annotations:
-    {{- merge $checksum $values.podAnnotations | toYaml | nindent 4 }}
+    {{- merge $config $values.podAnnotations | toYaml | nindent 4 }}
 {{- end }}
 
 {{- define "lockstep.placement" -}}
@@ -113,8 +116,10 @@ These two take a dict like that. Of a Secret with a `key`, that entry alone is m
 
 {{- define "lockstep.volumes" -}}
 - name: config
-  configMap:
-    name: {{ include "lockstep.name" .root }}-{{ .component }}
+  downwardAPI:
+    items:
+      - path: config.yaml
+        fieldRef: {fieldPath: "metadata.annotations['lockstep/config']"}
 - name: tmp
   emptyDir: {}
 {{- include "lockstep.mountedSecrets" . | fromYaml | include "lockstep.secretVolumes" }}

@@ -1,9 +1,6 @@
 {{/*
 A worker's pod template. It takes `root`, the `arguments` that tell the pod its place in its group,
 the `fields` of the pod that those need as variables, and any further `labels`.
-
-What must agree with the pod's GPUs and peers is an argument, and not in the ConfigMap, which changes
-under the old pods during an upgrade.
 */}}
 {{- define "lockstep.worker.pod" -}}
 {{- $root := .root -}}
