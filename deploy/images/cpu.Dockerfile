@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker build --file deploy/images/cpu.Dockerfile --tag lockstep:0.1.0-cpu .
-ARG BUILD_IMAGE=docker.io/library/debian:12-slim
+ARG BUILD_IMAGE=debian:12-slim
 # debian:12-slim here adds a shell.
 ARG RUNTIME_IMAGE=scratch
 

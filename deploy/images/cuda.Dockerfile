@@ -2,7 +2,7 @@
 #   docker build --file deploy/images/cuda.Dockerfile --tag lockstep:0.1.0-cuda .
 ARG BUILD_IMAGE=docker.io/nvidia/cuda:13.0.2-devel-ubuntu24.04
 # The CUDA runtime is linked in, and the container's runtime mounts the driver.
-ARG RUNTIME_IMAGE=docker.io/library/ubuntu:24.04
+ARG RUNTIME_IMAGE=ubuntu:24.04
 
 FROM ${BUILD_IMAGE} AS toolchain
 # Not every CUDA 13 image has NCCL.

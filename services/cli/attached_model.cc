@@ -124,7 +124,7 @@ absl::StatusOr<std::unique_ptr<AttachedModel>> AttachedModel::Connect(
   RETURN_IF_ERROR(model->AwaitReplicas(deadline, patience));
   LogInfo("connected to the workers in %.2f s", stopwatch.Lap());
   while (true) {
-    const absl::Status failure = model->LoadVersions();
+    absl::Status failure = model->LoadVersions();
     model->ChooseVersion();
     if (model->current_ != nullptr) break;
     // A replica that was lost just now may be back, or another may come.
