@@ -28,27 +28,29 @@ def open_stream(server: Server, ids: list[int], tokens: int) -> Any:
 
 def busy_replica(server: Server, ranks: list[psutil.Process]) -> list[psutil.Process]:
     """The ranks of the replica that runs a request."""
-    running = r'lockstep_worker_requests_running\{.*replica="%d"'
-    replica = 0 if series_values(server, running % 0) == [1] else 1
+    running = series_values(server, "lockstep_worker_requests_running", replica="0")
+    replica = 0 if running == [1] else 1
     return [rank for rank in ranks if f"--replica={replica}" in rank.cmdline()]
 
 
 def time_a_kill(server: Server, rank: int) -> tuple[float, float]:
     """A stream's longest pause, and the time that a prompt as long as its replay takes."""
-    live = r'lockstep_replicas\{.*state="live"'
-    wait_until(lambda: series_values(server, live) == [2], "both replicas serve")
+    wait_until(
+        lambda: series_values(server, "lockstep_replicas", state="live") == [2],
+        "both replicas serve",
+    )
     start = time.monotonic()
     list(open_stream(server, PROMPT_IDS + PROMPT_IDS[:KILL_AT], 1))
     replay = time.monotonic() - start
 
     ranks = server.process.workers()
-    losses = series_values(server, r'lockstep_failovers_total\{.*cause="lost"')[0]
+    losses = series_values(server, "lockstep_failovers_total", cause="lost")[0]
     arrivals: list[float] = []
     for _ in open_stream(server, PROMPT_IDS, 800):
         arrivals.append(time.monotonic())
         if len(arrivals) == KILL_AT:
             busy_replica(server, ranks)[rank].kill()
-    assert series_values(server, r'lockstep_failovers_total\{.*cause="lost"') == [losses + 1]
+    assert series_values(server, "lockstep_failovers_total", cause="lost") == [losses + 1]
     return max(later - earlier for earlier, later in pairwise(arrivals)), replay
 
 

@@ -1,7 +1,6 @@
 """A stream whose worker is killed equals the undisturbed one, and a poison request fails alone."""
 
 from types import SimpleNamespace
-from urllib.request import ProxyHandler, build_opener
 
 import grpc
 import openai
@@ -10,6 +9,7 @@ import pytest
 from tests.support.cluster import HANG_GUARD, router, wait_until
 from tests.support.grpc_calls import ask, failure, ids, start, text
 from tests.support.protos import text_model_pb2 as pb
+from tests.support.scrape import scrape
 from tests.support.text_models import MARKERS, byte_tokenizer, tiny_agent_model
 from tests.support.tripwire import tripwire_worker
 
@@ -41,15 +41,13 @@ def pair(tmp_path_factory):
         yield SimpleNamespace(server=server, replicas=(one, other))
 
 
-def series(server, name, label=""):
-    with build_opener(ProxyHandler({})).open(f"{server.http_url}/metrics") as response:
-        lines = response.read().decode().splitlines()
-    (line,) = [line for line in lines if line.startswith(name + "{") and label in line]
-    return float(line.split()[-1])
+def series(server, name, **labels):
+    (sample,) = scrape(server).matching(name, **labels)
+    return sample.value
 
 
 def arm(pair, trigger):
-    wait_until(lambda: series(pair.server, "lockstep_replicas", '"live"') == 2, "both are live")
+    wait_until(lambda: series(pair.server, "lockstep_replicas", state="live") == 2, "both are live")
     for replica in pair.replicas:
         replica.trigger = trigger
         replica.kills = 0
@@ -77,10 +75,10 @@ def compare_with_a_kill(pair, token, **options):
     """Returns the outcome, which must be the same with and without a kill at `token`."""
     arm(pair, lambda _request, _out: False)
     expected = outcome(ask(pair.server, messages=HELLO, options=SAMPLING | options))
-    moves = series(pair.server, "lockstep_failovers_total", '"lost"')
+    moves = series(pair.server, "lockstep_failovers_total", cause="lost")
     arm(pair, lambda _request, out: out == token and kills(pair) == 0)
     assert outcome(ask(pair.server, messages=HELLO, options=SAMPLING | options)) == expected
-    assert series(pair.server, "lockstep_failovers_total", '"lost"') == moves + 1
+    assert series(pair.server, "lockstep_failovers_total", cause="lost") == moves + 1
     assert kills(pair) == 1
     pair.server.process.wait_for(rf"request \S+: moving after {token} tokens")
     return expected
@@ -122,7 +120,7 @@ def test_a_request_that_crashes_workers_fails_alone(pair):
     assert "crash workers" in message
     assert [ids(stream) for stream in innocents] == expected
     assert kills(pair) <= 5
-    assert series(pair.server, "lockstep_failover_failures_total", '"crashes"') == 1
+    assert series(pair.server, "lockstep_failover_failures_total", cause="crashes") == 1
 
 
 def test_an_openai_client_does_not_send_such_a_request_again(pair):

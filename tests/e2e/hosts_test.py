@@ -1,12 +1,10 @@
 """Groups whose ranks are joined by a network, as real processes in network namespaces."""
 
 import os
-import re
 import shutil
 import signal
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -18,6 +16,7 @@ from tests.support.namespaces import two_hosts
 from tests.support.paths import LOCKSTEP, SIMULATED
 from tests.support.protos import worker_pb2_grpc
 from tests.support.same_bits import Case
+from tests.support.scrape import scrape
 
 PORT = 50052
 NETWORK = ("--transport", "network")
@@ -117,11 +116,7 @@ def test_a_cut_link_moves_a_stream_to_another_replica(hosts, tmp_path):
         expected = tokens(stream(server))
         assert len(expected) == 1500
         assert disturbed == [expected, expected]
-        with urlopen(f"{server.http_url}/metrics") as page:
-            moved = re.search(
-                r'lockstep_failovers_total{cause="lost".*} (\d+)', page.read().decode()
-            )
-        assert moved[1] == "1"
+        assert scrape(server).total("lockstep_failovers_total", cause="lost") == 1
 
 
 def test_a_rank_outlasts_a_name_that_does_not_resolve_and_a_leader_that_restarts(hosts):

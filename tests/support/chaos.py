@@ -2,10 +2,8 @@
 
 import asyncio
 import random
-import re
 import signal
 import string
-import urllib.request
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,9 +13,10 @@ from typing import Any
 import grpc
 import psutil
 
-from tests.support.cluster import HANG_GUARD, Server, serve, wait_until
+from tests.support.cluster import Server, serve, wait_until
 from tests.support.lifecycle import is_gone
 from tests.support.protos import text_model_pb2, text_model_pb2_grpc
+from tests.support.scrape import scrape
 from tests.support.text_models import tiny_agent_model
 
 REPLICAS = 2
@@ -89,11 +88,8 @@ def chat_request(number: int, seed: int) -> Any:
     return text_model_pb2.ChatRequest(messages=messages, options=options)
 
 
-def series_values(server: Server, pattern: str) -> list[float]:
-    """The values at /metrics of the series whose name and labels match."""
-    with urllib.request.urlopen(f"{server.http_url}/metrics", timeout=HANG_GUARD) as response:
-        lines = response.read().decode().splitlines()
-    return [float(line.split()[-1]) for line in lines if re.match(pattern, line)]
+def series_values(server: Server, name: str, **labels: str) -> list[float]:
+    return [sample.value for sample in scrape(server).matching(name, **labels)]
 
 
 async def _stream_all(
@@ -159,11 +155,11 @@ def _await_recovery(server: Server) -> None:
         return (
             len(states) == REPLICAS * RANKS
             and not {psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE} & set(states)
-            and series_values(server, r'lockstep_replicas\{.*state="live"') == [REPLICAS]
+            and series_values(server, "lockstep_replicas", state="live") == [REPLICAS]
         )
 
     def is_idle() -> bool:
-        held = series_values(server, r'lockstep_kv_cache_pages\{.*state="held"')
+        held = series_values(server, "lockstep_kv_cache_pages", state="held")
         return held == [0] * REPLICAS
 
     wait_until(is_whole, "all the ranks serve again, and no others are left")
@@ -173,8 +169,8 @@ def _await_recovery(server: Server) -> None:
 def _leaks(server: Server, pages: float, descriptors: int) -> list[str]:
     still_open = server.text_model.Metrics(text_model_pb2.MetricsRequest()).open_requests
     counts = {
-        "requests": still_open + sum(series_values(server, r"lockstep_requests_held\{")),
-        "pages": pages - sum(series_values(server, r"lockstep_kv_cache_pages\{")),
+        "requests": still_open + sum(series_values(server, "lockstep_requests_held")),
+        "pages": pages - sum(series_values(server, "lockstep_kv_cache_pages")),
         # The slack is for connections that are closing.
         "descriptors": max(0, psutil.Process(server.process.popen.pid).num_fds() - descriptors - 4),
     }
@@ -191,13 +187,13 @@ def run_chaos(model: tuple[object, ...], streams: int, faults: int, seed: int) -
 
     with serve(*model, "--replicas", REPLICAS, "--tp", RANKS, *TIMEOUTS) as server:
         _await_recovery(server)
-        pages = sum(series_values(server, r"lockstep_kv_cache_pages\{"))
+        pages = sum(series_values(server, "lockstep_kv_cache_pages"))
         descriptors = psutil.Process(server.process.popen.pid).num_fds()
         saboteur = _Saboteur(server, faults, tokens, seed)
         answers = asyncio.run(_stream_all(server, requests, saboteur.count))
         _await_recovery(server)
         leaks = _leaks(server, pages, descriptors)
-        replays = sum(series_values(server, r'lockstep_failovers_total\{.*cause="lost"'))
+        replays = sum(series_values(server, "lockstep_failovers_total", cause="lost"))
         saboteur.seen.update(server.process.workers())
     leaks += [f"process {process.pid}" for process in saboteur.seen if not is_gone(process)]
     return Outcome(
