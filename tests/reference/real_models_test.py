@@ -6,7 +6,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.reference import make_tiny_models
+from tests.reference import make_tiny_models, tiny_model
 from tests.support.cluster import finish_logits, serve, start_logits, worker_group
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
@@ -81,7 +81,7 @@ def test_logits_and_greedy_tokens_match(name):
 def test_prompt_logprobs_and_attention_match():
     folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
     prompt = AutoTokenizer.from_pretrained(folder)(" ".join(PROMPTS[:-1])).input_ids
-    expected = make_tiny_models.prefill(folder, prompt)
+    expected = tiny_model.prefill(folder, prompt)
     expected["logprobs"] = expected["logprobs"][np.arange(len(prompt) - 1), prompt[1:]]
 
     def run(tp):
@@ -98,5 +98,6 @@ def test_prompt_logprobs_and_attention_match():
 @pytest.mark.parametrize("name", make_tiny_models.MODELS)
 def test_the_committed_values_are_what_transformers_gives(name):
     expected = np.load(TINY_MODELS / name / "expected.npz")
-    for part, values in make_tiny_models.reference(TINY_MODELS / name, expected["tokens"]).items():
+    model = make_tiny_models.MODELS[name]
+    for part, values in model.reference(TINY_MODELS / name, expected["tokens"]).items():
         np.testing.assert_allclose(values, expected[part], rtol=0, atol=1e-4)
