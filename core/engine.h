@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/attention_snapshot.h"
+#include "core/image.h"
 #include "core/sampling_params.h"
 #include "core/token.h"
 
@@ -38,6 +39,7 @@ struct EngineInfo {
   int num_query_heads = 0;
   int num_kv_heads = 0;
   int head_dim = 0;
+  std::optional<ImageFormat> image_format;  // Set if the model takes images.
 };
 
 // The model's files that the text layer needs, as UTF-8. An absent file is
@@ -48,6 +50,8 @@ struct TextAssets {
   std::string special_tokens_map_json;
   std::string chat_template_jinja;
   std::string generation_config_json;
+  // A SentencePiece model, as bytes. Only where there is no tokenizer.json.
+  std::string tokenizer_model;
 };
 
 // Added to a token's logit before the penalties. -infinity bans the token.
@@ -104,6 +108,8 @@ struct EngineRequest {
   std::string log_id;  // Names the client's request in the log.
   // Its last replica was lost or left, so it goes ahead of those that are new.
   bool moved = false;
+
+  std::vector<PromptImage> images;  // In the order of their positions.
 };
 
 // How busy an engine is, over all its sessions.

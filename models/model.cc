@@ -27,12 +27,12 @@ absl::Status Model::LoadWeights(int threads) {
   return context_.parameters.Load(device(), threads);
 }
 
-int64_t Model::CacheBytesPerPage(ops::DType dtype) const {
-  return context_.kv_cache.BytesPerPage(dtype, device().type());
+CacheBytes Model::cache_bytes(ops::DType dtype) const {
+  return context_.caches.Bytes(dtype, device().type());
 }
 
 absl::Status Model::ResetCache(const CacheConfig& config) {
-  return context_.kv_cache.Reset(device(), config);
+  return context_.caches.Reset(device(), config);
 }
 
 }  // namespace lockstep

@@ -5,9 +5,10 @@
 
 #include "absl/status/statusor.h"
 #include "models/activation_buffers.h"
-#include "models/kv_cache.h"
+#include "models/cache_set.h"
 #include "models/parameter_set.h"
 #include "ops/base/paged_attention.h"
+#include "ops/base/state_batch.h"
 #include "ops/collectives/communicator.h"
 #include "ops/device.h"
 #include "ops/gemm_chooser.h"
@@ -23,6 +24,9 @@ struct Placement {
   int max_logit_rows = 0;
   // Whether a result's bits may depend on the batch and the number of ranks.
   bool fast_numerics = false;
+  // The most tokens of a sequence. 0 while that is still to be chosen, for a
+  // model that is only measured.
+  int context = 0;
 };
 
 // What the layers of a model are constructed with. They declare their memory
@@ -31,7 +35,7 @@ struct BuildContext {
   Placement placement;
   ParameterSet parameters;
   ActivationBuffers activations;
-  KvCache kv_cache;
+  CacheSet caches;
   ops::GemmChooser gemm;
   int64_t scratch_bytes = 0;  // The most that a layer needs of a Workspace.
 };
@@ -57,6 +61,16 @@ struct Inspection {
   AttentionObserver* observer = nullptr;  // Null on a rank that only gives.
 };
 
+// The image whose tokens a step holds. A step has at most one.
+struct StepImage {
+  // i32[height, width] on the device, with red in a word's lowest byte, then
+  // green and blue. Absent if the step has no image.
+  ops::ConstView pixels;
+  // The image's last tokens, as rows of the step. The prefix cache has supplied
+  // any before them.
+  ops::Range rows;
+};
+
 // One step: the next tokens of several sequences, one after the other. The
 // views are i32 and on the device, and all ranks get the same.
 struct ForwardInput {
@@ -69,6 +83,8 @@ struct ForwardInput {
   ops::PagedBatch batch;
   ops::ConstView logit_rows;  // The tokens whose logits are wanted; may be 0.
   Inspection inspection;
+  ops::StateBatch states;  // Absent unless the model has state slots.
+  StepImage image;
 
   int64_t token_count() const { return tokens.size(0); }
 };
@@ -91,9 +107,9 @@ class Model {
   int64_t ScratchBytes() const;
   absl::Status LoadWeights(int threads);
 
-  // A family whose state is not paged keys and values overrides these two.
-  virtual int64_t CacheBytesPerPage(ops::DType dtype) const;
-  virtual absl::Status ResetCache(const CacheConfig& config);
+  // These two cover the allocators that the layers took from the context.
+  CacheBytes cache_bytes(ops::DType dtype) const;
+  absl::Status ResetCache(const CacheConfig& config);
 
   // Issues the step on the input's stream, without waiting for it. The result
   // is f32[logit rows, vocabulary] on every rank, valid until the next call.

@@ -39,8 +39,11 @@ absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
                         ModelFolder& model) {
   model.canonical_config = json.Canonical();
   ASSIGN_OR_RETURN(model.model_type, json.Outermost().String("model_type"));
+  // First as if every tensor were there, so that a fault of the config is
+  // reported before one of the checkpoint.
   ASSIGN_OR_RETURN(model.architecture,
-                   ParseArchitecture(model.model_type, json));
+                   ParseArchitecture(model.model_type, json,
+                                     *NewRandomWeights(ops::DType::kF32)));
   RETURN_IF_ERROR(RefuseQuantization(json));
   ASSIGN_OR_RETURN(model.eos_tokens, json.Integers("eos_token_id"));
   // The model can never emit such an id, and cut-down models often keep one.
@@ -58,6 +61,8 @@ absl::Status OpenCheckpoint(const std::filesystem::path& folder,
                             const ConfigReader& json, ModelFolder& model) {
   ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint,
                    OpenSafetensors(folder));
+  ASSIGN_OR_RETURN(model.architecture,
+                   ParseArchitecture(model.model_type, json, *checkpoint));
   const TextConfig& config = model.architecture.config;
   if (config.tie_word_embeddings) {
     ASSIGN_OR_RETURN(const bool tied,
@@ -70,7 +75,8 @@ absl::Status OpenCheckpoint(const std::filesystem::path& folder,
       ASSIGN_OR_RETURN(
           model.architecture,
           ParseArchitecture(model.model_type,
-                            json.With("tie_word_embeddings", false)));
+                            json.With("tie_word_embeddings", false),
+                            *checkpoint));
     }
   }
   model.weights = std::move(checkpoint);

@@ -66,6 +66,11 @@ class ParameterSet::Loader {
     }
     if (!parameter.is_matrix) {
       ASSIGN_OR_RETURN(const ops::View host, ReadOutputs(parameter, outputs));
+      if (parameter.map) {
+        for (float& value : std::span(host.data<float>(), outputs.size())) {
+          value = parameter.map(value);
+        }
+      }
       return Upload(host, target);
     }
     for (const ops::Range piece :
@@ -145,9 +150,10 @@ const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
   return parameters_.back().view;
 }
 
-const ops::ConstView& ParameterSet::Vector(std::vector<WeightSlice> slices) {
+const ops::ConstView& ParameterSet::Vector(std::vector<WeightSlice> slices,
+                                           std::function<float(float)> map) {
   CHECK(!slices.empty());
-  parameters_.push_back({.slices = std::move(slices)});
+  parameters_.push_back({.slices = std::move(slices), .map = std::move(map)});
   return parameters_.back().view;
 }
 
@@ -168,6 +174,7 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
       shape.insert(slice.transposed ? shape.begin() : shape.end(),
                    parameter.stored_inputs);
     }
+    if (!slice.stored_shape.empty()) shape = slice.stored_shape;
     ASSIGN_OR_RETURN(parameter.stored.emplace_back(),
                      source.Open(slice.tensor, shape));
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,6 +24,9 @@ struct WeightSlice {
   ops::Range outputs;
   // Stored as [inputs, outputs] instead of [outputs, inputs].
   bool transposed = false;
+  // The tensor's shape, if it is only read as a matrix or a vector: a stack of
+  // matrices, say, or the filters of a convolution.
+  std::vector<int64_t> stored_shape;
 };
 
 // The weights of one rank. Layers declare them as they are constructed, which
@@ -38,8 +42,10 @@ class ParameterSet {
   const ops::ConstView& Matrix(std::vector<WeightSlice> slices,
                                int64_t stored_inputs, ops::Range inputs,
                                int64_t max_rows);
-  // The slices, one after the other, as f32.
-  const ops::ConstView& Vector(std::vector<WeightSlice> slices);
+  // The slices, one after the other, as f32. Each value passes through `map`,
+  // if there is one.
+  const ops::ConstView& Vector(std::vector<WeightSlice> slices,
+                               std::function<float(float)> map = nullptr);
   // Values that the model computes from its config.
   template <typename T>
   const ops::ConstView& Constant(const std::vector<T>& values) {
@@ -64,6 +70,7 @@ class ParameterSet {
     ops::Range inputs = {0, 1};
     int64_t max_rows = 0;
     bool is_matrix = false;
+    std::function<float(float)> map;
     std::vector<std::byte> constant;
 
     std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.

@@ -20,7 +20,8 @@ bool RegisterFamily(const std::string& model_type, ArchitectureParser parse) {
 }
 
 absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
-                                               const ConfigReader& json) {
+                                               const ConfigReader& json,
+                                               const WeightSource& weights) {
   const auto family = Families().find(model_type);
   if (family == Families().end()) {
     return Error(
@@ -30,7 +31,7 @@ absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
             Families(), ", ",
             [](std::string* out, const auto& entry) { *out += entry.first; }));
   }
-  ASSIGN_OR_RETURN(Architecture architecture, family->second(json));
+  ASSIGN_OR_RETURN(Architecture architecture, family->second(json, weights));
   RETURN_IF_ERROR(CheckSizes(architecture.config));
   return architecture;
 }

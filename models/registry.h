@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <type_traits>
 
 #include "absl/status/statusor.h"
 #include "core/status_macros.h"
@@ -20,7 +21,7 @@ struct Architecture {
 };
 
 using ArchitectureParser =
-    absl::StatusOr<Architecture> (*)(const ConfigReader&);
+    absl::StatusOr<Architecture> (*)(const ConfigReader&, const WeightSource&);
 
 // Only for static initialization, through the macro below.
 bool RegisterFamily(const std::string& model_type, ArchitectureParser parse);
@@ -28,13 +29,23 @@ bool RegisterFamily(const std::string& model_type, ArchitectureParser parse);
 // Has the family of `model_type` read `json`. An unknown family's error lists
 // the known ones.
 absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
-                                               const ConfigReader& json);
+                                               const ConfigReader& json,
+                                               const WeightSource& weights);
 
 // `CreateConfig` returns a TextConfig, or a family's own struct derived from
-// it.
+// it. It takes the JSON, and also the weights if it must ask which tensors they
+// have.
 template <typename ModelClass, auto CreateConfig>
-absl::StatusOr<Architecture> ParseFamily(const ConfigReader& json) {
-  ASSIGN_OR_RETURN(const auto config, CreateConfig(json));
+absl::StatusOr<Architecture> ParseFamily(const ConfigReader& json,
+                                         const WeightSource& weights) {
+  const auto create = [&] {
+    if constexpr (std::is_invocable_v<decltype(CreateConfig), ConfigReader>) {
+      return CreateConfig(json);
+    } else {
+      return CreateConfig(json, weights);
+    }
+  };
+  ASSIGN_OR_RETURN(const auto config, create());
   return Architecture{config, [config](const Placement& placement) {
                         return std::make_unique<ModelClass>(config, placement);
                       }};

@@ -1,9 +1,11 @@
 #ifndef LOCKSTEP_MODELS_TEXT_CONFIG_H_
 #define LOCKSTEP_MODELS_TEXT_CONFIG_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/image.h"
 #include "models/config_reader.h"
 #include "models/rope_config.h"
 #include "ops/base/activation.h"
@@ -47,6 +49,7 @@ struct TextConfig {
   bool mlp_bias = false;
   bool tie_word_embeddings = false;
   StackNames names;
+  std::optional<ImageFormat> image_format;  // Set if the model takes images.
 };
 
 // Reads the fields that the Llama-like families share. It leaves the biases

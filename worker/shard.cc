@@ -48,7 +48,7 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
     ASSIGN_OR_RETURN(const auto model, Outline(folder, placement));
     return Footprint::Sizes{
         model->parameters().bytes(),
-        model->CacheBytesPerPage(cache_dtype) + LogitAdjuster::kBytesPerPage,
+        model->cache_bytes(cache_dtype).per_page + LogitAdjuster::kBytesPerPage,
         model->activation_bytes() + model->ScratchBytes() +
             StepRunner::FixedBytes(placement,
                                    folder.architecture.config.vocab_size)};

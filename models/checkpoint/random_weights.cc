@@ -66,6 +66,8 @@ class RandomWeights final : public WeightSource {
         });
   }
 
+  bool Has(const std::string& /*name*/) const override { return true; }
+
   absl::StatusOr<std::string> Identity() const override {
     return "random " + std::string(Name(dtype_));
   }

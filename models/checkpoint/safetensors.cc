@@ -123,6 +123,10 @@ class SafetensorsCheckpoint final : public Checkpoint {
     return std::make_unique<FileTensor>(*file, entry->offset, *dtype);
   }
 
+  bool Has(const std::string& name) const override {
+    return Find(name) != tensors_.end();
+  }
+
   absl::StatusOr<bool> Tie(const std::string& embedding,
                            const std::string& head) override {
     const auto stored_head = Find(head);

@@ -34,6 +34,9 @@ class WeightSource {
   virtual absl::StatusOr<std::unique_ptr<StoredTensor>> Open(
       const std::string& name, const std::vector<int64_t>& shape) const = 0;
 
+  // Whether Open() would find the tensor.
+  virtual bool Has(const std::string& name) const = 0;
+
   // The stored weights that Open() was never asked for.
   virtual std::vector<std::string> UnusedTensors() const { return {}; }
 

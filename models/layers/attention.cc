@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/status_macros.h"
+#include "models/kv_cache.h"
 #include "ops/base/paged_attention.h"
 #include "ops/base/prepare_attention.h"
 
@@ -62,7 +63,8 @@ Attention::Attention(const TextConfig& config, int layer,
       output_(spec.output, shard_.all_query_heads.Scaled(head_dim_), context),
       inspector_(config, layer, shard_, context),
       kv_head_of_(&context.parameters.Constant(shard_.kv_head_of)),
-      cache_(&context.kv_cache.DeclareLayer(keys_.size(), head_dim_)),
+      cache_(
+          &context.caches.Get<KvCache>().DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
           "projected", context.placement.max_tokens, values_.end * head_dim_)) {
   context.scratch_bytes =

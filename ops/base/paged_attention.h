@@ -15,7 +15,15 @@ struct PagedBatch {
   ConstView lengths;       // [sequences]: its tokens, the queries included.
   ConstView page_table;    // [sequences, the most pages]: its pages in order.
 
-  auto Fields() const { return std::tie(query_starts, lengths, page_table); }
+  // [tokens]: the position before which each query's keys end, at most its
+  // sequence's length. If absent, a query sees up to its own position.
+  ConstView visible_ends;
+  // Unless it is 0, a query sees no key `window` or more positions before it.
+  int32_t window = 0;
+
+  auto Fields() const {
+    return std::tie(query_starts, lengths, page_table, visible_ends, window);
+  }
 };
 
 // Causal attention of `queries` of [tokens, heads, head_dim], for prefill and
