@@ -50,8 +50,10 @@ struct TextAssets {
   std::string special_tokens_map_json;
   std::string chat_template_jinja;
   std::string generation_config_json;
-  // A SentencePiece model, as bytes. Only where there is no tokenizer.json.
-  std::string tokenizer_model;
+  // The rest is set only where there is no tokenizer.json.
+  std::string tokenizer_model;  // A SentencePiece model, as bytes.
+  std::string added_tokens_json;
+  std::string tokenizer_class;  // If set, it overrides tokenizer_config.json's.
 };
 
 // Added to a token's logit before the penalties. -infinity bans the token.

@@ -40,24 +40,30 @@ absl::Status ErrnoError(std::string_view what) {
   return absl::ErrnoToStatus(error, std::string(what));
 }
 
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path,
-                                         size_t max_bytes) {
+absl::StatusOr<std::string> ReadBinaryFile(const std::filesystem::path& path,
+                                           size_t max_bytes) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return ErrnoError(path.native());
 
-  std::string text;
+  std::string bytes;
   std::array<char, 1 << 16> block;
   while (true) {
     const ssize_t count = read(file.get(), block.data(), block.size());
     if (count == 0) break;
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return ErrnoError(path.native());
-    text.append(block.data(), count);
-    if (text.size() > max_bytes) {
+    bytes.append(block.data(), count);
+    if (bytes.size() > max_bytes) {
       return Invalid("%s: longer than the limit of %d bytes", path.native(),
                      max_bytes);
     }
   }
+  return bytes;
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path,
+                                         size_t max_bytes) {
+  ASSIGN_OR_RETURN(std::string text, ReadBinaryFile(path, max_bytes));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     return WithContext(Utf16ToUtf8(std::move(text)), path.native());
   }

@@ -33,9 +33,13 @@ class FileDescriptor {
 // The current `errno` as a status that reads "`what`: reason".
 absl::Status ErrnoError(std::string_view what);
 
-// Reads a text file as UTF-8. A byte order mark is dropped, and UTF-16 that
-// has one is converted. Errors name the file: NotFound if it is absent,
+// Reads a file's bytes. Errors name the file: NotFound if it is absent,
 // InvalidArgument if it is longer than `max_bytes`.
+absl::StatusOr<std::string> ReadBinaryFile(const std::filesystem::path& path,
+                                           size_t max_bytes);
+
+// The same for text, which it returns as UTF-8. A byte order mark is dropped,
+// and UTF-16 that has one is converted.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path,
                                          size_t max_bytes = size_t{256} << 20);
 

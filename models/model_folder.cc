@@ -83,7 +83,31 @@ absl::Status OpenCheckpoint(const std::filesystem::path& folder,
   return absl::OkStatus();
 }
 
-absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder) {
+// Leaves `content` empty if the file is absent.
+absl::Status TakeIfPresent(const std::filesystem::path& file,
+                           absl::StatusOr<std::string> read,
+                           std::string& content) {
+  if (absl::IsNotFound(read.status())) return absl::OkStatus();
+  ASSIGN_OR_RETURN(content, std::move(read));
+  if (!content.empty()) return absl::OkStatus();
+  return Invalid("%s is empty; download it again, or remove it", file.native());
+}
+
+absl::Status ReadSentencePiece(const std::filesystem::path& folder,
+                               const TextConfig& config, TextAssets& assets) {
+  constexpr size_t kMaxBytes = size_t{16} << 20;
+  const std::filesystem::path model = folder / "tokenizer.model";
+  RETURN_IF_ERROR(TakeIfPresent(model, ReadBinaryFile(model, kMaxBytes),
+                                assets.tokenizer_model));
+  if (assets.tokenizer_model.empty()) return absl::OkStatus();
+  assets.tokenizer_class = config.tokenizer_class;
+  const std::filesystem::path added = folder / "added_tokens.json";
+  return TakeIfPresent(added, ReadTextFile(added, kMaxBytes),
+                       assets.added_tokens_json);
+}
+
+absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder,
+                                          const TextConfig& config) {
   TextAssets assets;
   for (const auto& [name, text] :
        {std::pair{"tokenizer.json", &assets.tokenizer_json},
@@ -91,13 +115,11 @@ absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder) {
         {"special_tokens_map.json", &assets.special_tokens_map_json},
         {"chat_template.jinja", &assets.chat_template_jinja},
         {"generation_config.json", &assets.generation_config_json}}) {
-    absl::StatusOr<std::string> read = ReadTextFile(folder / name);
-    if (absl::IsNotFound(read.status())) continue;
-    ASSIGN_OR_RETURN(*text, std::move(read));
-    if (text->empty()) {
-      return Invalid("%s is empty; download it again, or remove it",
-                     (folder / name).native());
-    }
+    RETURN_IF_ERROR(
+        TakeIfPresent(folder / name, ReadTextFile(folder / name), *text));
+  }
+  if (assets.tokenizer_json.empty()) {
+    RETURN_IF_ERROR(ReadSentencePiece(folder, config, assets));
   }
   return assets;
 }
@@ -119,7 +141,8 @@ absl::StatusOr<ModelFolder> ModelFolder::Open(
   RETURN_IF_ERROR(WithContext(ReadConfig(*json, random_weights, model),
                               config_file.native()));
   if (!random_weights) RETURN_IF_ERROR(OpenCheckpoint(folder, *json, model));
-  ASSIGN_OR_RETURN(model.text_assets, ReadTextAssets(folder));
+  ASSIGN_OR_RETURN(model.text_assets,
+                   ReadTextAssets(folder, model.architecture.config));
   return model;
 }
 

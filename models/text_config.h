@@ -49,6 +49,9 @@ struct TextConfig {
   bool mlp_bias = false;
   bool tie_word_embeddings = false;
   StackNames names;
+  // The class that transformers reads this family's tokenizer.model with. Empty
+  // if tokenizer_config.json decides.
+  std::string tokenizer_class;
   std::optional<ImageFormat> image_format;  // Set if the model takes images.
 };
 

@@ -56,13 +56,16 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
   constexpr size_t kBytes = 8;
   ASSIGN_OR_RETURN(const std::string weights, model.weights->Identity());
   const TextAssets& text = model.text_assets;
-  const std::string digests =
+  std::string digests =
       Digests({BuildNotes(), placement.device->kind(),
                placement.fast_numerics ? "fast" : "exact",
                model.canonical_config, weights, text.tokenizer_json,
                text.tokenizer_config_json, text.special_tokens_map_json,
                text.chat_template_jinja, text.generation_config_json,
                Name(cache_dtype), std::to_string(context_length)});
+  if (!text.tokenizer_model.empty()) {
+    digests += Digests({text.tokenizer_model, text.added_tokens_json});
+  }
   return absl::BytesToHexString(Sha256(digests).substr(0, kBytes));
 }
 

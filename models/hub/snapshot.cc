@@ -28,6 +28,9 @@ constexpr const char* kIndex = "model.safetensors.index.json";
 constexpr std::array kTextFiles = {
     "generation_config.json", "tokenizer.json", "tokenizer_config.json",
     "special_tokens_map.json", "chat_template.jinja"};
+// Wanted only of a model that has no tokenizer.json.
+constexpr std::array kSentencePieceFiles = {"tokenizer.model",
+                                            "added_tokens.json"};
 
 // For when the cache will do if the hub does not answer.
 constexpr Patience kBrief = {.attempts = 1, .timeout = std::chrono::seconds(2)};
@@ -55,11 +58,20 @@ struct Snapshot {
                     size == file->size);
   }
 
+  std::vector<const char*> OptionalFiles() const {
+    std::vector<const char*> paths(kTextFiles.begin(), kTextFiles.end());
+    if (!Has("tokenizer.json") && Listed("tokenizer.json") == nullptr) {
+      paths.insert(paths.end(), kSentencePieceFiles.begin(),
+                   kSentencePieceFiles.end());
+    }
+    return paths;
+  }
+
   // The files that are needed and not here, weights last. Shards are among
   // them only once their index is here.
   absl::StatusOr<std::vector<std::string>> Missing(ModelFiles files) const {
     std::vector<std::string> paths = {kConfig};
-    for (const char* path : kTextFiles) {
+    for (const char* path : OptionalFiles()) {
       if (Listed(path) != nullptr) paths.emplace_back(path);
     }
     if (files == ModelFiles::kAll) {
@@ -95,7 +107,7 @@ absl::StatusOr<CacheState> Inspect(const RepoCache& cache,
                           cache.FindListing(*commit)};
   CacheState state{snapshot.folder};
   ASSIGN_OR_RETURN(state.missing, snapshot.Missing(files));
-  for (const char* path : kTextFiles) {
+  for (const char* path : snapshot.OptionalFiles()) {
     if (!snapshot.listing && !snapshot.Has(path) &&
         !cache.IsKnownAbsent(*commit, path)) {
       state.doubtful.emplace_back(path);

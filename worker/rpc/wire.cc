@@ -154,6 +154,9 @@ wire::TextAssets ToWire(TextAssets assets) {
       std::move(assets.special_tokens_map_json));
   message.set_chat_template_jinja(std::move(assets.chat_template_jinja));
   message.set_generation_config_json(std::move(assets.generation_config_json));
+  message.set_tokenizer_model(std::move(assets.tokenizer_model));
+  message.set_added_tokens_json(std::move(assets.added_tokens_json));
+  message.set_tokenizer_class(std::move(assets.tokenizer_class));
   return message;
 }
 
@@ -162,7 +165,10 @@ TextAssets FromWire(wire::TextAssets message) {
           .tokenizer_config_json = message.tokenizer_config_json(),
           .special_tokens_map_json = message.special_tokens_map_json(),
           .chat_template_jinja = message.chat_template_jinja(),
-          .generation_config_json = message.generation_config_json()};
+          .generation_config_json = message.generation_config_json(),
+          .tokenizer_model = std::move(*message.mutable_tokenizer_model()),
+          .added_tokens_json = message.added_tokens_json(),
+          .tokenizer_class = message.tokenizer_class()};
 }
 
 wire::EngineRequest ToWire(const EngineRequest& request) {
