@@ -15,10 +15,12 @@ struct PagedBatch {
   ConstView lengths;       // [sequences]: its tokens, the queries included.
   ConstView page_table;    // [sequences, the most pages]: its pages in order.
 
-  // [tokens]: the position before which each query's keys end, at most its
-  // sequence's length. If absent, a query sees up to its own position.
+  // [tokens]: the position before which each query's keys end. It is past the
+  // query's own, and at most its sequence's length. If absent, a query sees up
+  // to its own position.
   ConstView visible_ends;
-  // Unless it is 0, a query sees no key `window` or more positions before it.
+  // Unless it is 0, a query sees no key `window` or more positions before it,
+  // whatever its visible end. Pages that no query sees are never read.
   int32_t window = 0;
 
   auto Fields() const {
@@ -26,14 +28,14 @@ struct PagedBatch {
   }
 };
 
-// Causal attention of `queries` of [tokens, heads, head_dim], for prefill and
+// Attention of `queries` of [tokens, heads, head_dim], for prefill and
 // decode alike. Query head h reads KV head `kv_head_of[h]`, and scores are
 // multiplied by `scale`.
 //
-// A row's bits depend on its query and on the keys and values up to its own
-// position alone. Later slots may hold anything, NaN included. Rows from
-// `query_starts[sequences]` on are padding: their queries may hold anything,
-// and their results are unspecified.
+// A row's bits depend on its query and on the keys and values that it sees,
+// with their positions, alone. Other slots may hold anything, NaN included.
+// Rows from `query_starts[sequences]` on are padding: their queries and visible
+// ends may hold anything, and their results are unspecified.
 class PagedAttention : public OperatorBase<PagedAttention, ConstView, ConstView,
                                            PagedBatch, ConstView, float, View> {
  public:
@@ -52,7 +54,12 @@ class PagedAttention : public OperatorBase<PagedAttention, ConstView, ConstView,
         .Rows("query_starts", batch.query_starts, DType::kI32, {sequences + 1})
         .Rows("page_table", batch.page_table, DType::kI32, {sequences, kAny})
         .Rows("kv_head_of", kv_head_of, DType::kI32, {queries.size(1)})
-        .Require(scale > 0, "`scale` must be positive");
+        .Require(scale > 0, "`scale` must be positive")
+        .Require(batch.window >= 0, "`window` must not be negative");
+    if (batch.visible_ends.present()) {
+      contract.Rows("visible_ends", batch.visible_ends, DType::kI32,
+                    {queries.size(0)});
+    }
     return CheckKvCache(cache, cache.size(1), queries.size(2), contract)
         .status();
   }

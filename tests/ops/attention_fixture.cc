@@ -36,8 +36,8 @@ void AttendPlainly(const float* query, const View& keys, const View& values,
 }  // namespace
 
 std::string Describe(const Shape& shape) {
-  return absl::StrFormat("%s, %d heads of %d", Name(shape.cache),
-                         shape.kv_head_of.size(), shape.head_dim);
+  return absl::StrFormat("%s, %d heads of %d, window %d", Name(shape.cache),
+                         shape.kv_head_of.size(), shape.head_dim, shape.window);
 }
 
 int64_t RowsOf(const Batch& batch) {
@@ -91,6 +91,13 @@ void AttentionTest::HoldOnly(Range heads) {
                             shape_.head_dim, device_type()));
 }
 
+Range AttentionTest::Visible(const Chunk& chunk, int64_t position) const {
+  const int64_t window = shape_.window > 0 ? shape_.window : shape_.length;
+  return Intersect({position - window + 1,
+                    visible_end_ ? visible_end_(position) : position + 1},
+                   {0, chunk.tokens.end});
+}
+
 std::vector<int32_t> AttentionTest::SlotsOf(const Chunk& chunk) const {
   std::vector<int32_t> slots;
   for (int64_t token = chunk.tokens.begin; token < chunk.tokens.end; ++token) {
@@ -121,25 +128,36 @@ void AttentionTest::Write(const Chunk& chunk) {
 
 void AttentionTest::WriteThrough(const Batch& batch) {
   for (const Chunk& chunk : batch) {
-    Write({{0, chunk.tokens.end}, chunk.sequence});
+    const int64_t first = Visible(chunk, chunk.tokens.begin).begin;
+    Write({{first, chunk.tokens.end}, chunk.sequence});
   }
 }
 
 PagedBatch AttentionTest::PutBatch(Batch batch, int64_t padding) {
+  constexpr int32_t kNonsense = -(1 << 30);
   batch.resize(batch.size() + padding);
   std::vector<int32_t> starts = {0};
   std::vector<int32_t> lengths;
   std::vector<int32_t> table;
-  for (const auto& [tokens, sequence] : batch) {
+  std::vector<int32_t> ends;
+  for (const Chunk& chunk : batch) {
+    const auto& [tokens, sequence] = chunk;
     starts.push_back(static_cast<int32_t>(starts.back() + tokens.size()));
     lengths.push_back(static_cast<int32_t>(tokens.end));
+    const int64_t first = Visible(chunk, tokens.begin).begin;
     for (int64_t token = 0; token < tokens.end; token += kPageTokens) {
-      table.push_back(PageOf(sequence, token));
+      table.push_back(token + kPageTokens > first ? PageOf(sequence, token)
+                                                  : kNonsense);
     }
-    table.resize(lengths.size() * most_pages(), -(1 << 30));
+    table.resize(lengths.size() * most_pages(), kNonsense);
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+      ends.push_back(static_cast<int32_t>(Visible(chunk, token).end));
+    }
   }
+  ends.resize(ends.size() + padding, -kNonsense);
   return {Put(HostTensor::Of(starts)), Put(HostTensor::Of(lengths)),
-          Put(HostTensor::Of(table, {std::ssize(batch), most_pages()}))};
+          Put(HostTensor::Of(table, {std::ssize(batch), most_pages()})),
+          visible_end_ ? Put(HostTensor::Of(ends)) : View(), shape_.window};
 }
 
 HostTensor AttentionTest::Attend(const Batch& batch, int64_t padding) {
@@ -185,7 +203,8 @@ HostTensor AttentionTest::Expected(const Batch& batch) const {
         const int64_t kv_head = shape_.kv_head_of[head];
         const auto seen = [&](HostTensor& all) {
           return all.view()
-              .Rows({chunk.sequence, row + 1})
+              .Rows(
+                  Visible(chunk, row - chunk.sequence).Shifted(chunk.sequence))
               .Slice(1, {kv_head, kv_head + 1});
         };
         AttendPlainly(queries.view().data<float>(row, head), seen(keys),

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ struct Shape {
   // Uneven groups, as on a rank that holds parts of two.
   std::vector<int32_t> kv_head_of = {0, 1, 1, 1, 2, 2};
   int64_t length = 300;  // The most tokens of a sequence: three splits.
+  int32_t window = 0;
 };
 
 std::string Describe(const Shape& shape);
@@ -70,6 +72,9 @@ class AttentionTest : public DeviceTest {
     return pages_[sequence * most_pages() + token / kPageTokens];
   }
 
+  // The positions that the query at `position` of `chunk` sees.
+  Range Visible(const Chunk& chunk, int64_t position) const;
+
   std::vector<int32_t> SlotsOf(const Chunk& chunk) const;
 
   // Room for `rows` of `heads`, with a gap after each head and each row.
@@ -87,7 +92,7 @@ class AttentionTest : public DeviceTest {
 
   void Write(const Chunk& chunk);
 
-  // Writes each sequence up to the end of its chunk.
+  // Writes what the chunks see, and nothing else.
   void WriteThrough(const Batch& batch);
 
   // `padding` counts empty sequences. Where a page must not be read, the table
@@ -104,6 +109,9 @@ class AttentionTest : public DeviceTest {
                                               int64_t padding = 0);
 
   Shape shape_ = {};
+  // If set, the visible end of the query at a position, unless its chunk ends
+  // sooner.
+  std::function<int64_t(int64_t)> visible_end_;
   HostTensor queries_{Geometry()};
   HostTensor keys_{Geometry()};
   HostTensor values_{Geometry()};

@@ -18,10 +18,14 @@ struct Problem {
     const auto* const starts = batch.query_starts.data<int32_t>(sequence);
     return {starts[0], starts[1]};
   }
-  // How many tokens the query in `row` sees, its own included.
-  int64_t Length(int64_t sequence, int64_t row) const {
-    return *batch.lengths.data<int32_t>(sequence) -
-           (QueryRows(sequence).end - 1 - row);
+  // The positions that the query in `row` sees.
+  Range Visible(int64_t sequence, int64_t row) const {
+    const int64_t next = *batch.lengths.data<int32_t>(sequence) -
+                         (QueryRows(sequence).end - 1 - row);
+    return {batch.window == 0 ? 0 : std::max<int64_t>(next - batch.window, 0),
+            batch.visible_ends.present()
+                ? *batch.visible_ends.data<int32_t>(row)
+                : next};
   }
   int32_t KvHead(int64_t head) const { return *kv_head_of.data<int32_t>(head); }
   int64_t head_dim() const { return queries.size(2); }
@@ -43,11 +47,11 @@ void AttendPlainly(const Problem& problem, int64_t sequence, int64_t row,
     return ToFloat(
         *problem.cache.data<T>(page, problem.KvHead(head), part, offset));
   };
-  const int64_t length = problem.Length(sequence, row);
-  std::vector<double> weights(length);
-  for (int64_t token = 0; token < length; ++token) {
+  const auto [begin, end] = problem.Visible(sequence, row);
+  std::vector<double> weights(end - begin);
+  for (int64_t token = begin; token < end; ++token) {
     for (int64_t dim = 0; dim < problem.head_dim(); ++dim) {
-      weights[token] +=
+      weights[token - begin] +=
           cached(cpu::kKeys, token, cpu::KeyOffset(token % kPageTokens, dim)) *
           *problem.queries.data<float>(row, head, dim) * problem.scale;
     }
@@ -57,10 +61,10 @@ void AttendPlainly(const Problem& problem, int64_t sequence, int64_t row,
   for (double& weight : weights) total += weight = std::exp(weight - max);
   for (int64_t dim = 0; dim < problem.head_dim(); ++dim) {
     double sum = 0;
-    for (int64_t token = 0; token < length; ++token) {
-      sum +=
-          weights[token] * cached(cpu::kValues, token,
-                                  cpu::ValueOffset(token % kPageTokens, dim));
+    for (int64_t token = begin; token < end; ++token) {
+      sum += weights[token - begin] *
+             cached(cpu::kValues, token,
+                    cpu::ValueOffset(token % kPageTokens, dim));
     }
     *problem.out.data<float>(row, head, dim) = static_cast<float>(sum / total);
   }
@@ -82,8 +86,8 @@ class TileRunner {
       : problem_(problem), group_(group) {
     const int rows = static_cast<int>(group.items.size());
     for (int i = 0; i < rows; ++i) {
-      lengths_[i] =
-          static_cast<int32_t>(problem.Length(group.sequence, Row(i)));
+      visible_[i] = problem.Visible(group.sequence, Row(i));
+      end_ = std::max(end_, visible_[i].end);
       const float* const query = problem.queries.data<float>(Row(i), Head(i));
       for (int64_t dim = 0; dim < problem.head_dim(); dim += kPanelWidth) {
         cpu::CopyLine(query + dim, problem.head_dim() - dim,
@@ -93,7 +97,7 @@ class TileRunner {
     const int64_t kv_head = problem.KvHead(group.heads.begin);
     tile_ = {.rows = rows,
              .queries = scratch,
-             .lengths = lengths_.data(),
+             .visible = visible_.data(),
              .head_dim = problem.head_dim(),
              .scale = problem.scale,
              .cache_dtype = problem.cache.dtype(),
@@ -102,8 +106,10 @@ class TileRunner {
              .pages = problem.batch.page_table.data<int32_t>(group.sequence)};
   }
 
-  int64_t splits() const {
-    return DivideRoundingUp(lengths_[tile_.rows - 1], cpu::kSplitTokens);
+  // Those that any row sees. No row's window starts before the first row's.
+  Range splits() const {
+    return {visible_[0].begin / cpu::kSplitTokens,
+            DivideRoundingUp(end_, cpu::kSplitTokens)};
   }
 
   void Attend(int64_t split, float* partial) const {
@@ -133,7 +139,8 @@ class TileRunner {
   const cpu::KernelTable& kernels_ = cpu::Kernels();
   const Problem& problem_;
   const QueryGroup& group_;
-  std::array<int32_t, cpu::kMaxTileRows> lengths_ = {};
+  std::array<Range, cpu::kMaxTileRows> visible_;
+  int64_t end_ = 0;  // The last of their ends.
   cpu::AttentionTile tile_ = {};
 };
 
@@ -169,8 +176,9 @@ absl::Status AttendByGroup(const Handle& handle, const Problem& problem,
     float* const total = scratch + size * 3 * thread;
     float* const partial = total + size;
     const TileRunner runner(problem, groups[group], partial + size);
-    runner.Attend(0, total);
-    for (int64_t split = 1; split < runner.splits(); ++split) {
+    const auto [first, end] = runner.splits();
+    runner.Attend(first, total);
+    for (int64_t split = first + 1; split < end; ++split) {
       runner.Attend(split, partial);
       runner.Merge(split, partial, total);
     }
@@ -198,17 +206,20 @@ absl::Status AttendBySplit(const Handle& handle, const Problem& problem,
   pool.Run(std::ssize(groups) * threads, [&](int64_t task, int thread) {
     const int64_t group = task / threads;
     const TileRunner runner(problem, groups[group], scratch + size * thread);
-    const Range splits = EvenPart(runner.splits(), threads, task % threads);
+    const Range all = runner.splits();
+    const Range splits =
+        EvenPart(all.size(), threads, task % threads).Shifted(all.begin);
     for (int64_t split = splits.begin; split < splits.end; ++split) {
       runner.Attend(split, partial(group, split));
     }
   });
   pool.Run(std::ssize(groups), [&](int64_t group, int thread) {
     const TileRunner runner(problem, groups[group], scratch + size * thread);
-    for (int64_t split = 1; split < runner.splits(); ++split) {
-      runner.Merge(split, partial(group, split), partial(group, 0));
+    const auto [first, end] = runner.splits();
+    for (int64_t split = first + 1; split < end; ++split) {
+      runner.Merge(split, partial(group, split), partial(group, first));
     }
-    runner.WriteResult({partial(group, 0)});
+    runner.WriteResult({partial(group, first)});
   });
   return absl::OkStatus();
 }

@@ -47,8 +47,8 @@ inline constexpr int64_t kSplitTokens = 4 * kPageTokens;
 // Queries that read one KV head of one sequence.
 struct AttentionTile {
   int rows;
-  const float* queries;    // A tile.
-  const int32_t* lengths;  // How many tokens each row sees. Never decreases.
+  const float* queries;  // A tile.
+  const Range* visible;  // The positions that each row sees. None is empty.
   int64_t head_dim;
   float scale;  // Positive.
 
@@ -87,7 +87,8 @@ struct KernelTable {
   // Fills the rows of `out` that see any token of `split`.
   void (*attend_split)(const AttentionTile& tile, int64_t split,
                        PartialAttention out);
-  // Folds the result for `split` into that for all splits before it.
+  // Folds the result for `split` into that for all splits before it. A row that
+  // sees none of those is copied.
   void (*merge_split)(const AttentionTile& tile, int64_t split,
                       PartialAttention next, PartialAttention total);
 
