@@ -10,5 +10,7 @@ TEST_TOOLS = BUILD / "tests" / "bin"
 # The same program on a simulated GPU. A build without CUDA has none.
 SIMULATED = TEST_TOOLS / "lockstep_simulated"
 TINY_MODELS = ROOT / "tests" / "data" / "tiny_models"
+# Images, chats about them, and what transformers makes of those with the tiny Gemma 3.
+VISION_DATA = ROOT / "tests" / "data" / "vision"
 # Publishers' files, which the project may not copy. Tests skip without them.
 PUBLISHER_DATA = Path(os.environ.get("LOCKSTEP_PUBLISHER_DATA", ROOT.parent / "shared" / "data"))
