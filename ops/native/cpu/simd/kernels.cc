@@ -24,6 +24,7 @@
 #include "ops/native/cpu/simd/attention-inl.h"
 #include "ops/native/cpu/simd/multiply-inl.h"
 #include "ops/native/cpu/simd/pack-inl.h"
+#include "ops/native/cpu/simd/recurrent-inl.h"
 #include "ops/native/cpu/simd/rows-inl.h"
 
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
@@ -36,6 +37,9 @@ const KernelTable* Table() {
       .pack_panel = PackPanel,
       .attend_split = AttendSplit,
       .merge_split = MergeSplit,
+      .recur = Recur,
+      .convolve = Convolve,
+      .delta_gates = OpenDeltaGates,
       .add = AddRows,
       .scale = ScaleRow,
       .normalize = Normalize,

@@ -10,6 +10,7 @@
 #include "ops/base/norm.h"
 #include "ops/dtype.h"
 #include "ops/layouts.h"
+#include "ops/native/cpu/simd/recurrent.h"
 
 // The single-threaded inner loops of the tuned operators. They are compiled
 // once for each instruction set, and one set is picked at run time.
@@ -91,6 +92,11 @@ struct KernelTable {
   // sees none of those is copied.
   void (*merge_split)(const AttentionTile& tile, int64_t split,
                       PartialAttention next, PartialAttention total);
+
+  void (*recur)(const RecurrentHead& head);
+  void (*convolve)(const ConvolvedChannels& block);
+  void (*delta_gates)(const float* speeds, const float* biases, int64_t n,
+                      float* decays, float* rates);
 
   // These work on `n` values, and an output may be an input.
   void (*add)(const float* a, const float* b, int64_t n, float* out);
