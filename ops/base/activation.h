@@ -11,6 +11,7 @@ enum class ActivationKind {
   kGelu,      // x * Phi(x), where Phi is the normal distribution function.
   kGeluTanh,  // The same with Phi approximated by tanh.
   kRelu,
+  kSigmoid,
 };
 
 // out = f(x) * multiplier: a gated activation, or a plain one if `multiplier`

@@ -6,6 +6,7 @@
 #include "ops/base/add_bias.h"
 #include "ops/base/add_norm.h"
 #include "ops/base/norm.h"
+#include "ops/base/scale.h"
 #include "ops/base/select_rows.h"
 #include "ops/check/kernel_check.h"
 
@@ -59,6 +60,12 @@ void TryAddBias(Trial& trial, int64_t width) {
   trial.Keep(x);
 }
 
+void TryScale(Trial& trial, int64_t width) {
+  const View x = trial.Random({kRows, width});
+  trial.Run<Scale>(x, 0.37F);
+  trial.Keep(x);
+}
+
 void TrySelectRows(Trial& trial, int64_t width) {
   const View x = trial.Random({kRows, width});
   const View out = trial.Blank({4, width});
@@ -89,6 +96,8 @@ void AddChecksOfWidth(int64_t width, bool quick,
   add_activation("GELU, ", ActivationKind::kGelu, false);
   add_activation("gated tanh GELU, ", ActivationKind::kGeluTanh, true);
   add_activation("ReLU, ", ActivationKind::kRelu, false);
+  add_activation("gated sigmoid, ", ActivationKind::kSigmoid, true);
+  add(Scale::kName, "", [=](Trial& t) { TryScale(t, width); });
   add(AddBias::kName, "", [=](Trial& t) { TryAddBias(t, width); });
   add(SelectRows::kName, "", [=](Trial& t) { TrySelectRows(t, width); });
 }

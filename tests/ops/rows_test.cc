@@ -10,6 +10,7 @@
 #include "ops/base/feed_tokens.h"
 #include "ops/base/rope.h"
 #include "ops/base/rope_angles.h"
+#include "ops/base/scale.h"
 #include "ops/base/select_rows.h"
 #include "tests/ops/device_fixture.h"
 #include "tests/support/status_matchers.h"
@@ -24,8 +25,8 @@ constexpr auto kWidths = {3, 16, 37, 2051};
 constexpr int kVeryWide = 12301;
 
 constexpr auto kActivations = {ActivationKind::kSilu, ActivationKind::kGelu,
-                               ActivationKind::kGeluTanh,
-                               ActivationKind::kRelu};
+                               ActivationKind::kGeluTanh, ActivationKind::kRelu,
+                               ActivationKind::kSigmoid};
 
 // Where a call runs.
 struct Side {
@@ -207,6 +208,15 @@ TEST_P(RowsTest, AddBias) {
           return AddBias::Call(on.handle, on.config,
                                on.put(HostTensor::Random({width}, 2)), x);
         });
+  }
+}
+
+TEST_P(RowsTest, Scale) {
+  for (const int width : kWidths) {
+    ExpectAsReference(RandomRows(kRows, width), 0,
+                      [&](const Side& on, const View& x) {
+                        return Scale::Call(on.handle, on.config, x, -1.7F);
+                      });
   }
 }
 

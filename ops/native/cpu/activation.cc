@@ -20,6 +20,8 @@ double Apply(ActivationKind kind, double x) {
       return x / 2 *
              (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
                             (x + 0.044715 * x * x * x)));
+    case ActivationKind::kSigmoid:
+      return 1 / (1 + std::exp(-x));
     case ActivationKind::kRelu:
       break;
   }

@@ -14,6 +14,8 @@ cuda::Curve CurveOf(ActivationKind kind) {
       return cuda::Curve::kGelu;
     case ActivationKind::kGeluTanh:
       return cuda::Curve::kGeluTanh;
+    case ActivationKind::kSigmoid:
+      return cuda::Curve::kSigmoid;
     case ActivationKind::kRelu:
       break;
   }

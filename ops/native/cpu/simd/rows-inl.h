@@ -94,6 +94,8 @@ HWY_INLINE Vec ApplyActivation(ActivationKind kind, Vec x) {
           hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(0.044715F), Splat(1)));
       return TimesSigmoid(x, hn::Mul(cubic, Splat(1.5957691216F)));
     }
+    case ActivationKind::kSigmoid:
+      return TimesSigmoid(Splat(1), x);
     case ActivationKind::kRelu:
       break;
   }

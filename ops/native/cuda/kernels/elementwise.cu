@@ -12,6 +12,7 @@ __device__ float TimesSigmoid(float x, float z) {
 
 __device__ float Apply(Curve curve, float x) {
   if (curve == Curve::kSilu) return TimesSigmoid(x, x);
+  if (curve == Curve::kSigmoid) return TimesSigmoid(1, x);
   if (curve == Curve::kGelu) {
     return 0.5F * x * (1 + erff(x * 0.70710678F));
   }
@@ -45,6 +46,15 @@ __global__ void AddBiasKernel(AddBiasArguments arguments) {
       column, x.columns);
 }
 
+__global__ void ScaleKernel(ScaleArguments arguments) {
+  const auto& [factor, x] = arguments;
+  float* const row = x.Row(OwnRow());
+  const int column = OwnColumn();
+  StoreQuad(
+      LoadQuad(row, column, x.columns) * float4{factor, factor, factor, factor},
+      row, column, x.columns);
+}
+
 }  // namespace
 
 cudaError_t LaunchActivation(const ActivationArguments& arguments,
@@ -57,6 +67,12 @@ cudaError_t LaunchActivation(const ActivationArguments& arguments,
 cudaError_t LaunchAddBias(const AddBiasArguments& arguments,
                           cudaStream_t stream) {
   return Launch(AddBiasKernel,
+                ThreadPerQuad(arguments.x.rows, arguments.x.columns), stream,
+                arguments);
+}
+
+cudaError_t LaunchScale(const ScaleArguments& arguments, cudaStream_t stream) {
+  return Launch(ScaleKernel,
                 ThreadPerQuad(arguments.x.rows, arguments.x.columns), stream,
                 arguments);
 }

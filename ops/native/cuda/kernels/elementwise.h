@@ -9,7 +9,7 @@
 namespace lockstep::ops::cuda {
 
 // ActivationKind, whose header brings in Abseil.
-enum class Curve { kSilu, kGelu, kGeluTanh, kRelu };
+enum class Curve { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid };
 
 struct ActivationArguments {
   Matrix<const float> x;
@@ -28,6 +28,13 @@ struct AddBiasArguments {
 
 cudaError_t LaunchAddBias(const AddBiasArguments& arguments,
                           cudaStream_t stream);
+
+struct ScaleArguments {
+  float factor;
+  Matrix<float> x;
+};
+
+cudaError_t LaunchScale(const ScaleArguments& arguments, cudaStream_t stream);
 
 }  // namespace lockstep::ops::cuda
 
