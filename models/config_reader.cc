@@ -53,6 +53,17 @@ ConfigReader ConfigReader::With(const std::string& key, bool value) const {
   return changed;
 }
 
+ConfigReader ConfigReader::WithDefaults(std::string_view defaults) const {
+  json unnamed = json::parse(defaults);
+  for (const auto& scope : scopes_) {
+    if (!scope->is_object()) continue;
+    for (const auto& field : scope->items()) unnamed.erase(field.key());
+  }
+  ConfigReader completed = *this;
+  completed.scopes_.push_back(std::make_shared<const json>(std::move(unnamed)));
+  return completed;
+}
+
 std::shared_ptr<const json> ConfigReader::Find(const std::string& key) const {
   for (const auto& scope : scopes_) {
     const auto found = scope->find(key);
@@ -121,6 +132,12 @@ absl::StatusOr<std::vector<int>> ConfigReader::Integers(
   return List<int>(key, "an integer or a list of them", [](const json& v) {
     return IsIntegerIn(v, INT_MIN, INT_MAX);
   });
+}
+
+absl::StatusOr<std::vector<double>> ConfigReader::Numbers(
+    const std::string& key) const {
+  return List<double>(key, "a list of numbers",
+                      [](const json& v) { return v.is_number(); });
 }
 
 absl::StatusOr<std::vector<std::string>> ConfigReader::Strings(

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,10 @@ class ConfigReader {
   // A reader in which `key` has `value`, whatever the file says.
   ConfigReader With(const std::string& key, bool value) const;
 
+  // A reader that takes a field from `defaults`, a JSON object, if the file
+  // does not name it. As in transformers, a null does name it.
+  ConfigReader WithDefaults(std::string_view defaults) const;
+
   bool Has(const std::string& key) const { return Find(key) != nullptr; }
 
   // From 1 to kMaxSize.
@@ -41,6 +46,7 @@ class ConfigReader {
       const std::string& key, std::optional<std::string> fallback = {}) const;
   // A list, or one value that stands for a list of one. Empty if absent.
   absl::StatusOr<std::vector<int>> Integers(const std::string& key) const;
+  absl::StatusOr<std::vector<double>> Numbers(const std::string& key) const;
   absl::StatusOr<std::vector<std::string>> Strings(
       const std::string& key) const;
   // Has no fields if absent.

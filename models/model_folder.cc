@@ -70,7 +70,7 @@ absl::Status OpenCheckpoint(const std::filesystem::path& folder,
                                      config.names.head + ".weight"));
     if (!tied) {
       LogWarning(
-          "config.json sets `tie_word_embeddings`, but the checkpoint has an "
+          "`tie_word_embeddings` is true, but the checkpoint has an "
           "output head of its own, which is used");
       ASSIGN_OR_RETURN(
           model.architecture,

@@ -89,6 +89,39 @@ absl::Status ScaleYarn(const ConfigReader& params, int original, double theta,
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<float>> SlowedBy(const ConfigReader& params,
+                                            const std::string& key,
+                                            std::vector<float> frequencies) {
+  ASSIGN_OR_RETURN(const std::vector<double> factors, params.Numbers(key));
+  if (factors.size() != frequencies.size() ||
+      std::ranges::any_of(factors, [](double f) { return f <= 0; })) {
+    return Invalid("`%s` must list %d positive numbers, one for each pair",
+                   params.Path(key), frequencies.size());
+  }
+  for (size_t pair = 0; pair < factors.size(); ++pair) {
+    frequencies[pair] = Interpolate(frequencies[pair], factors[pair], 1);
+  }
+  return frequencies;
+}
+
+absl::Status ScaleLongRope(const ConfigReader& params, int original,
+                           RopeConfig& rope) {
+  ASSIGN_OR_RETURN(rope.long_frequencies,
+                   SlowedBy(params, "long_factor", rope.frequencies));
+  ASSIGN_OR_RETURN(rope.frequencies,
+                   SlowedBy(params, "short_factor", rope.frequencies));
+  rope.short_context = original;
+  ASSIGN_OR_RETURN(
+      const double factor,
+      params.Positive("factor", 1.0 * rope.max_positions / original));
+  const double gain =
+      std::log(std::max(factor, 1.0)) / std::log(std::max(original, 2));
+  ASSIGN_OR_RETURN(const double amplitude,
+                   params.Positive("attention_factor", std::sqrt(1 + gain)));
+  rope.amplitude = static_cast<float>(amplitude);
+  return absl::OkStatus();
+}
+
 // In f32, as transformers computes them.
 std::vector<float> BaseFrequencies(double theta, int head_dim) {
   std::vector<float> frequencies;
@@ -100,40 +133,71 @@ std::vector<float> BaseFrequencies(double theta, int head_dim) {
   return frequencies;
 }
 
+// The part of the object `key` that is about `layers`.
+absl::StatusOr<ConfigReader> RopeSection(const ConfigReader& json,
+                                         const std::string& key,
+                                         RopeOptions::Layers layers) {
+  ASSIGN_OR_RETURN(const ConfigReader all, json.Object(key));
+  if (layers == RopeOptions::Layers::kSliding) {
+    return all.Object("sliding_attention");
+  }
+  if (!all.Has("full_attention")) return all;
+  if (layers == RopeOptions::Layers::kFull) return all.Object("full_attention");
+  return Invalid("`%s`: this family has no RoPE parameters by layer type",
+                 all.Path("full_attention"));
+}
+
+absl::StatusOr<int> RotatedWidth(const ConfigReader& holder, int head_dim,
+                                 bool partial) {
+  ASSIGN_OR_RETURN(const double share,
+                   holder.Positive("partial_rotary_factor", 1));
+  if (!partial && (share != 1 || head_dim % 2 != 0)) {
+    return Invalid(
+        "RoPE needs an even `head_dim` and a `partial_rotary_factor` of 1, not "
+        "%d and %g",
+        head_dim, share);
+  }
+  const auto width = static_cast<int>(head_dim * std::min(share, 1.0));
+  if (share > 1 || width == 0 || width % 2 != 0) {
+    return Invalid(
+        "`partial_rotary_factor` (%g) must select an even number of the %d "
+        "values of a head",
+        share, head_dim);
+  }
+  return width;
+}
+
 }  // namespace
 
 absl::StatusOr<RopeConfig> ParseRopeConfig(const ConfigReader& json,
-                                           int head_dim, int max_positions) {
-  ASSIGN_OR_RETURN(const ConfigReader params,
-                   json.Object(json.Has("rope_scaling") ? "rope_scaling"
-                                                        : "rope_parameters"));
-  const auto holder = [&](const std::string& key) -> const ConfigReader& {
-    return params.Has(key) ? params : json;
-  };
-  if (params.Has("full_attention")) {
-    return Invalid("`%s`: RoPE parameters by layer type are not supported",
-                   params.Path("full_attention"));
+                                           int head_dim, int max_positions,
+                                           const RopeOptions& options) {
+  const bool sliding = options.layers == RopeOptions::Layers::kSliding;
+  // A file may have gained `rope_scaling` beside its `rope_parameters`.
+  ASSIGN_OR_RETURN(const ConfigReader newer,
+                   RopeSection(json, "rope_parameters", options.layers));
+  ConfigReader params = newer;
+  if (json.Has("rope_scaling") && !sliding) {
+    ASSIGN_OR_RETURN(params, RopeSection(json, "rope_scaling", options.layers));
   }
   ASSIGN_OR_RETURN(
-      const double rotated,
-      holder("partial_rotary_factor").Positive("partial_rotary_factor", 1));
-  if (rotated != 1 || head_dim % 2 != 0) {
-    return Invalid(
-        "RoPE needs an even `head_dim` and a `partial_rotary_factor` of 1, "
-        "not %d and %g",
-        head_dim, rotated);
-  }
-  // A file may have gained `rope_scaling` beside its `rope_parameters`.
-  ASSIGN_OR_RETURN(const ConfigReader newer, json.Object("rope_parameters"));
-  ASSIGN_OR_RETURN(double theta, newer.Positive("rope_theta", 10000));
-  ASSIGN_OR_RETURN(theta, holder("rope_theta").Positive("rope_theta", theta));
+      const int width,
+      RotatedWidth(params.Has("partial_rotary_factor") ? params : json,
+                   head_dim, options.partial));
+  ASSIGN_OR_RETURN(double theta,
+                   newer.Positive("rope_theta", options.default_theta));
+  ASSIGN_OR_RETURN(
+      theta, params.Has("rope_theta")
+                 ? params.Positive("rope_theta")
+                 : json.Positive(
+                       sliding ? "rope_local_base_freq" : "rope_theta", theta));
   const std::string original_key = "original_max_position_embeddings";
   ASSIGN_OR_RETURN(const int original, (json.Has(original_key) ? json : params)
                                            .Size(original_key, max_positions));
   const std::string type_key = params.Has("rope_type") ? "rope_type" : "type";
   ASSIGN_OR_RETURN(const std::string type, params.String(type_key, "default"));
 
-  RopeConfig rope = {.frequencies = BaseFrequencies(theta, head_dim),
+  RopeConfig rope = {.frequencies = BaseFrequencies(theta, width),
                      .max_positions = max_positions};
   if (type == "linear") {
     RETURN_IF_ERROR(ScaleLinear(params, rope));
@@ -141,10 +205,12 @@ absl::StatusOr<RopeConfig> ParseRopeConfig(const ConfigReader& json,
     RETURN_IF_ERROR(ScaleLlama3(params, original, rope));
   } else if (type == "yarn") {
     RETURN_IF_ERROR(ScaleYarn(params, original, theta, rope));
+  } else if (type == "longrope") {
+    RETURN_IF_ERROR(ScaleLongRope(params, original, rope));
   } else if (type != "default") {
     return Invalid(
-        "`%s` is \"%s\"; the supported RoPE types are default, linear, llama3 "
-        "and yarn",
+        "`%s` is \"%s\"; the supported RoPE types are default, linear, llama3, "
+        "yarn and longrope",
         params.Path(type_key), type);
   }
   return rope;

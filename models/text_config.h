@@ -1,8 +1,10 @@
 #ifndef LOCKSTEP_MODELS_TEXT_CONFIG_H_
 #define LOCKSTEP_MODELS_TEXT_CONFIG_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/image.h"
@@ -28,6 +30,12 @@ struct StackNames {
   }
 };
 
+enum class LayerType : uint8_t {
+  kFullAttention,
+  kSlidingAttention,
+  kLinearAttention
+};
+
 // A checked and completed config.json: all that the layers are built from.
 struct TextConfig {
   int vocab_size = 0;
@@ -39,10 +47,20 @@ struct TextConfig {
   int head_dim = 0;
   int max_positions = 0;
 
+  std::vector<LayerType> layer_types;  // Empty if all are full attention.
+  // The keys that a sliding layer's query sees, its own included.
+  int sliding_window = 0;
+
   ops::NormKind norm_kind = ops::NormKind::kRms;
   float norm_epsilon = 0;
+  float norm_weight_offset = 0;  // Added to each stored weight of a norm.
   ops::ActivationKind activation = ops::ActivationKind::kSilu;
   RopeConfig rope;
+  std::optional<RopeConfig> sliding_rope;  // If sliding layers have their own.
+
+  float embedding_scale = 1;
+  float residual_scale = 1;     // Of each block's output.
+  float logit_input_scale = 1;  // Of the output head's input.
 
   bool qkv_bias = false;
   bool attention_out_bias = false;
@@ -53,11 +71,31 @@ struct TextConfig {
   // if tokenizer_config.json decides.
   std::string tokenizer_class;
   std::optional<ImageFormat> image_format;  // Set if the model takes images.
+
+  LayerType TypeOf(int layer) const {
+    return layer_types.empty() ? LayerType::kFullAttention : layer_types[layer];
+  }
+};
+
+// What a family has beyond Llama. A config that asks for more is refused.
+struct FamilyFeatures {
+  std::vector<LayerType> layer_types;  // Beside full attention.
+  bool partial_rotary = false;
+  // With another value than kAll, the family reads `sliding_rope` itself.
+  RopeOptions::Layers rope_layers = RopeOptions::Layers::kAll;
+  double default_rope_theta = 10000;
+  std::string activation_key = "hidden_act";
 };
 
 // Reads the fields that the Llama-like families share. It leaves the biases
 // off, since each family has a rule of its own.
-absl::StatusOr<TextConfig> ParseTextConfig(const ConfigReader& json);
+absl::StatusOr<TextConfig> ParseTextConfig(const ConfigReader& json,
+                                           const FamilyFeatures& features = {});
+
+// For a config without `layer_types`: every `period`th layer is full attention,
+// and the others are `rest`.
+std::vector<LayerType> RepeatLayerTypes(int num_layers, int period,
+                                        LayerType rest);
 
 // Reads the name of an activation function, as transformers spells it.
 absl::StatusOr<ops::ActivationKind> ParseActivation(

@@ -6,15 +6,34 @@
 
 #include "core/status_macros.h"
 #include "models/kv_cache.h"
+#include "ops/base/activation.h"
 #include "ops/base/paged_attention.h"
 #include "ops/base/prepare_attention.h"
 
 namespace lockstep::layers {
 namespace {
 
-Linear::Part OwnHeads(const Linear::Part& all, ops::Range heads,
-                      int64_t head_dim) {
-  return {all.spec, heads.Scaled(head_dim).Shifted(all.outputs.begin)};
+std::vector<Linear::Part> OwnProjections(const AttentionSpec& spec,
+                                         const HeadShard& shard,
+                                         int64_t head_dim) {
+  std::vector<Linear::Part> parts;
+  const auto add = [&](const Linear::Part& all, ops::Range heads,
+                       int64_t stride) {
+    if (stride == 0) {
+      parts.push_back(
+          {all.spec, heads.Scaled(head_dim).Shifted(all.outputs.begin)});
+      return;
+    }
+    for (int64_t head = heads.begin; head < heads.end; ++head) {
+      parts.push_back({all.spec, ops::Range{0, head_dim}.Shifted(
+                                     all.outputs.begin + head * stride)});
+    }
+  };
+  add(spec.query, shard.query_heads, spec.query_head_stride);
+  add(spec.key, shard.kv_heads, 0);
+  add(spec.value, shard.kv_heads, 0);
+  if (spec.gate) add(*spec.gate, shard.query_heads, spec.gate_head_stride);
+  return parts;
 }
 
 std::optional<Norm> HeadNorm(const TextConfig& config,
@@ -42,21 +61,25 @@ AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer) {
           .output = {config.names.InLayer(layer, "self_attn.o_proj"),
                      int64_t{config.num_heads} * config.head_dim,
                      config.hidden_size, config.attention_out_bias},
-          .scale = static_cast<float>(1 / std::sqrt(config.head_dim))};
+          .scale = static_cast<float>(1 / std::sqrt(config.head_dim)),
+          .window = config.TypeOf(layer) == LayerType::kSlidingAttention
+                        ? config.sliding_window
+                        : 0};
 }
 
 Attention::Attention(const TextConfig& config, int layer,
                      const AttentionSpec& spec, BuildContext& context)
     : head_dim_(config.head_dim),
       scale_(spec.scale),
+      rope_(spec.rope),
+      window_(spec.window),
       shard_(ShardHeads(config.num_heads, config.num_kv_heads,
                         context.placement.rank, context.placement.ranks)),
       queries_{0, shard_.query_heads.size()},
       keys_{queries_.end, queries_.end + shard_.kv_heads.size()},
       values_(keys_.Shifted(keys_.size())),
-      qkv_({OwnHeads(spec.query, shard_.query_heads, head_dim_),
-            OwnHeads(spec.key, shard_.kv_heads, head_dim_),
-            OwnHeads(spec.value, shard_.kv_heads, head_dim_)},
+      gates_{values_.end, values_.end + (spec.gate ? queries_.size() : 0)},
+      qkv_(OwnProjections(spec, shard_, head_dim_),
            context.placement.max_tokens, context),
       query_norm_(HeadNorm(config, spec.query_norm, context)),
       key_norm_(HeadNorm(config, spec.key_norm, context)),
@@ -66,7 +89,7 @@ Attention::Attention(const TextConfig& config, int layer,
       cache_(
           &context.caches.Get<KvCache>().DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
-          "projected", context.placement.max_tokens, values_.end * head_dim_)) {
+          "projected", context.placement.max_tokens, gates_.end * head_dim_)) {
   context.scratch_bytes =
       std::max(context.scratch_bytes,
                context.placement.device->ScratchBytes(
@@ -79,24 +102,41 @@ Attention::Attention(const TextConfig& config, int layer,
 absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,
                                 const ops::View& out) const {
   const ops::View projected =
-      projected_->Matrix(step.token_count(), values_.end * head_dim_);
+      projected_->Matrix(step.token_count(), gates_.end * head_dim_);
   RETURN_IF_ERROR(qkv_.Forward(step, x, projected));
-  RETURN_IF_ERROR(
-      Attend(step, projected, output_.OwnInputs(step).SplitHeads(head_dim_)));
-  return output_.Forward(step, out);
-}
 
-absl::Status Attention::Attend(const Step& step, const ops::View& projected,
-                               const ops::View& out) const {
-  const ops::HeadTransforms transforms = {
-      ParamsOf(query_norm_), ParamsOf(key_norm_), step.rope_angles};
+  const ops::HeadTransforms transforms = {ParamsOf(query_norm_),
+                                          ParamsOf(key_norm_), AnglesOf(step)};
   RETURN_IF_ERROR(inspector_.Inspect(step, projected, transforms));
   const ops::View heads = projected.SplitHeads(head_dim_);
   RETURN_IF_ERROR(ops::PrepareAttention::Call(
-      step.handle, {}, heads, transforms, step.kv_slots, cache_->view()));
-  const ops::View queries = heads.Slice(1, queries_);
+      step.handle, {}, heads.Slice(1, {0, values_.end}), transforms,
+      step.kv_slots, cache_->view()));
+
+  const ops::View attended = output_.OwnInputs(step);
+  RETURN_IF_ERROR(
+      Attend(step, heads.Slice(1, queries_), attended.SplitHeads(head_dim_)));
+  if (gates_.size() > 0) {
+    RETURN_IF_ERROR(ops::Activation::Call(
+        step.handle, {}, projected.Columns(gates_.Scaled(head_dim_)), attended,
+        ops::ActivationKind::kSigmoid, attended));
+  }
+  return output_.Forward(step, out);
+}
+
+absl::Status Attention::Attend(const Step& step, const ops::ConstView& queries,
+                               const ops::View& out) const {
+  ops::PagedBatch batch = step.batch;
+  batch.window = window_;
   return ops::PagedAttention::Call(step.handle, {}, queries, cache_->view(),
-                                   step.batch, *kv_head_of_, scale_, out);
+                                   batch, *kv_head_of_, scale_, out);
+}
+
+ops::ConstView Attention::AnglesOf(const Step& step) const {
+  if (!rope_) return {};
+  return window_ > 0 && step.sliding_rope_angles.present()
+             ? step.sliding_rope_angles
+             : step.rope_angles;
 }
 
 }  // namespace lockstep::layers

@@ -25,9 +25,19 @@ struct AttentionSpec {
   // Modules that normalize each head before RoPE. Empty for none.
   std::string query_norm;
   std::string key_norm;
+
+  bool rope = true;  // Whether it applies the model's RoPE, if there is one.
+  int window = 0;    // As in ops::PagedBatch.
+  // The heads' results are multiplied by the sigmoid of this projection.
+  std::optional<Linear::Part> gate;
+  // The outputs from one head to the next, where a module interleaves them
+  // with something else. 0 is head_dim.
+  int64_t query_head_stride = 0;
+  int64_t gate_head_stride = 0;
 };
 
-// Llama's attention: self_attn.{q,k,v,o}_proj, scaled by 1 / sqrt(head_dim).
+// Llama's attention: self_attn.{q,k,v,o}_proj, scaled by 1 / sqrt(head_dim),
+// with the config's window in a sliding layer.
 AttentionSpec StandardAttentionSpec(const TextConfig& config, int layer);
 
 // Causal grouped-query attention over the paged cache, with RoPE if the model
@@ -36,21 +46,35 @@ class Attention {
  public:
   Attention(const TextConfig& config, int layer, const AttentionSpec& spec,
             BuildContext& context);
+  virtual ~Attention() = default;
 
   absl::Status Forward(const Step& step, const ops::ConstView& x,
                        const ops::View& out) const;
 
+ protected:
+  // Runs once the step's keys and values are in the cache. `queries` and `out`
+  // are [tokens, own heads, head_dim].
+  virtual absl::Status Attend(const Step& step, const ops::ConstView& queries,
+                              const ops::View& out) const;
+
+  float scale() const { return scale_; }
+  const HeadShard& shard() const { return shard_; }
+  const ops::ConstView& kv_head_of() const { return *kv_head_of_; }
+  const ops::Tensor& cache() const { return *cache_; }
+
  private:
-  absl::Status Attend(const Step& step, const ops::View& projected,
-                      const ops::View& out) const;
+  ops::ConstView AnglesOf(const Step& step) const;
 
   int64_t head_dim_;
   float scale_;
+  bool rope_;
+  int window_;
   HeadShard shard_;
-  // Of the own heads, which are projected as queries, keys, then values.
+  // Of the own heads, which are projected in this order.
   ops::Range queries_;
   ops::Range keys_;
   ops::Range values_;
+  ops::Range gates_;  // Empty without a gate.
 
   Linear qkv_;
   std::optional<Norm> query_norm_;

@@ -1,13 +1,15 @@
 #include "models/layers/lm_head.h"
 
 #include "core/status_macros.h"
+#include "models/layers/scale.h"
 #include "ops/base/select_rows.h"
 
 namespace lockstep::layers {
 
 LmHead::LmHead(const TextConfig& config, const Embedding& embedding,
                BuildContext& context)
-    : linear_(config.tie_word_embeddings
+    : input_scale_(config.logit_input_scale),
+      linear_(config.tie_word_embeddings
                   ? embedding.AsLinear()
                   : GatheredLinear({.module = config.names.head,
                                     .inputs = config.hidden_size,
@@ -25,6 +27,7 @@ absl::StatusOr<ops::ConstView> LmHead::Forward(
   const ops::View logits = logits_->Matrix(rows, linear_.partition().total());
   RETURN_IF_ERROR(ops::SelectRows::Call(step.handle, {}, hidden,
                                         step.logit_rows, selected));
+  RETURN_IF_ERROR(ScaleBy(step, input_scale_, selected));
   RETURN_IF_ERROR(linear_.Forward(step, selected, logits));
   return logits;
 }

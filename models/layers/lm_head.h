@@ -18,6 +18,7 @@ class LmHead {
                                          const ops::ConstView& hidden) const;
 
  private:
+  float input_scale_;
   GatheredLinear linear_;
   const ActivationBuffer* selected_;
   const ActivationBuffer* logits_;

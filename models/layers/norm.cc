@@ -1,15 +1,26 @@
 #include "models/layers/norm.h"
 
+#include <functional>
+
 #include "ops/base/add_norm.h"
 
 namespace lockstep::layers {
+namespace {
+
+std::function<float(float)> OffsetBy(float offset) {
+  if (offset == 0) return nullptr;
+  return [offset](float weight) { return offset + weight; };
+}
+
+}  // namespace
 
 Norm::Norm(const TextConfig& config, const std::string& module, int64_t width,
            BuildContext& context)
     : kind_(config.norm_kind),
       epsilon_(config.norm_epsilon),
-      weight_(&context.parameters.Vector(
-          {{module + ".weight", width, {0, width}}})) {
+      weight_(
+          &context.parameters.Vector({{module + ".weight", width, {0, width}}},
+                                     OffsetBy(config.norm_weight_offset))) {
   if (kind_ == ops::NormKind::kLayer) {
     bias_ = &context.parameters.Vector({{module + ".bias", width, {0, width}}});
   }

@@ -2,8 +2,9 @@
 #define LOCKSTEP_MODELS_LAYERS_POSITIONS_H_
 
 #include <cstdint>
+#include <optional>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "models/layers/norm.h"
 #include "models/text_config.h"
 
@@ -18,9 +19,20 @@ class RotaryPositions {
   absl::Status Apply(Step& step, Hidden& hidden) const;
 
  private:
-  float amplitude_;
-  const ops::ConstView* frequencies_;
-  const ActivationBuffer* angles_;
+  class Angles {
+   public:
+    Angles(const RopeConfig& rope, const char* buffer, BuildContext& context);
+
+    absl::StatusOr<ops::ConstView> Compute(const Step& step) const;
+
+   private:
+    float amplitude_;
+    const ops::ConstView* frequencies_;
+    const ActivationBuffer* buffer_;
+  };
+
+  Angles angles_;
+  std::optional<Angles> sliding_angles_;
 };
 
 }  // namespace lockstep::layers

@@ -7,7 +7,8 @@ namespace lockstep::layers {
 
 // What each layer sees of the running step.
 struct Step : ForwardInput {
-  ops::ConstView rope_angles;  // Absent in a model without RoPE.
+  ops::ConstView rope_angles;          // Absent in a model without RoPE.
+  ops::ConstView sliding_rope_angles;  // Absent unless those layers differ.
 };
 
 }  // namespace lockstep::layers

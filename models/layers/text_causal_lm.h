@@ -8,6 +8,7 @@
 
 // What a family composes. IWYU pragma: begin_exports
 #include "models/layers/attention.h"
+#include "models/layers/either.h"
 #include "models/layers/mlp.h"
 #include "models/layers/text_decoder_layer.h"
 #include "models/layers/text_model.h"

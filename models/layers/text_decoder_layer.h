@@ -4,6 +4,7 @@
 #include "absl/status/status.h"
 #include "core/status_macros.h"
 #include "models/layers/norm.h"
+#include "models/layers/scale.h"
 #include "models/text_config.h"
 
 namespace lockstep::layers {
@@ -22,15 +23,18 @@ class TextDecoderLayer {
         attention_(config, layer, context),
         mlp_norm_(config, config.names.InLayer(layer, config.names.mlp_norm),
                   config.hidden_size, context),
-        mlp_(config, layer, context) {}
+        mlp_(config, layer, context),
+        residual_scale_(config.residual_scale) {}
 
   absl::Status Forward(const Step& step, Hidden& hidden) const {
     RETURN_IF_ERROR(attention_norm_.Forward(step, hidden));
     RETURN_IF_ERROR(
         attention_.Forward(step, hidden.normed, hidden.block_output));
+    RETURN_IF_ERROR(ScaleBy(step, residual_scale_, hidden.block_output));
     hidden.has_block_output = true;
     RETURN_IF_ERROR(mlp_norm_.Forward(step, hidden));
-    return mlp_.Forward(step, hidden.normed, hidden.block_output);
+    RETURN_IF_ERROR(mlp_.Forward(step, hidden.normed, hidden.block_output));
+    return ScaleBy(step, residual_scale_, hidden.block_output);
   }
 
  private:
@@ -38,6 +42,7 @@ class TextDecoderLayer {
   AttentionBlock attention_;
   Norm mlp_norm_;
   MlpBlock mlp_;
+  float residual_scale_;
 };
 
 }  // namespace lockstep::layers

@@ -9,16 +9,30 @@
 #include "models/layers/embedding.h"
 #include "models/layers/norm.h"
 #include "models/layers/positions.h"
+#include "models/layers/scale.h"
 
 namespace lockstep::layers {
 
+// For a model that takes nothing but tokens.
+struct TokensOnly {
+  TokensOnly(const TextConfig& /*config*/, BuildContext& /*context*/) {}
+
+  static absl::Status Apply(const Step& /*step*/, const Hidden& /*hidden*/) {
+    return absl::OkStatus();
+  }
+};
+
 // The decoder stack: token embedding, positions, layers and a final norm.
-template <typename Layer, typename Positions = RotaryPositions>
+// `Inputs` may replace some tokens' embeddings, as an image does.
+template <typename Layer, typename Positions = RotaryPositions,
+          typename Inputs = TokensOnly>
 class TextModel {
  public:
   TextModel(const auto& config, BuildContext& context)
       : width_(config.hidden_size),
         embedding_(config.names.embedding, config.vocab_size, width_, context),
+        embedding_scale_(config.embedding_scale),
+        inputs_(config, context),
         positions_(config, context),
         final_norm_(config, config.names.final_norm, width_, context),
         residual_(Declare("residual", context)),
@@ -37,6 +51,8 @@ class TextModel {
                      .block_output = block_output_->DenseMatrix(tokens, width_),
                      .normed = normed_->Matrix(tokens, width_)};
     RETURN_IF_ERROR(embedding_.Forward(step, step.tokens, hidden.residual));
+    RETURN_IF_ERROR(ScaleBy(step, embedding_scale_, hidden.residual));
+    RETURN_IF_ERROR(inputs_.Apply(step, hidden));
     RETURN_IF_ERROR(positions_.Apply(step, hidden));
     for (const Layer& layer : layers_) {
       RETURN_IF_ERROR(layer.Forward(step, hidden));
@@ -56,6 +72,8 @@ class TextModel {
 
   int64_t width_;
   Embedding embedding_;
+  float embedding_scale_;
+  Inputs inputs_;
   Positions positions_;
   Norm final_norm_;
   std::vector<Layer> layers_;

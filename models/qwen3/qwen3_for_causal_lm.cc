@@ -1,10 +1,9 @@
 #include "models/layers/text_causal_lm.h"
+#include "models/qwen3/qwen3.h"
 #include "models/registry.h"
 
 namespace lockstep::models::qwen3 {
-namespace {
 
-// Qwen3 normalizes each query and key head before rotating it.
 layers::AttentionSpec Attention(const TextConfig& config, int layer) {
   layers::AttentionSpec spec = layers::StandardAttentionSpec(config, layer);
   spec.query_norm = config.names.InLayer(layer, "self_attn.q_norm");
@@ -22,8 +21,6 @@ absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& json) {
   config.attention_out_bias = config.qkv_bias;
   return config;
 }
-
-}  // namespace
 
 LOCKSTEP_REGISTER_CAUSAL_LM_MODEL(qwen3, Qwen3ForCausalLM, CreateConfig);
 
