@@ -47,6 +47,17 @@ def randomize(model: Any) -> None:
                 parameter.normal_(0 if name.endswith("bias") else 1, 0.2)
 
 
+def results(
+    logits: torch.Tensor, keys: list[torch.Tensor], queries: list[torch.Tensor]
+) -> dict[str, npt.NDArray[np.float32]]:
+    return {
+        "logits": logits.numpy(),
+        "logprobs": logits[:-1].log_softmax(-1).numpy(),
+        "keys": torch.stack(keys).numpy(),
+        "queries": torch.stack(queries).numpy(),
+    }
+
+
 def prefill(folder: Path | str, tokens: Sequence[int]) -> dict[str, npt.NDArray[np.float32]]:
     """Runs the model in f32. Keys and queries are [layer, head, position, head_dim]."""
     keys, queries = [], []
@@ -64,12 +75,7 @@ def prefill(folder: Path | str, tokens: Sequence[int]) -> dict[str, npt.NDArray[
     )
     with torch.no_grad():
         logits = model(torch.tensor([tokens])).logits[0]
-    return {
-        "logits": logits.numpy(),
-        "logprobs": logits[:-1].log_softmax(-1).numpy(),
-        "keys": torch.stack(keys).numpy(),
-        "queries": torch.stack(queries).numpy(),
-    }
+    return results(logits, keys, queries)
 
 
 @dataclass
