@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <string>
 
 #include "ops/base/paged_attention.h"
 #include "ops/base/prepare_attention.h"
@@ -20,10 +21,12 @@ struct Sequence {
   int32_t length;
   int32_t queries;
   bool quick;
+  int32_t window = 0;
+  bool bidirectional = false;  // Whether the queries all see to its end.
 };
 
-// A GPU has kernels for heads of up to 32, 64, 128 and 256, and for calls of up
-// to 64 queries and of more.
+// A GPU has kernels for heads of up to 32, 64, 96, 128 and 256, and for calls
+// of up to 64 queries and of more.
 constexpr auto kSequences = std::to_array<Sequence>({
     {DType::kF16, 64, 37, 2, true},
     {DType::kF32, 10, 37, 2, true},
@@ -34,6 +37,10 @@ constexpr auto kSequences = std::to_array<Sequence>({
     {DType::kF16, 128, 150, 70, false},
     {DType::kF16, 256, 150, 70, false},
     {DType::kF32, 64, 530, 19, false},
+    {DType::kF16, 72, 70, 70, false, 0, true},
+    {DType::kF16, 64, 300, 70, false, 100},
+    {DType::kF16, 256, 150, 19, false, 40, true},
+    {DType::kF32, 10, 150, 19, false, 40, true},
 });
 
 constexpr int64_t kHeads = 3;
@@ -59,11 +66,12 @@ void TryRope(Trial& trial) {
 class CachedSequence {
  public:
   CachedSequence(Trial& trial, const Sequence& sequence)
-      : trial_(trial), length_(sequence.length) {
-    std::vector<int32_t> pages(DivideRoundingUp(length_, kPageTokens));
+      : trial_(trial), sequence_(sequence) {
+    const int32_t length = sequence.length;
+    std::vector<int32_t> pages(DivideRoundingUp(length, kPageTokens));
     std::iota(pages.rbegin(), pages.rend(), 0);
-    std::vector<int32_t> slots(length_);
-    for (int32_t token = 0; token < length_; ++token) {
+    std::vector<int32_t> slots(length);
+    for (int32_t token = 0; token < length; ++token) {
       slots[token] = static_cast<int32_t>(
           pages[token / kPageTokens] * kPageTokens + token % kPageTokens);
     }
@@ -80,8 +88,13 @@ class CachedSequence {
   // `queries` are those of the last tokens.
   View Attend(const ConstView& queries) const {
     const auto count = static_cast<int32_t>(queries.size(0));
-    const PagedBatch batch = {trial_.Of<int32_t>({0, count}),
-                              trial_.Of<int32_t>({length_}), page_table_};
+    PagedBatch batch = {.query_starts = trial_.Of<int32_t>({0, count}),
+                        .lengths = trial_.Of<int32_t>({sequence_.length}),
+                        .page_table = page_table_,
+                        .window = sequence_.window};
+    if (sequence_.bidirectional) {
+      batch.visible_ends = trial_.Of(std::vector(count, sequence_.length));
+    }
     const View out = trial_.Blank({count, kHeads, queries.size(2)});
     const float scale = 1 / std::sqrt(static_cast<float>(queries.size(2)));
     trial_.Run<PagedAttention>(queries, cache_, batch,
@@ -91,7 +104,7 @@ class CachedSequence {
 
  private:
   Trial& trial_;
-  int32_t length_;
+  Sequence sequence_;
   View page_table_;
   View slots_;
   View cache_;
@@ -111,7 +124,9 @@ HeadTransforms RandomTransforms(Trial& trial, int64_t tokens,
 
 // The cache's layout is the device's own, so it shows only through attention.
 void TryAttention(Trial& trial, const Sequence& sequence) {
-  const auto [dtype, head_dim, length, count, quick] = sequence;
+  const int64_t head_dim = sequence.head_dim;
+  const int64_t length = sequence.length;
+  const int64_t count = sequence.queries;
   const CachedSequence cached(trial, sequence);
   const View heads = trial.Random({length, kHeads + 2 * kKvHeads, head_dim});
   trial.Run<PrepareAttention>(heads, RandomTransforms(trial, length, head_dim),
@@ -130,12 +145,16 @@ void TryAttention(Trial& trial, const Sequence& sequence) {
 float ToleranceFor(DType cache) { return cache == DType::kF16 ? 5e-3F : 1e-4F; }
 
 KernelCheck CheckOf(const Sequence& sequence) {
-  return {
-      "PrepareAttention, PagedAttention",
+  std::string variant =
       absl::StrFormat("%s, heads of %d, %d of %d tokens", Name(sequence.cache),
-                      sequence.head_dim, sequence.queries, sequence.length),
-      sequence.quick, ToleranceFor(sequence.cache),
-      [=](Trial& t) { TryAttention(t, sequence); }};
+                      sequence.head_dim, sequence.queries, sequence.length);
+  if (sequence.window != 0) {
+    absl::StrAppendFormat(&variant, ", window %d", sequence.window);
+  }
+  if (sequence.bidirectional) variant += ", bidirectional";
+  return {"PrepareAttention, PagedAttention", variant, sequence.quick,
+          ToleranceFor(sequence.cache),
+          [=](Trial& t) { TryAttention(t, sequence); }};
 }
 
 }  // namespace

@@ -30,11 +30,15 @@ class Operator<PagedAttention, DeviceType::kCuda, kTunedSlot> final
         .lengths = batch.lengths.data<int32_t>(),
         .page_table = batch.page_table.data<int32_t>(),
         .page_table_stride = batch.page_table.stride(0),
+        .visible_ends = batch.visible_ends.present()
+                            ? batch.visible_ends.data<int32_t>()
+                            : nullptr,
         .kv_head_of = kv_head_of.data<int32_t>(),
         .tokens = static_cast<int>(queries.size(0)),
         .sequences = static_cast<int>(batch.lengths.size(0)),
         .most_pages = static_cast<int>(batch.page_table.size(1)),
         .head_dim = static_cast<int>(queries.size(2)),
+        .window = batch.window,
         .log2_scale = static_cast<float>(scale * std::numbers::log2e)};
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
     if (!problem.cache.is_f16) {

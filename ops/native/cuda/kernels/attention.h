@@ -19,11 +19,13 @@ struct AttentionProblem {
   const int32_t* lengths;
   const int32_t* page_table;
   int64_t page_table_stride;
+  const int32_t* visible_ends;  // Null if each query sees up to itself.
   const int32_t* kv_head_of;
   int tokens;
   int sequences;
   int most_pages;
   int head_dim;
+  int window;        // 0 for none.
   float log2_scale;  // Turns a score into a power of two.
 };
 

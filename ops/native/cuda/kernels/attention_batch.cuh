@@ -2,6 +2,7 @@
 #define LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_BATCH_CUH_
 
 #include "ops/native/cuda/kernels/attention.h"
+#include "ops/native/cuda/kernels/attention_splits.cuh"
 #include "ops/native/cuda/kernels/warp.cuh"
 
 // The host never sees the lengths or the map of heads, so each warp of an
@@ -16,9 +17,29 @@ struct Sequence {
         length(problem.lengths[index]),
         pages(problem.page_table + index * problem.page_table_stride) {}
 
-  // How many tokens a query sees, its own included.
+  // How many tokens there are up to a query, its own included.
   __device__ int LengthAt(int query) const {
     return length - queries + query + 1;
+  }
+
+  __device__ int FirstSeenBy(const AttentionProblem& problem, int query) const {
+    return problem.window == 0 ? 0 : max(LengthAt(query) - problem.window, 0);
+  }
+
+  // What any of the queries from `first` to `last` sees.
+  __device__ TokenSpan SeenBy(const AttentionProblem& problem, int first,
+                              int last) const {
+    TokenSpan seen = {FirstSeenBy(problem, first), LengthAt(last)};
+    if (problem.visible_ends == nullptr) return seen;
+#pragma unroll 1
+    for (int query = first; query <= last; ++query) {
+      seen.end = max(seen.end, problem.visible_ends[first_row + query]);
+    }
+    return seen;
+  }
+  __device__ TokenSpan SeenBy(const AttentionProblem& problem,
+                              int query) const {
+    return SeenBy(problem, query, query);
   }
 
   int index;

@@ -19,10 +19,12 @@ constexpr int kMostBlocksInY = 65535;
 struct Tile {
   __device__ int rows() const { return sequence.queries * group.size(); }
 
-  // What the last of `count` rows from `first` on sees, or 0 if there are none.
-  __device__ int LongestOf(int first, int count) const {
-    if (first >= rows()) return 0;
-    return sequence.LengthAt((min(first + count, rows()) - 1) / group.size());
+  // What any of `count` rows from `first` on sees. There may be none.
+  __device__ TokenSpan SeenBy(const AttentionPlan& plan, int first,
+                              int count) const {
+    if (first >= rows()) return {0, 0};
+    return sequence.SeenBy(plan, first / group.size(),
+                           (min(first + count, rows()) - 1) / group.size());
   }
 
   const Sequence& sequence;
@@ -31,23 +33,17 @@ struct Tile {
   int slice;
 };
 
-// Row 0 or 1 of this lane.
-template <typename Shape>
-__device__ TileRow OwnRow(int i) {
-  return DynamicShared<typename Shape::Shared>()
-      ->rows[Warp() * kWarpRows + Lane() / 4 + 8 * i];
-}
-
 // Notes the rows of this warp for OwnRow().
 template <typename Shape>
-__device__ void NoteRows(const Tile& tile) {
+__device__ void NoteRows(const AttentionPlan& plan, const Tile& tile) {
   const int index = Warp() * kWarpRows + Lane() % kWarpRows;
   const int row = tile.first_row + index;
-  const int token = tile.sequence.first_row + row / tile.group.size();
+  const int query = row / tile.group.size();
   const int head = tile.group.Member(row % tile.group.size());
   if (Lane() < kWarpRows) {
     DynamicShared<typename Shape::Shared>()->rows[index] = {
-        row < tile.rows() ? token : -1, head};
+        row < tile.rows() ? tile.sequence.first_row + query : -1, head,
+        tile.sequence.FirstSeenBy(plan, query)};
   }
   __syncwarp();
 }
@@ -58,10 +54,11 @@ __device__ void LoadQueries(const AttentionPlan& plan, const Sequence& sequence,
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const TileRow row = OwnRow<Shape>(i);
-    queries.Load(
-        i, plan.queries.At(row.token, row.head),
-        row.present() ? plan.head_dim : 0,
-        row.present() ? sequence.LengthAt(row.token - sequence.first_row) : 0);
+    queries.Load(i, plan.queries.At(row.token, row.head),
+                 row.present() ? plan.head_dim : 0,
+                 row.present()
+                     ? sequence.SeenBy(plan, row.token - sequence.first_row).end
+                     : 0);
   }
 }
 
@@ -108,31 +105,33 @@ __device__ void StoreResult(const AttentionPlan& plan, int slice,
 
 template <typename Shape, bool kSpread>
 __device__ void AttendTile(const AttentionPlan& plan, const Tile& tile) {
-  const SplitWalk walk = {.first = kSpread ? static_cast<int>(blockIdx.z) : 0,
-                          .step = kSpread ? static_cast<int>(gridDim.z) : 1,
-                          .length = tile.LongestOf(tile.first_row, kTileRows)};
-  if (walk.first >= walk.end()) return;
+  const SplitWalk walk = {
+      .first = kSpread ? static_cast<int>(blockIdx.z) : 0,
+      .step = kSpread ? static_cast<int>(gridDim.z) : 1,
+      .tokens = tile.SeenBy(plan, tile.first_row, kTileRows)};
+  if (walk.FirstPageFrom(walk.first) >= walk.pages()) return;
   PageStream<Shape> stream(plan, tile.sequence, tile.group.kv_head(),
                            tile.slice, walk);
 
   // A warp without rows, as in decode, only helps to fetch.
   const int own_pages =
-      PagesFor(tile.LongestOf(tile.first_row + Warp() * kWarpRows, kWarpRows));
+      tile.SeenBy(plan, tile.first_row + Warp() * kWarpRows, kWarpRows)
+          .end_page();
   TileQueries<Shape> queries;
   if (own_pages > 0) {
-    NoteRows<Shape>(tile);
+    NoteRows<Shape>(plan, tile);
     LoadQueries(plan, tile.sequence, queries);
   }
 
   TileSums<Shape> total;
   for (int split = walk.first; split < walk.end(); split += walk.step) {
     TileSums<Shape> sums;
-    for (int page = FirstPageOfSplit(split); page < walk.pages();
+    for (int page = walk.tokens.FirstPageIn(split); page < walk.pages();
          page = NextPageInSplit(page)) {
       const Piece* const stage = stream.Next();
-      if (page < own_pages) queries.Attend(stage, page, plan.log2_scale, sums);
+      if (page < own_pages) queries.Attend(plan, stage, page, sums);
     }
-    if (FirstPageOfSplit(split) >= own_pages) continue;
+    if (walk.tokens.FirstPageIn(split) >= own_pages) continue;
     sums.FinishSplit();
     if constexpr (kSpread) {
       StoreSplit(plan, tile, split, sums);
@@ -239,6 +238,7 @@ cudaError_t LaunchF16Attention(const AttentionProblem& problem,
   const AttentionPlan plan(problem, scratch);
   if (problem.head_dim <= 32) return LaunchAll<TileShape<32>>(plan, stream);
   if (problem.head_dim <= 64) return LaunchAll<TileShape<64>>(plan, stream);
+  if (problem.head_dim <= 96) return LaunchAll<TileShape<96>>(plan, stream);
   if (problem.head_dim <= 128) return LaunchAll<TileShape<128>>(plan, stream);
   return LaunchAll<TileShape<kMaxHeadDim, 64>, TileShape<kMaxHeadDim, 128>>(
       plan, stream);

@@ -24,9 +24,10 @@ __device__ float Score(const AttentionProblem& problem, const float* query,
   return score;
 }
 
-// Lane t has the `weight` of token t. Lane l sums dimensions l, l + 32, ...
+// Adds `tokens` of a page. Lane t has the `weight` of token t. Lane l sums
+// dimensions l, l + 32, ...
 __device__ void AddValues(const AttentionProblem& problem, const float* values,
-                          int tokens, float weight, float factor,
+                          const TokenSpan& tokens, float weight, float factor,
                           float (&sums)[kDimsPerLane]) {
 #pragma unroll
   for (int i = 0; i < kDimsPerLane; ++i) {
@@ -35,7 +36,7 @@ __device__ void AddValues(const AttentionProblem& problem, const float* values,
         values + OffsetInPage(0, i * kWarpSize + Lane());
     float sum = 0;
 #pragma unroll 4
-    for (int token = 0; token < tokens; ++token) {
+    for (int token = tokens.begin; token < tokens.end; ++token) {
       sum = fmaf(__shfl_sync(kAllLanes, weight, token),
                  column[OffsetInPage(token, 0)], sum);
     }
@@ -53,18 +54,21 @@ __global__ void __launch_bounds__(kWarpSize)
   });
   if (index == problem.sequences) return;
   const Sequence sequence(problem, index);
-  const int length = sequence.LengthAt(row - sequence.first_row);
+  const TokenSpan seen = sequence.SeenBy(problem, row - sequence.first_row);
 
   Softmax softmax;
   float sums[kDimsPerLane] = {};
-  for (int page = 0; page < PagesFor(length); ++page) {
+  for (int page = seen.first_page(); page < seen.end_page(); ++page) {
     const float* const keys =
         reinterpret_cast<const float*>(problem.cache.data) +
         problem.cache.KeysOf(sequence.pages[page], problem.kv_head_of[head]);
-    const int tokens = min(length - page * kTokensPerPage, kTokensPerPage);
+    const int start = page * kTokensPerPage;
+    const TokenSpan tokens = {max(seen.begin - start, 0),
+                              min(seen.end - start, kTokensPerPage)};
     const float score =
-        Lane() < tokens ? Score(problem, problem.queries.At(row, head), keys)
-                        : -INFINITY;
+        tokens.contains(Lane())
+            ? Score(problem, problem.queries.At(row, head), keys)
+            : -INFINITY;
     const float factor = softmax.Raise(MaxInWarp(score), problem.log2_scale);
     const float weight = softmax.WeightOf(score, problem.log2_scale);
     softmax.weight = fmaf(softmax.weight, factor, SumInWarp(weight));

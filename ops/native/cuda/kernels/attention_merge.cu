@@ -6,22 +6,24 @@ namespace {
 
 constexpr int kWarps = 4;
 
-// Merges four dimensions, from `dim` on, of the `count` splits from `first` on.
-__device__ void MergeRow(const AttentionPlan& plan, int64_t first, int count,
-                         int dim, float* out) {
+// Merges four dimensions, from `dim` on, of the splits that hold `seen`. Split
+// 0 is stored at `first`.
+__device__ void MergeRow(const AttentionPlan& plan, int64_t first,
+                         const TokenSpan& seen, int dim, float* out) {
   const Softmax* const softmaxes = plan.split_softmaxes() + first;
   const float* const values =
       plan.split_values + first * plan.cache.width + dim;
   Softmax total;
   float sums[4] = {};
-  // Loads go out together. Those past `count` stand for empty splits.
+  // Loads go out together. Those left out stand for empty splits.
   constexpr int kBatch = 8;
-  for (int begin = 0; begin < count; begin += kBatch) {
+  static_assert(kMostSplits % kBatch == 0);
+  for (int begin = 0; begin < seen.end_split(); begin += kBatch) {
     Softmax splits[kBatch];
     float4 split_sums[kBatch] = {};
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (begin + i >= count) continue;
+      if (!seen.Reaches(begin + i)) continue;
       splits[i] = softmaxes[begin + i];
       split_sums[i] = *reinterpret_cast<const float4*>(
           values + (begin + i) * plan.cache.width);
@@ -53,10 +55,10 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 4)
   for (int query = blockIdx.y; query < sequence.queries; query += gridDim.y) {
     const int token = sequence.first_row + query;
     const int first = plan.FirstSplit(sequence, token, head);
-    const int splits = SplitsFor(PagesFor(sequence.LengthAt(query)));
+    const TokenSpan seen = sequence.SeenBy(plan, query);
     float* const out = plan.out.At(token, head);
     for (int dim = Lane() * 4; dim < plan.head_dim; dim += 4 * kWarpSize) {
-      MergeRow(plan, first, splits, dim, out);
+      MergeRow(plan, first, seen, dim, out);
     }
   }
 }

@@ -12,7 +12,7 @@
 // Runs of 128 positions are dealt out to 32 splits in turn. So the splits are
 // about equally long, and no more numerous at 128K tokens than at 4K. Each is
 // summed from nothing, a page at a time, and they merge from first to last. A
-// page or a split that lies past a query leaves its sums as they are.
+// page or a split that a query does not see leaves its sums as they are.
 namespace lockstep::ops::cuda {
 
 inline constexpr int kPagesPerRun = 4;
@@ -27,8 +27,6 @@ constexpr int SplitsFor(int pages) {
   return runs < kMostSplits ? runs : kMostSplits;
 }
 
-constexpr int FirstPageOfSplit(int split) { return split * kPagesPerRun; }
-
 constexpr int SplitOfPage(unsigned page) {
   return page / kPagesPerRun % kMostSplits;
 }
@@ -37,6 +35,29 @@ constexpr int NextPageInSplit(int page) {
   const bool ends_run = (page + 1) % kPagesPerRun == 0;
   return page + 1 + (ends_run ? (kMostSplits - 1) * kPagesPerRun : 0);
 }
+
+// The positions from `begin` up to, but not including, `end`.
+struct TokenSpan {
+  constexpr bool contains(int position) const {
+    return begin <= position && position < end;
+  }
+  constexpr int first_page() const { return begin / unsigned{kTokensPerPage}; }
+  constexpr int end_page() const { return PagesFor(end); }
+  constexpr int end_split() const { return SplitsFor(end_page()); }
+
+  // The first page of `split` from first_page() on. It may be past the span.
+  constexpr int FirstPageIn(int split) const {
+    const unsigned run = first_page() / kPagesPerRun;
+    const unsigned ahead = (split - run) % kMostSplits;
+    return ahead == 0 ? first_page() : (run + ahead) * kPagesPerRun;
+  }
+  constexpr bool Reaches(int split) const {
+    return FirstPageIn(split) < end_page();
+  }
+
+  int begin;
+  int end;
+};
 
 // A query's softmax over some tokens, whose weights are relative to `max`.
 struct alignas(8) Softmax {

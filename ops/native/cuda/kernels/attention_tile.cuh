@@ -26,6 +26,7 @@ struct TileRow {
 
   int token;  // Its row of the queries and of the result.
   int head;
+  int first_seen;  // The position at which its window starts.
 };
 
 // For heads of up to `kKeyDims` dimensions. Where the sums of all their values
@@ -51,14 +52,30 @@ struct TileShape {
 
 __device__ inline int FirstColumnOfLane() { return threadIdx.x % 4 * 2; }
 
-// The splits `first`, `first + step` and so on, of the first `length` tokens.
+// Row 0 or 1 of this lane.
+template <typename Shape>
+__device__ const TileRow& OwnRow(int i) {
+  return DynamicShared<typename Shape::Shared>()
+      ->rows[Warp() * kWarpRows + Lane() / 4 + 8 * i];
+}
+
+// The splits `first`, `first + step` and so on, of some tokens.
 struct SplitWalk {
-  __device__ int pages() const { return PagesFor(length); }
-  __device__ int end() const { return SplitsFor(pages()); }
+  __device__ int pages() const { return tokens.end_page(); }
+  __device__ int end() const { return tokens.end_split(); }
+
+  // The walk's first page in `split` or a later one, or pages() if it has none.
+  __device__ int FirstPageFrom(int split) const {
+#pragma unroll 1
+    for (; split < end(); split += step) {
+      if (tokens.Reaches(split)) return tokens.FirstPageIn(split);
+    }
+    return pages();
+  }
 
   int first;
   int step;
-  int length;
+  TokenSpan tokens;
 };
 
 // Brings the pages of a walk to shared memory ahead of their use. Every thread
@@ -74,7 +91,7 @@ class PageStream {
         first_piece_(cache_.KeysOf(0, kv_head) / 8 + threadIdx.x),
         first_value_dim_(slice * Shape::kValueWidth),
         walk_(walk),
-        page_(FirstPageOfSplit(walk.first)),
+        page_(walk.FirstPageFrom(walk.first)),
         page_id_(page_ids_[page_]) {
 #pragma unroll
     for (int stage = 0; stage < Shape::kStages - 1; ++stage) Fetch(stage);
@@ -111,12 +128,12 @@ class PageStream {
   }
 
   // The block copies 32 dimensions at a time, and each lane one token of them.
-  // Tokens past the walk may never have been written, so they become zeros. So
-  // do the dimensions that the cache lacks.
+  // Tokens outside the walk may never have been written, so they become zeros.
+  // So do the dimensions that the cache lacks.
   template <int kDims>
   __device__ void Copy(const Piece* from, int first_dim, Piece* to) const {
     static_assert(kTileThreads * 8 == 32 * kTokensPerPage);
-    const bool written = page_ * kTokensPerPage + Lane() < walk_.length;
+    const bool written = walk_.tokens.contains(page_ * kTokensPerPage + Lane());
     from += first_dim / 32 * kTileThreads;
 #pragma unroll
     for (int i = 0; i < kDims / 32; ++i) {
@@ -129,9 +146,7 @@ class PageStream {
   __device__ void Advance() {
     const int next_split = SplitOfPage(page_) + walk_.step;
     page_ = NextPageInSplit(page_);
-    if (page_ >= walk_.pages() && next_split < kMostSplits) {
-      page_ = FirstPageOfSplit(next_split);
-    }
+    if (page_ >= walk_.pages()) page_ = walk_.FirstPageFrom(next_split);
     if (page_ < walk_.pages()) page_id_ = page_ids_[page_];
   }
 
@@ -196,12 +211,13 @@ class TileQueries {
   }
 
   // Adds a sequence's `page`, which is at `stage`, to `sums`.
-  __device__ void Attend(const Piece* stage, int page, float log2_scale,
-                         TileSums<Shape>& sums) const {
+  __device__ void Attend(const AttentionProblem& problem, const Piece* stage,
+                         int page, TileSums<Shape>& sums) const {
     float scores[kScoreFragments][4] = {};
     Score(stage, scores);
-    Mask(page, scores);
-    Weigh(log2_scale, scores, sums);
+    MaskLater(page, scores);
+    if (problem.window != 0) MaskEarlier(page, scores);
+    Weigh(problem.log2_scale, scores, sums);
     AddValues(stage + Shape::kKeyPieces, scores, sums);
   }
 
@@ -224,7 +240,7 @@ class TileQueries {
     }
   }
 
-  __device__ void Mask(int page, Scores& scores) const {
+  __device__ void MaskLater(int page, Scores& scores) const {
     const int first = page * kTokensPerPage;
     if (first + kTokensPerPage <= min(lengths_[0], lengths_[1])) return;
 #pragma unroll
@@ -233,6 +249,21 @@ class TileQueries {
 #pragma unroll
       for (int i = 0; i < kScoreFragments; ++i) {
         if (8 * i + j % 2 >= visible) scores[i][j] = -INFINITY;
+      }
+    }
+  }
+
+  static __device__ void MaskEarlier(int page, Scores& scores) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const int hidden = OwnRow<Shape>(row).first_seen - page * kTokensPerPage -
+                         FirstColumnOfLane();
+      if (hidden <= 0) continue;
+#pragma unroll
+      for (int i = 0; i < 2 * kScoreFragments; ++i) {
+        if (i / 2 * 8 + i % 2 < hidden) {
+          scores[i / 2][2 * row + i % 2] = -INFINITY;
+        }
       }
     }
   }
