@@ -26,11 +26,12 @@ struct KernelCheck {
 // first that fails names the culprit.
 std::vector<KernelCheck> KernelChecks(DeviceType device);
 
-// Their four parts.
+// Their parts.
 std::vector<KernelCheck> RowChecks();
 std::vector<KernelCheck> TokenChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();
+std::vector<KernelCheck> RecurrentChecks();
 
 // Prefill and decode with the attention kernels that such a model gets.
 KernelCheck AttentionCheckFor(DType cache, int64_t head_dim);

@@ -5,12 +5,15 @@
 #include "ops/base/add_bias.h"
 #include "ops/base/add_norm.h"
 #include "ops/base/adjust_logits.h"
+#include "ops/base/causal_convolution.h"
+#include "ops/base/delta_gates.h"
 #include "ops/base/embedding.h"
 #include "ops/base/feed_tokens.h"
 #include "ops/base/gemm.h"
 #include "ops/base/pack_weights.h"
 #include "ops/base/paged_attention.h"
 #include "ops/base/prepare_attention.h"
+#include "ops/base/recurrence.h"
 #include "ops/base/rope_angles.h"
 #include "ops/base/sample.h"
 #include "ops/base/score_tokens.h"
@@ -85,6 +88,7 @@ TEST(QuickCheckTest, NamesAnyKernelThatGetsOneValueWrong) {
                     FeedTokens, Gemm, Norm, PackWeights, PagedAttention,
                     PrepareAttention, RopeAngles, Sample, ScoreTokens,
                     SelectRows>();
+  ExpectEachIsNamed<CausalConvolution, DeltaGates, Recurrence>();
 }
 
 TEST(QuickCheckTest, RefusesNan) {
