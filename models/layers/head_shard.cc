@@ -26,7 +26,7 @@ int64_t HeaviestLoad(const ops::Partition& partition, int64_t group) {
 }  // namespace
 
 HeadShard ShardHeads(int heads, int kv_heads, int rank, int ranks) {
-  CHECK(ranks <= heads && heads % kv_heads == 0);
+  CHECK(heads % kv_heads == 0);
   const int64_t group = heads / kv_heads;
   const auto by_head = ops::Partition::Even(heads, ranks);
   const auto by_group = ops::Partition::Even(heads, ranks, group);

@@ -17,7 +17,7 @@ struct HeadShard {
   std::vector<int32_t> kv_head_of;
 };
 
-// Shards by query head, for any number of `ranks` up to `heads`. It keeps KV
+// Shards by query head, so ranks from `heads` on get none. It keeps KV
 // groups whole, unless splitting some and duplicating their KV heads lightens
 // the busiest rank.
 HeadShard ShardHeads(int heads, int kv_heads, int rank, int ranks);
