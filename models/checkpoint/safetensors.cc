@@ -150,7 +150,11 @@ class SafetensorsCheckpoint final : public Checkpoint {
       const bool is_buffer = name.ends_with(".inv_freq") ||
                              name.ends_with(".attn.bias") ||
                              name.ends_with(".attn.masked_bias");
-      if (!is_buffer && !opened_.contains(name)) unused.push_back(name);
+      // A head that predicts several tokens is no part of the model proper.
+      const bool is_draft = name.starts_with("mtp.");
+      if (!is_buffer && !is_draft && !opened_.contains(name)) {
+        unused.push_back(name);
+      }
     }
     return unused;
   }
