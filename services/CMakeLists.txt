@@ -1,3 +1,4 @@
+add_subdirectory(image)
 add_subdirectory(text)
 add_subdirectory(backends)
 add_subdirectory(front)
