@@ -110,8 +110,9 @@ int Multiplexer::open_requests() const {
 void Multiplexer::SubmitAll(
     const std::shared_ptr<Sink>& sink,
     std::vector<std::pair<RequestId, EngineRequest>> requests) {
-  const bool bulk = std::ranges::any_of(
-      requests, [](const auto& entry) { return WantsBulk(entry.second); });
+  const bool bulk = std::ranges::any_of(requests, [](const auto& entry) {
+    return WantsBulk(entry.second) || !entry.second.images.empty();
+  });
   const std::lock_guard lock(mutex_);
   Outbox* const outbox = bulk ? bulk_outbox_ : outbox_;
   const RequestId first_link_id = next_link_id_;

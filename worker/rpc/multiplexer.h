@@ -26,7 +26,8 @@ class Multiplexer {
   std::unique_ptr<EngineSession> OpenSession(OutputCallback on_outputs);
 
   // The link is up: until Detach(), commands go to `outbox`, or to
-  // `bulk_outbox` for requests that want bulk data. A batch stays in one.
+  // `bulk_outbox` for requests that want bulk data or bring images. A batch
+  // stays in one.
   void Attach(Outbox& outbox, Outbox& bulk_outbox);
 
   // The link is down: open requests end with the error `reason`, and so do new

@@ -10,7 +10,11 @@ constexpr size_t kMaxUnsentBytes = size_t{128} << 20;
 size_t RequestBytes(const EngineRequest& request) {
   const size_t ids = request.prompt.size() + request.generated.size() +
                      request.stop_tokens.size();
-  return sizeof(request) + (ids * sizeof(TokenId)) +
+  size_t pixels = 0;
+  for (const PromptImage& image : request.images) {
+    if (image.pixels) pixels += image.pixels->size();
+  }
+  return sizeof(request) + pixels + (ids * sizeof(TokenId)) +
          (request.logit_bias.size() * sizeof(TokenBias));
 }
 

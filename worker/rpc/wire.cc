@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -80,6 +81,48 @@ AttentionParts PartsFromWire(wire::AttentionParts parts) {
                                              : AttentionParts::kKeysAndQueries;
 }
 
+wire::ImageFormat FormatToWire(const ImageFormat& format) {
+  wire::ImageFormat message;
+  message.set_width(format.width);
+  message.set_height(format.height);
+  message.set_bicubic(format.filter == ImageFormat::Filter::kBicubic);
+  message.set_tokens(format.tokens);
+  message.set_open(format.open);
+  message.set_token(format.token);
+  message.set_close(format.close);
+  message.set_margin(format.margin);
+  return message;
+}
+
+std::optional<ImageFormat> FormatFromWire(const wire::EngineInfo& info) {
+  if (!info.has_image_format()) return std::nullopt;
+  const wire::ImageFormat& message = info.image_format();
+  return ImageFormat{.width = message.width(),
+                     .height = message.height(),
+                     .filter = message.bicubic()
+                                   ? ImageFormat::Filter::kBicubic
+                                   : ImageFormat::Filter::kBilinear,
+                     .tokens = message.tokens(),
+                     .open = message.open(),
+                     .token = message.token(),
+                     .close = message.close(),
+                     .margin = message.margin()};
+}
+
+wire::PromptImage ImageToWire(const PromptImage& image) {
+  wire::PromptImage message;
+  message.set_position(image.position);
+  if (image.pixels)
+    message.set_pixels(image.pixels->data(), image.pixels->size());
+  return message;
+}
+
+PromptImage ImageFromWire(const wire::PromptImage& message) {
+  return {.position = message.position(),
+          .pixels = std::make_shared<const std::vector<uint8_t>>(
+              message.pixels().begin(), message.pixels().end())};
+}
+
 }  // namespace
 
 std::string FloatBytes(std::span<const float> values) {
@@ -103,6 +146,9 @@ wire::EngineInfo ToWire(const EngineInfo& info) {
   message.set_num_query_heads(info.num_query_heads);
   message.set_num_kv_heads(info.num_kv_heads);
   message.set_head_dim(info.head_dim);
+  if (info.image_format) {
+    *message.mutable_image_format() = FormatToWire(*info.image_format);
+  }
   return message;
 }
 
@@ -119,7 +165,8 @@ EngineInfo FromWire(const wire::EngineInfo& message) {
           .eos_tokens = Tokens(message.eos_tokens()),
           .num_query_heads = message.num_query_heads(),
           .num_kv_heads = message.num_kv_heads(),
-          .head_dim = message.head_dim()};
+          .head_dim = message.head_dim(),
+          .image_format = FormatFromWire(message)};
 }
 
 wire::Report ToWire(const EngineLoad& load) {
@@ -197,6 +244,9 @@ wire::EngineRequest ToWire(const EngineRequest& request) {
   message.set_attention(PartsToWire(request.attention));
   message.set_log_id(request.log_id);
   message.set_moved(request.moved);
+  for (const PromptImage& image : request.images) {
+    *message.add_images() = ImageToWire(image);
+  }
   return message;
 }
 
@@ -224,6 +274,9 @@ EngineRequest FromWire(const wire::EngineRequest& message) {
   if (message.has_logprobs()) request.logprobs = message.logprobs();
   if (message.has_prompt_logprobs()) {
     request.prompt_logprobs = message.prompt_logprobs();
+  }
+  for (const wire::PromptImage& image : message.images()) {
+    request.images.push_back(ImageFromWire(image));
   }
   return request;
 }

@@ -1,5 +1,7 @@
 #include "services/router/replicas/prefix_table.h"
 
+#include <algorithm>
+
 #include "absl/hash/hash.h"
 #include "absl/types/span.h"
 
@@ -8,16 +10,35 @@ namespace {
 
 constexpr size_t kPrefixSlots = size_t{1} << 16;
 
+// Of a sample of the pixels, since all routing waits for this. Two images that
+// it confuses merely go to one replica.
+uint64_t HashSomePixels(const PromptImage& image) {
+  constexpr size_t kRuns = 1024;
+  constexpr size_t kRunBytes = 64;
+  if (image.pixels == nullptr) return 0;
+  const absl::Span<const uint8_t> pixels = *image.pixels;
+  const size_t stride = std::max(kRunBytes, pixels.size() / kRuns);
+  uint64_t hash = 0;
+  for (size_t start = 0; start < pixels.size(); start += stride) {
+    hash = absl::HashOf(hash, pixels.subspan(start, kRunBytes));
+  }
+  return hash;
+}
+
 }  // namespace
 
-std::vector<uint64_t> HashPrefixes(std::span<const TokenId> tokens,
+std::vector<uint64_t> HashPrefixes(const EngineRequest& request,
                                    int page_tokens) {
   std::vector<uint64_t> prefixes;
   if (page_tokens <= 0) return prefixes;
   uint64_t hash = 0;
-  for (; std::ssize(tokens) >= page_tokens;
-       tokens = tokens.subspan(page_tokens)) {
-    hash = absl::HashOf(hash, absl::MakeConstSpan(tokens.data(), page_tokens));
+  const absl::Span<const TokenId> tokens = request.prompt;
+  auto image = request.images.begin();
+  for (int end = page_tokens; end <= std::ssize(tokens); end += page_tokens) {
+    hash = absl::HashOf(hash, tokens.subspan(end - page_tokens, page_tokens));
+    for (; image != request.images.end() && image->position < end; ++image) {
+      hash = absl::HashOf(hash, HashSomePixels(*image));
+    }
     prefixes.push_back(hash);
   }
   return prefixes;

@@ -5,12 +5,13 @@
 #include <span>
 #include <vector>
 
-#include "core/token.h"
+#include "core/engine.h"
 
 namespace lockstep::replicas {
 
-// For each whole page of `tokens`, a hash of that page and all before it.
-std::vector<uint64_t> HashPrefixes(std::span<const TokenId> tokens,
+// For each whole page of the prompt, a hash of that page and all before it,
+// with the images that start there.
+std::vector<uint64_t> HashPrefixes(const EngineRequest& request,
                                    int page_tokens);
 
 // The prefixes lately sent to one replica, and so probably in its cache. Its

@@ -69,7 +69,7 @@ std::vector<std::vector<Flight*>> Route(std::span<Flight* const> batch,
     const EngineRequest& request = batch[i]->request;
     std::vector<uint64_t> prefixes;
     if (request.use_prefix_cache) {
-      prefixes = HashPrefixes(request.prompt, page_tokens);
+      prefixes = HashPrefixes(request, page_tokens);
     }
     if (i % kDealtRequests == 0) chosen = cheapest(prefixes);
     members[chosen]->prefixes.Remember(prefixes);
