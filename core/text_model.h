@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_CORE_TEXT_MODEL_H_
 #define LOCKSTEP_CORE_TEXT_MODEL_H_
 
+#include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
@@ -22,13 +23,17 @@ using Prompt = std::variant<std::string, std::vector<TokenId>>;
 struct Message {
   std::string role;  // "system", "user", "assistant" or "tool".
   std::string content;
-  // Encoded image files. They are refused unless the model `accepts_images`.
+  // PNG or JPEG files. They are refused unless the model `accepts_images`.
   std::vector<std::string> images;
 
   std::string reasoning;             // The assistant's thoughts in that turn.
   std::vector<ToolCall> tool_calls;  // Those that the assistant made.
   std::string tool_call_id;          // The call that a "tool" turn answers.
   std::string name;                  // Who speaks, for a template that asks.
+
+  // For each of `images`, the bytes of `content` that come before it. If this
+  // is empty, they all come before the text.
+  std::vector<uint32_t> image_offsets;
 };
 
 struct ModelInfo {

@@ -141,6 +141,7 @@ v1::Message EncodeMessage(const Message& message) {
   EncodeEach(message.tool_calls, EncodeToolCall, out.mutable_tool_calls());
   out.set_tool_call_id(message.tool_call_id);
   out.set_name(message.name);
+  AddAll(message.image_offsets, out.mutable_image_offsets());
   return out;
 }
 
@@ -151,7 +152,8 @@ Message DecodeMessage(const v1::Message& message) {
           .reasoning = message.reasoning(),
           .tool_calls = DecodeEach(message.tool_calls(), DecodeToolCall),
           .tool_call_id = message.tool_call_id(),
-          .name = message.name()};
+          .name = message.name(),
+          .image_offsets = ToVector(message.image_offsets())};
 }
 
 v1::Tool EncodeTool(const Tool& tool) {

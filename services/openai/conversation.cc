@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "absl/strings/str_join.h"
+#include "services/openai/data_url.h"
 #include "services/text/request_limits.h"
 
 namespace lockstep::openai {
@@ -19,22 +19,52 @@ std::string RequiredString(const Field& field) {
   return field.Required().String().value_or("");
 }
 
-std::string ReadContentPart(const Field& part) {
-  if (part.json().is_string()) return RequiredString(part);
-  const std::string type = RequiredString(part["type"]);
-  if (type == "text" || type == "refusal") return RequiredString(part[type]);
-  part["type"].RefuseValue(R"("text", since the model takes only text)");
+// OpenAI's object, or the bare URL that some clients send.
+std::string ReadImageUrl(const Field& image) {
+  const bool bare = image.Required().json().is_string();
+  if (!bare) {
+    // They choose between resolutions, and a model here has only one.
+    const std::string detail = image["detail"].String().value_or("auto");
+    if (detail != "auto" && detail != "low" && detail != "high" &&
+        detail != "original") {
+      image["detail"].RefuseValue(R"("auto", "low", "high" or "original")");
+    }
+  }
+  const Field url = bare ? image : image["url"];
+  absl::StatusOr<std::string> file = DecodeDataUrl(RequiredString(url));
+  if (file.ok()) return *std::move(file);
+  url.Refuse(std::string(file.status().message()));
   return "";
 }
 
-// Parts are joined by line breaks, as in vLLM.
-std::string ReadContent(const Field& content, Quota& parts) {
-  if (!content.json().is_array()) return content.String().value_or("");
-  std::vector<std::string> texts;
+std::string ReadTextPart(const Field& part) {
+  if (part.json().is_string()) return RequiredString(part);
+  const std::string type = RequiredString(part["type"]);
+  if (type == "text" || type == "refusal") return RequiredString(part[type]);
+  part["type"].RefuseValue(R"("text" or "image_url")");
+  return "";
+}
+
+// Neighbouring text parts are joined by line breaks, as in vLLM.
+void ReadContent(const Field& content, Quota& parts, Message& message) {
+  if (!content.json().is_array()) {
+    message.content = content.String().value_or("");
+    return;
+  }
+  bool after_text = false;
   content.ForEach(parts, [&](const Field& part) {
-    texts.push_back(ReadContentPart(part));
+    const bool is_image =
+        part.json().is_object() && part["type"].json() == "image_url";
+    if (is_image) {
+      message.images.push_back(ReadImageUrl(part["image_url"]));
+      message.image_offsets.push_back(
+          static_cast<uint32_t>(message.content.size()));
+    } else {
+      if (after_text) message.content += '\n';
+      message.content += ReadTextPart(part);
+    }
+    after_text = !is_image;
   });
-  return absl::StrJoin(texts, "\n");
 }
 
 // The `function` of a tool or of a call.
@@ -58,11 +88,11 @@ ToolCall ReadToolCall(const Field& call) {
 
 Message ReadMessage(const Field& turn, ConversationQuotas& quotas) {
   Message message = {.role = RequiredString(turn["role"]),
-                     .content = ReadContent(turn["content"], quotas.parts),
                      .reasoning = turn["reasoning_content"].String().value_or(
                          turn["reasoning"].String().value_or("")),
                      .tool_call_id = turn["tool_call_id"].String().value_or(""),
                      .name = turn["name"].String().value_or("")};
+  ReadContent(turn["content"], quotas.parts, message);
   if (message.role == "developer") message.role = "system";
   if (message.role == "user") turn["content"].Required();
   turn["tool_calls"].ForEach(quotas.calls, [&](const Field& call) {

@@ -43,10 +43,31 @@ OrderedJson AsFunction(const std::string& id, OrderedJson function) {
   return object;
 }
 
+// A string, or with images a list of typed parts.
+OrderedJson ContentVariable(const Message& message) {
+  if (message.images.empty()) return message.content;
+  OrderedJson parts = OrderedJson::array();
+  size_t start = 0;
+  const auto add_text_up_to = [&](size_t end) {
+    if (end == start) return;
+    parts.push_back({{"type", "text"},
+                     {"text", message.content.substr(start, end - start)}});
+    start = end;
+  };
+  for (size_t i = 0; i < message.images.size(); ++i) {
+    if (!message.image_offsets.empty())
+      add_text_up_to(message.image_offsets[i]);
+    parts.push_back({{"type", "image"}});
+  }
+  add_text_up_to(message.content.size());
+  return parts;
+}
+
 absl::StatusOr<OrderedJson> MessageVariable(const Conversation& conversation,
                                             size_t index) {
   const Message& message = conversation.messages[index];
-  OrderedJson turn = {{"role", message.role}, {"content", message.content}};
+  OrderedJson turn = {{"role", message.role},
+                      {"content", ContentVariable(message)}};
   SetUnlessEmpty("name", message.name, turn);
   SetUnlessEmpty("reasoning_content", message.reasoning, turn);
   SetUnlessEmpty("tool_call_id", message.tool_call_id, turn);

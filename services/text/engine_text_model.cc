@@ -3,6 +3,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "core/status_macros.h"
@@ -10,6 +11,7 @@
 #include "services/text/batch.h"
 #include "services/text/callback_scope.h"
 #include "services/text/gateway_series.h"
+#include "services/text/prompt_images.h"
 #include "services/text/request_error.h"
 #include "services/text/request_runner.h"
 #include "services/text/request_size.h"
@@ -24,6 +26,7 @@ ModelInfo Describe(const EngineInfo& engine) {
           .num_layers = engine.num_layers,
           .hidden_size = engine.hidden_size,
           .context_length = engine.context_length,
+          .accepts_images = engine.image_format.has_value(),
           .device = engine.device,
           .tensor_parallel_size = engine.tensor_parallel_size,
           .fingerprint = engine.fingerprint,
@@ -269,6 +272,9 @@ class EngineTextModelImpl final : public EngineTextModel {
     const OpenRequest open =
         ledger_->Open(/*whole_call=*/true, options.request_id);
     const size_t bytes = ByteSize(input) + ByteSize(options, 1);
+    constexpr bool kIsChat = std::is_same_v<Input, std::vector<Message>>;
+    bool has_images = false;
+    if constexpr (kIsChat) has_images = CountImages(input) > 0;
     auto work =
         [open, account = bulk_.Open(*open.channel),
          arrival = RequestMeter::Clock::now(), input = std::move(input),
@@ -280,10 +286,20 @@ class EngineTextModelImpl final : public EngineTextModel {
       std::vector<RequestRunner::Request> requests(1, {.open = open});
       ASSIGN_OR_RETURN(requests[0].prepared,
                        builder.Complete(std::move(shared), input, options));
+      if constexpr (kIsChat) {
+        const auto cancelled = [&] {
+          return open.channel->ended() || !runner.CheckOpen().ok();
+        };
+        const absl::Status attached = builder.AttachImages(
+            input, account, cancelled, requests[0].prepared.engine);
+        RETURN_IF_ERROR(runner.CheckOpen());
+        RETURN_IF_ERROR(attached);
+      }
       return runner.Start(std::move(requests), account, arrival);
     };
     Post(checked, bytes,
-         {std::move(work), std::bind_front(&TokenChannel::Fail, open.channel)});
+         {std::move(work), std::bind_front(&TokenChannel::Fail, open.channel),
+          has_images});
     return TokenStream(open.channel);
   }
 

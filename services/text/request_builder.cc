@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "core/status_macros.h"
 #include "core/token_channel.h"
+#include "services/text/prompt_images.h"
 #include "services/text/request_error.h"
 
 namespace lockstep {
@@ -79,13 +80,14 @@ absl::StatusOr<PreparedRequest> RequestBuilder::Complete(
     const GenerateOptions& options) const {
   const int max_json_depth = checker_.limits().max_json_depth;
   ASSIGN_OR_RETURN(
-      const std::string text,
+      std::string text,
       text_.Render({.messages = messages,
                     .tools = options.tools,
                     .enable_thinking = options.enable_thinking,
                     .template_kwargs_json = options.template_kwargs_json,
                     .max_json_depth = max_json_depth}));
   RETURN_IF_ERROR(checker_.CheckPromptBytes("messages", text.size()));
+  ASSIGN_OR_RETURN(text, SpellImages(std::move(text), messages));
   // The template writes the BOS itself, if the model has one.
   ASSIGN_OR_RETURN(request.engine.prompt,
                    Encode("messages", text, /*add_special_tokens=*/false));
@@ -100,6 +102,17 @@ absl::StatusOr<PreparedRequest> RequestBuilder::Complete(
   return FitToPrompt(std::move(request), "messages", options);
 }
 
+absl::Status RequestBuilder::AttachImages(const std::vector<Message>& messages,
+                                          const BulkBudget::Account& account,
+                                          absl::FunctionRef<bool()> cancelled,
+                                          EngineRequest& request) const {
+  if (!image_format_ || CountImages(messages) == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(request.images,
+                   DecodePromptImages(request.prompt, messages, *image_format_,
+                                      account, cancelled));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tokenization> RequestBuilder::Tokenize(
     const TokenizeInput& input, const TokenizeOptions& options,
     const BulkBudget::Account& account) const {
@@ -109,15 +122,17 @@ absl::StatusOr<Tokenization> RequestBuilder::Tokenize(
         result.ids,
         Encode("prompt", *text, options.add_special_tokens.value_or(true)));
   } else {
+    const auto& messages = std::get<std::vector<Message>>(input);
     ASSIGN_OR_RETURN(
-        const std::string rendered,
-        text_.Render({.messages = std::get<std::vector<Message>>(input),
+        std::string rendered,
+        text_.Render({.messages = messages,
                       .tools = options.tools,
                       .add_generation_prompt = options.add_generation_prompt,
                       .enable_thinking = options.enable_thinking,
                       .template_kwargs_json = options.template_kwargs_json,
                       .max_json_depth = checker_.limits().max_json_depth}));
     RETURN_IF_ERROR(checker_.CheckTextBytes("messages", rendered.size()));
+    ASSIGN_OR_RETURN(rendered, SpellImages(std::move(rendered), messages));
     ASSIGN_OR_RETURN(result.ids,
                      Encode("messages", rendered,
                             options.add_special_tokens.value_or(false)));
@@ -169,6 +184,14 @@ absl::StatusOr<std::vector<TokenBias>> RequestBuilder::MergeBiases(
   if (banned < vocab_size_) return biases;
   return Blame("suppress_tokens",
                Invalid("suppress_tokens and logit_bias ban every token"));
+}
+
+absl::StatusOr<std::string> RequestBuilder::SpellImages(
+    std::string rendered, std::span<const Message> messages) const {
+  if (!image_format_ || CountImages(messages) == 0) return rendered;
+  RETURN_IF_ERROR(CheckImageHeaders(messages));
+  return ExpandImageMarkers(rendered, messages, *image_format_,
+                            *text_.tokenizer());
 }
 
 absl::StatusOr<std::vector<TokenId>> RequestBuilder::Encode(

@@ -1,11 +1,13 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_REQUEST_BUILDER_H_
 #define LOCKSTEP_SERVICES_TEXT_REQUEST_BUILDER_H_
 
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/engine.h"
 #include "core/options.h"
@@ -30,6 +32,7 @@ class RequestBuilder {
   RequestBuilder(const EngineInfo& info, ModelText text, RequestChecker checker)
       : vocab_size_(info.vocab_size),
         context_length_(info.context_length),
+        image_format_(info.image_format),
         text_(std::move(text)),
         checker_(checker) {}
 
@@ -45,6 +48,12 @@ class RequestBuilder {
       PreparedRequest request, const std::vector<Message>& messages,
       const GenerateOptions& options) const;
 
+  // The slow last stage of a `request` that Complete() made of `messages`.
+  absl::Status AttachImages(const std::vector<Message>& messages,
+                            const BulkBudget::Account& account,
+                            absl::FunctionRef<bool()> cancelled,
+                            EngineRequest& request) const;
+
   absl::StatusOr<Tokenization> Tokenize(
       const TokenizeInput& input, const TokenizeOptions& options,
       const BulkBudget::Account& account) const;
@@ -54,6 +63,9 @@ class RequestBuilder {
  private:
   absl::StatusOr<std::vector<TokenBias>> MergeBiases(
       const GenerateOptions& options) const;
+  // The prompt's text, with the tokens of any images spelled out.
+  absl::StatusOr<std::string> SpellImages(
+      std::string rendered, std::span<const Message> messages) const;
   absl::StatusOr<std::vector<TokenId>> Encode(const char* field,
                                               const std::string& text,
                                               bool add_special_tokens) const;
@@ -66,6 +78,7 @@ class RequestBuilder {
 
   int vocab_size_;
   int context_length_;
+  std::optional<ImageFormat> image_format_;
   ModelText text_;
   RequestChecker checker_;
 };

@@ -14,6 +14,7 @@
 #include "core/status_macros.h"
 #include "models/tokenizer/unicode.h"
 #include "services/text/generation_config.h"
+#include "services/text/prompt_images.h"
 #include "services/text/request_error.h"
 #include "services/text/request_id.h"
 #include "services/text/request_size.h"
@@ -307,10 +308,6 @@ absl::Status RequestChecker::CheckMessage(const Message& message,
                    absl::StrJoin(kRoles, ", "),
                    absl::CHexEscape(message.role.substr(0, 40)));
   }
-  if (!message.images.empty()) {
-    return Invalid("messages[%d].images: this model does not accept images",
-                   index);
-  }
   if (!message.tool_calls.empty() && message.role != "assistant") {
     return Invalid("messages[%d].tool_calls: only the assistant calls tools",
                    index);
@@ -335,6 +332,7 @@ absl::Status RequestChecker::CheckConversation(
   for (size_t i = 0; i < messages.size(); ++i) {
     RETURN_IF_ERROR(Blame("messages", CheckMessage(messages[i], i)));
   }
+  RETURN_IF_ERROR(CheckImageLists(messages, accepts_images_));
   for (size_t i = 0; i < tools.size(); ++i) {
     if (tools[i].name.empty()) {
       return Blame("tools", Invalid("tools[%d].name is empty", i));

@@ -35,6 +35,7 @@ class RequestChecker {
   RequestChecker(const EngineInfo& info, const RequestLimits& limits)
       : vocab_size_(info.vocab_size),
         context_length_(info.context_length),
+        accepts_images_(info.image_format.has_value()),
         limits_(limits) {}
 
   absl::Status CheckOptions(const GenerateOptions& options,
@@ -78,6 +79,7 @@ class RequestChecker {
 
   int vocab_size_;
   int context_length_;
+  bool accepts_images_;
   RequestLimits limits_;
 };
 

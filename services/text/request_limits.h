@@ -1,12 +1,17 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_REQUEST_LIMITS_H_
 #define LOCKSTEP_SERVICES_TEXT_REQUEST_LIMITS_H_
 
+#include <cstddef>
 #include <cstdint>
 
 namespace lockstep {
 
 // Of messages, of tools and of tool calls in a request, each.
 inline constexpr int kMaxConversationItems = 65'536;
+
+// Over all the messages of a request. The pixels are those of the files.
+inline constexpr size_t kMaxRequestImages = 64;
+inline constexpr int64_t kMaxRequestPixels = int64_t{1} << 28;
 
 // What one model takes. Each field mirrors the flag of the same name, and
 // errors cite that flag.
@@ -18,8 +23,8 @@ struct RequestLimits {
   int max_json_depth = 64;
   // Logits, attention snapshots and prompt logprobs that have been asked for
   // and that their readers still hold, over all calls. So too the pieces of a
-  // long text, a batch's answers past the length of a stream's buffer, and the
-  // copies of large options.
+  // long text, a batch's answers past the length of a stream's buffer, the
+  // copies of large options, and the resized pixels of images.
   int64_t max_bulk_bytes = int64_t{512} << 20;
 };
 

@@ -32,7 +32,9 @@ RequestRunner::RequestRunner(std::shared_ptr<Engine> engine,
       builder_(std::move(builder)),
       dispatcher_(std::make_shared<Dispatcher>(*engine_)),
       short_inputs_(kMaxWaitingBytes),
-      long_inputs_(kMaxWaitingBytes) {}
+      long_inputs_(kMaxWaitingBytes) {
+  if (engine_->info().image_format) image_inputs_.emplace(kMaxWaitingBytes);
+}
 
 RequestRunner::~RequestRunner() {
   closed_ = true;
@@ -45,7 +47,10 @@ absl::Status RequestRunner::Post(size_t bytes, Task task) {
         "the call's prompts and options take %d bytes, over the limit of %d",
         bytes, kMaxWaitingBytes));
   }
-  TaskQueue& queue = bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
+  TaskQueue& by_length =
+      bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
+  TaskQueue& queue =
+      task.decodes_images && image_inputs_ ? *image_inputs_ : by_length;
   const bool posted = queue.Post(bytes, [this, task = std::move(task)] {
     const CallbackScope scope(engine_.get());
     const absl::Status status = closed_ ? ModelClosedError() : task.work(*this);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,6 +29,7 @@ class RequestRunner {
     std::function<absl::Status(RequestRunner&)> work;
     // Gets the error of `work`, or the reason why that never ran.
     std::function<void(const absl::Status&)> fail;
+    bool decodes_images = false;
   };
 
   struct Request {
@@ -64,9 +66,12 @@ class RequestRunner {
   const std::shared_ptr<Dispatcher> dispatcher_;
   std::atomic<bool> closed_ = false;
   // Tokenizing stays off the callers' threads and the engine's, and a short
-  // prompt never waits behind a long one. Last, since tasks use the rest.
+  // prompt never waits behind a long one, nor either behind an image. One image
+  // is decoded at a time, which bounds that memory. Last, since tasks use the
+  // rest.
   TaskQueue short_inputs_;
   TaskQueue long_inputs_;
+  std::optional<TaskQueue> image_inputs_;  // If the model takes images.
 };
 
 }  // namespace lockstep

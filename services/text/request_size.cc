@@ -46,6 +46,7 @@ size_t ByteSize(const std::vector<Message>& messages) {
   size_t bytes = TextSize(messages);
   for (const Message& message : messages) {
     bytes += sizeof(Message) + (message.tool_calls.size() * sizeof(ToolCall));
+    for (const std::string& file : message.images) bytes += file.size();
   }
   return bytes;
 }

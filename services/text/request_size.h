@@ -17,7 +17,7 @@ inline constexpr size_t kRequestOverheadBytes = 1 << 10;
 size_t TextSize(const std::vector<Message>& messages);
 size_t TextSize(const std::vector<Tool>& tools);
 
-// About the memory that each holds. Images are refused before they are held.
+// About the memory that each holds.
 size_t ByteSize(const Prompt& prompt);
 size_t ByteSize(const std::vector<Message>& messages);
 size_t ByteSize(const TokenizeInput& input, const TokenizeOptions& options);
