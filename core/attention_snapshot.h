@@ -11,6 +11,7 @@ namespace lockstep {
 struct AttentionLayer {
   std::vector<std::vector<float>> keys;     // By KV head.
   std::vector<std::vector<float>> queries;  // By query head, if asked for.
+  int index = 0;                            // Among all of the model's layers.
 
   bool operator==(const AttentionLayer&) const = default;
 };
@@ -22,7 +23,8 @@ struct AttentionSnapshot {
   int head_dim = 0;
   int num_kv_heads = 0;
   int num_query_heads = 0;  // 0 if there are no queries.
-  std::vector<AttentionLayer> layers;
+  std::vector<AttentionLayer>
+      layers;  // A recurrent one has no keys, and is left out.
 
   bool operator==(const AttentionSnapshot&) const = default;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/logging.h"
+
 namespace lockstep {
 namespace {
 
@@ -17,6 +19,17 @@ int AttentionCapture::MaxTokens(const EngineInfo& info) {
       kValuesPerStep / (info.num_layers * ValuesPerTokenAndLayer(info)), 1));
 }
 
+AttentionCapture::AttentionCapture(const EngineInfo& info,
+                                   const TextConfig& config,
+                                   ops::Device& device, ops::Stream& stream)
+    : info_(info), device_(device), stream_(stream) {
+  for (int layer = 0; layer < config.num_layers; ++layer) {
+    if (config.TypeOf(layer) != LayerType::kLinearAttention) {
+      layers_.push_back(layer);
+    }
+  }
+}
+
 absl::Status AttentionCapture::Prepare(const StepPlan& plan) {
   pieces_.clear();
   rows_ = 0;
@@ -27,7 +40,7 @@ absl::Status AttentionCapture::Prepare(const StepPlan& plan) {
     rows_ += chunk.token_count;
   }
   return values_.Resize(
-      device_, rows_ * info_.num_layers * ValuesPerTokenAndLayer(info_));
+      device_, rows_ * std::ssize(layers_) * ValuesPerTokenAndLayer(info_));
 }
 
 absl::Status AttentionCapture::Observe(int layer, Part part,
@@ -44,8 +57,9 @@ std::vector<AttentionSnapshot> AttentionCapture::Read() const {
          .head_dim = info_.head_dim,
          .num_kv_heads = info_.num_kv_heads,
          .num_query_heads = with_queries ? info_.num_query_heads : 0});
-    for (int index = 0; index < info_.num_layers; ++index) {
+    for (const int index : layers_) {
       AttentionLayer& layer = snapshots.back().layers.emplace_back();
+      layer.index = index;
       layer.keys = ByHead(index, Part::kKeys, rows);
       if (with_queries) layer.queries = ByHead(index, Part::kQueries, rows);
     }
@@ -59,8 +73,10 @@ int AttentionCapture::HeadCount(Part part) const {
 
 std::span<float> AttentionCapture::Matrix(int layer, Part part) const {
   const int64_t per_head = rows_ * info_.head_dim;
+  const auto place = std::ranges::lower_bound(layers_, layer);
+  CHECK(place != layers_.end() && *place == layer);
   const int64_t start =
-      layer * rows_ * ValuesPerTokenAndLayer(info_) +
+      (place - layers_.begin()) * rows_ * ValuesPerTokenAndLayer(info_) +
       (part == Part::kKeys ? 0 : per_head * info_.num_kv_heads);
   return values_.values().subspan(start, per_head * HeadCount(part));
 }

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "core/engine.h"
 #include "models/model.h"
+#include "models/text_config.h"
 #include "worker/host_buffer.h"
 #include "worker/step_plan.h"
 
@@ -19,10 +20,9 @@ class AttentionCapture final : public AttentionObserver {
   // How many tokens a step may inspect, which bounds the pinned memory.
   static int MaxTokens(const EngineInfo& info);
 
-  // They all must outlive it.
-  AttentionCapture(const EngineInfo& info, ops::Device& device,
-                   ops::Stream& stream)
-      : info_(info), device_(device), stream_(stream) {}
+  // All but `config` must outlive it.
+  AttentionCapture(const EngineInfo& info, const TextConfig& config,
+                   ops::Device& device, ops::Stream& stream);
 
   absl::Status Prepare(const StepPlan& plan);
   absl::Status Observe(int layer, Part part,
@@ -45,6 +45,7 @@ class AttentionCapture final : public AttentionObserver {
   const EngineInfo& info_;
   ops::Device& device_;
   ops::Stream& stream_;
+  std::vector<int> layers_;  // Those that have keys.
   std::vector<Piece> pieces_;
   int64_t rows_ = 0;
   HostBuffer<float> values_;

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "core/status_macros.h"
 
 namespace lockstep {
@@ -47,6 +48,13 @@ std::string BuildNotes() {
   return notes;
 }
 
+std::string DescribeImageFormat(const ImageFormat& format) {
+  return absl::StrCat(format.width, " ", format.height, " ",
+                      static_cast<int>(format.filter), " ", format.tokens, " ",
+                      format.open, " ", format.token, " ", format.close, " ",
+                      format.margin);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
@@ -65,6 +73,9 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                Name(cache_dtype), std::to_string(context_length)});
   if (!text.tokenizer_model.empty()) {
     digests += Digests({text.tokenizer_model, text.added_tokens_json});
+  }
+  if (const auto& format = model.architecture.config.image_format) {
+    digests += Sha256(DescribeImageFormat(*format));
   }
   return absl::BytesToHexString(Sha256(digests).substr(0, kBytes));
 }

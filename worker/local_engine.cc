@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -80,10 +81,11 @@ class LocalEngine final : public Engine {
 
   void Obey(std::vector<Switchboard::Command> commands) {
     std::vector<EngineOutput> refusals;
-    for (auto& [id, request] : commands) {
+    for (auto& [id, request, image_digests] : commands) {
       if (!request) {
         scheduler_.Cancel(id);
-      } else if (absl::Status status = Submit(id, *std::move(request));
+      } else if (absl::Status status =
+                     Submit(id, *std::move(request), image_digests);
                  !status.ok()) {
         refusals.push_back({.id = id, .status = std::move(status)});
       }
@@ -91,10 +93,12 @@ class LocalEngine final : public Engine {
     switchboard_.Deliver(std::move(refusals));
   }
 
-  absl::Status Submit(RequestId id, EngineRequest request) {
+  absl::Status Submit(RequestId id, EngineRequest request,
+                      std::span<const ImageDigest> image_digests) {
     ASSIGN_OR_RETURN(ValidRequest valid,
                      ValidRequest::From(std::move(request), info().vocab_size,
-                                        info().context_length));
+                                        info().context_length,
+                                        info().image_format, image_digests));
     return scheduler_.Submit(id, std::move(valid));
   }
 

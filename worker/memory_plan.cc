@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <string_view>
 
 #include "core/status_macros.h"
@@ -16,7 +17,9 @@ using ops::kPageTokens;
 // Cached prefixes fill the pool in time, so by default it leaves most of the
 // memory to others.
 constexpr int64_t kDefaultShareOfSpareMemory = 4;
-// Slots are numbered in 32 bits.
+// Recurrent state gets as much again on the CPU, and this on a GPU.
+constexpr int64_t kStateShareOfSpareGpuMemory = 2;
+// A token's place in the KV cache is numbered in 32 bits.
 constexpr int64_t kMaxPages = (int64_t{1} << 31) / kPageTokens - 1;
 
 double Gigabytes(int64_t bytes) { return static_cast<double>(bytes) / 1e9; }
@@ -48,8 +51,42 @@ absl::Status CheckWeightsFit(const EngineOptions& options,
   return absl::OkStatus();
 }
 
-int64_t PagesBeside(const Footprint::Sizes& sizes, int64_t memory_bytes) {
-  return (memory_bytes - sizes.weight_bytes) / sizes.bytes_per_page;
+// What `memory_bytes` leave for pages and slots.
+int64_t SpareBeside(const Footprint::Sizes& sizes, int64_t memory_bytes) {
+  return memory_bytes - sizes.weight_bytes - sizes.fixed_cache_bytes;
+}
+
+// There is room for any number of what takes no memory.
+int64_t CountWithin(int64_t bytes, int64_t bytes_each) {
+  if (bytes_each == 0) return std::numeric_limits<int32_t>::max();
+  return std::max<int64_t>(bytes, 0) / bytes_each;
+}
+
+bool HasState(const Footprint& footprint) {
+  return footprint.unsharded.bytes_per_slot > 0;
+}
+
+int64_t BytesOfReplica(const EngineOptions& options,
+                       const MemoryBudget& memory) {
+  return memory.total_bytes * options.machines /
+         std::max(options.started_together, 1);
+}
+
+int64_t AllowedGpuBytes(const EngineOptions& options,
+                        const MemoryBudget& memory) {
+  return static_cast<int64_t>(options.gpu_memory_utilization *
+                              static_cast<double>(memory.total_bytes));
+}
+
+// For graphs and cuBLASLt, and as much again for NCCL's buffers.
+int64_t GpuReserve(const Footprint& footprint, const MemoryBudget& memory) {
+  return (footprint.each_rank.size() > 1 ? 2 : 1) *
+         std::min(int64_t{1} << 30, memory.total_bytes / 32);
+}
+
+int64_t SpareOnGpu(const Footprint::Sizes& rank, int64_t bytes,
+                   int64_t reserve) {
+  return SpareBeside(rank, bytes - rank.activation_bytes - reserve);
 }
 
 // `room` is how many pages the default context may take.
@@ -71,17 +108,64 @@ absl::StatusOr<int> ChooseContext(const EngineOptions& options,
   return static_cast<int>(std::min<int64_t>(tokens, max_positions));
 }
 
-// The pool gets `preferred` pages, unless flags or the context ask for others.
-// `remedy` follows the flag to lower in an error.
+// The memory for pages and slots, and what one of each takes of it.
+struct CacheRoom {
+  int64_t spare_bytes = 0;
+  Footprint::Sizes sizes;
+  // By default, pages and slots each take one part in so many.
+  int64_t page_share = 1;
+  int64_t slot_share = 1;
+  std::string_view remedy;  // Follows the flag to lower in an error.
+};
+
+// Slots give way to the pages that the flags or the context ask for.
+absl::StatusOr<int64_t> CountSlots(const EngineOptions& options, int context,
+                                   const CacheRoom& room) {
+  const int64_t each = room.sizes.bytes_per_slot;
+  const int64_t running = options.max_running;
+  const int64_t page_bytes =
+      DivideRoundingUp(std::max(context, options.kv_cache_tokens),
+                       kPageTokens) *
+      room.sizes.bytes_per_page;
+  const int64_t fit = CountWithin(room.spare_bytes - page_bytes, each);
+  if (fit <= running) {
+    return Error(
+        absl::StatusCode::kResourceExhausted,
+        "the recurrent state of %d requests and one snapshot is too "
+        "large for memory: each takes %d MB, and only %d fit beside "
+        "the weights and a KV cache of %d MB; lower --max-running or "
+        "%s%s",
+        running, Megabytes(each), fit, Megabytes(page_bytes),
+        options.kv_cache_tokens > 0 ? "--kv-cache-tokens" : "--context",
+        room.remedy);
+  }
+  // A conversation leaves about three snapshots, and more of them may be idle
+  // than may run.
+  constexpr int64_t kIdleSnapshots = 64;
+  const int64_t preferred =
+      std::clamp(CountWithin(room.spare_bytes / room.slot_share, each),
+                 running + running / 4 + 1, 4 * running + kIdleSnapshots);
+  return std::min(preferred, fit);
+}
+
+// The pool gets its share, unless flags or the context ask for another size.
 absl::StatusOr<MemoryPlan> SizePool(const EngineOptions& options, int context,
-                                    int64_t preferred, int64_t pages_that_fit,
-                                    std::string_view remedy) {
-  pages_that_fit = std::min(pages_that_fit, kMaxPages);
+                                    bool has_state, const CacheRoom& room) {
+  int64_t slots = 0;
+  if (has_state) {
+    ASSIGN_OR_RETURN(slots, CountSlots(options, context, room));
+  }
+  const int64_t each = room.sizes.bytes_per_page;
+  const int64_t pages_that_fit = std::min(
+      CountWithin(room.spare_bytes - slots * room.sizes.bytes_per_slot, each),
+      kMaxPages);
+  const int64_t preferred = std::min(
+      CountWithin(room.spare_bytes / room.page_share, each), pages_that_fit);
   const int64_t one_context = DivideRoundingUp(context, kPageTokens);
   const int64_t pages =
       options.kv_cache_tokens > 0
           ? DivideRoundingUp(options.kv_cache_tokens, kPageTokens)
-          : std::clamp(std::min(preferred, kMaxPages), one_context,
+          : std::clamp(preferred, one_context,
                        one_context * options.max_running);
   if (pages > pages_that_fit) {
     return Error(
@@ -90,45 +174,69 @@ absl::StatusOr<MemoryPlan> SizePool(const EngineOptions& options, int context,
         "beside the weights; lower %s%s",
         pages * kPageTokens, pages_that_fit * kPageTokens,
         options.kv_cache_tokens > 0 ? "--kv-cache-tokens" : "--context",
-        remedy);
+        room.remedy);
   }
   if (pages < one_context) {
     return Invalid("--kv-cache-tokens (%d) must be at least --context (%d)",
                    options.kv_cache_tokens, options.context);
   }
-  return MemoryPlan{.context_length = context, .pages = pages};
+  return MemoryPlan{
+      .context_length = context, .pages = pages, .state_slots = slots};
 }
 
 }  // namespace
+
+int AffordableRunning(const EngineOptions& options, const Footprint& footprint,
+                      const MemoryBudget& memory, bool on_gpu) {
+  // Half of the slots are left for snapshots.
+  int64_t slots = int64_t{2} * options.max_running;
+  const auto limit = [&slots](const Footprint::Sizes& sizes, int64_t bytes) {
+    slots = std::min(slots, CountWithin(bytes, sizes.bytes_per_slot));
+  };
+  if (on_gpu) {
+    for (const Footprint::Sizes& rank : footprint.each_rank) {
+      limit(rank, SpareOnGpu(rank, AllowedGpuBytes(options, memory),
+                             GpuReserve(footprint, memory)) /
+                      kStateShareOfSpareGpuMemory);
+    }
+  } else {
+    limit(footprint.all_ranks,
+          SpareBeside(footprint.all_ranks, BytesOfReplica(options, memory)) /
+              kDefaultShareOfSpareMemory);
+  }
+  if (slots / 2 == options.max_running) return options.max_running;
+  // Coarse, so that machines of about one size agree.
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::max<int64_t>(slots / 2, 1)));
+}
 
 absl::StatusOr<MemoryPlan> PlanMemory(const EngineOptions& options,
                                       const Footprint& footprint,
                                       const MemoryBudget& memory) {
   RETURN_IF_ERROR(CheckWeightsFit(options, footprint, memory));
-  const int64_t memory_bytes = memory.total_bytes * options.machines /
-                               std::max(options.started_together, 1);
-  ASSIGN_OR_RETURN(
-      const int context,
-      ChooseContext(options, footprint.max_positions,
-                    PagesBeside(footprint.unsharded, memory_bytes) /
-                        kDefaultShareOfSpareMemory));
-  const int64_t pages_that_fit = PagesBeside(footprint.all_ranks, memory_bytes);
-  return SizePool(options, context, pages_that_fit / kDefaultShareOfSpareMemory,
-                  pages_that_fit, "");
+  const int64_t memory_bytes = BytesOfReplica(options, memory);
+  const Footprint::Sizes& whole = footprint.unsharded;
+  ASSIGN_OR_RETURN(const int context,
+                   ChooseContext(options, footprint.max_positions,
+                                 CountWithin(SpareBeside(whole, memory_bytes) /
+                                                 kDefaultShareOfSpareMemory,
+                                             whole.bytes_per_page)));
+  return SizePool(
+      options, context, HasState(footprint),
+      {.spare_bytes = SpareBeside(footprint.all_ranks, memory_bytes),
+       .sizes = footprint.all_ranks,
+       .page_share = kDefaultShareOfSpareMemory,
+       .slot_share = kDefaultShareOfSpareMemory});
 }
 
 absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
                                          const Footprint& footprint,
                                          const MemoryBudget& memory) {
-  // For graphs and cuBLASLt, and as much again for NCCL's buffers.
-  const int64_t reserve = (footprint.each_rank.size() > 1 ? 2 : 1) *
-                          std::min(int64_t{1} << 30, memory.total_bytes / 32);
-  const auto allowed = static_cast<int64_t>(
-      options.gpu_memory_utilization * static_cast<double>(memory.total_bytes));
+  const int64_t reserve = GpuReserve(footprint, memory);
+  const int64_t allowed = AllowedGpuBytes(options, memory);
   const int64_t usable = std::min(allowed, memory.available_bytes);
   const Footprint::Sizes& own = footprint.own;
-  if (own.weight_bytes + own.activation_bytes + reserve + own.bytes_per_page >
-      usable) {
+  if (SpareOnGpu(own, usable, reserve) < own.bytes_per_page) {
     const bool taken = usable < allowed;
     return Error(
         absl::StatusCode::kResourceExhausted,
@@ -136,26 +244,28 @@ absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
         "%d MB to work in, and %d of the GPU's %d MB are %s; %s, raise --tp, "
         "or lower --max-prefill-tokens and --max-running",
         options.gpu, Megabytes(own.weight_bytes),
-        Megabytes(own.activation_bytes + reserve), Megabytes(usable),
-        Megabytes(memory.total_bytes), taken ? "free" : "allowed",
+        Megabytes(own.activation_bytes + own.fixed_cache_bytes + reserve),
+        Megabytes(usable), Megabytes(memory.total_bytes),
+        taken ? "free" : "allowed",
         taken ? "choose another with --gpus"
               : "raise --gpu-memory-utilization");
   }
 
-  const auto pages_within = [reserve](const Footprint::Sizes& rank,
-                                      int64_t bytes) {
-    return PagesBeside(rank, bytes - rank.activation_bytes - reserve);
-  };
   int64_t room = kMaxPages;
   for (const Footprint::Sizes& rank : footprint.each_rank) {
-    room = std::min(room, pages_within(rank, allowed));
+    int64_t bytes = SpareOnGpu(rank, allowed, reserve);
+    if (rank.bytes_per_slot > 0) bytes -= bytes / kStateShareOfSpareGpuMemory;
+    room = std::min(room, CountWithin(bytes, rank.bytes_per_page));
   }
   ASSIGN_OR_RETURN(const int context,
                    ChooseContext(options, footprint.max_positions, room));
-  const int64_t pages_that_fit = pages_within(own, usable);
-  return SizePool(options, context, pages_that_fit, pages_that_fit,
-                  usable < allowed ? ", or free more of the GPU's memory"
-                                   : ", or raise --gpu-memory-utilization");
+  return SizePool(
+      options, context, HasState(footprint),
+      {.spare_bytes = SpareOnGpu(own, usable, reserve),
+       .sizes = own,
+       .slot_share = kStateShareOfSpareGpuMemory,
+       .remedy = usable < allowed ? ", or free more of the GPU's memory"
+                                  : ", or raise --gpu-memory-utilization"});
 }
 
 }  // namespace lockstep

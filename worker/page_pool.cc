@@ -1,6 +1,7 @@
 #include "worker/page_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/logging.h"
 
@@ -9,40 +10,49 @@ namespace lockstep {
 using ops::DivideRoundingUp;
 using ops::kPageTokens;
 
-bool PagePool::Lease::Start(std::span<const TokenId> tokens, bool reuse) {
+bool PagePool::Lease::Start(std::span<const TokenId> tokens,
+                            Resumable resumable) {
   CHECK(pages_.empty() && !tokens.empty());
-  int64_t needed = DivideRoundingUp(std::ssize(tokens), kPageTokens);
-  for (; reuse; ++published_) {
-    const std::optional<PageId> found = FindNext(tokens);
-    if (!found) break;
-    pages_.push_back(*found);
-    // Sharing a page that nobody leases also takes it from the available ones.
-    if (pool_.pages_[*found].leases > 0) --needed;
-  }
-  if (needed > pool_.Available()) {
-    pages_.clear();
-    published_ = 0;
-    return false;
-  }
+  Followers found = FindFollowers(tokens, resumable);
+  // Sharing a page that nobody leases also takes it from the available ones.
+  const int64_t needed =
+      DivideRoundingUp(std::ssize(tokens), kPageTokens) -
+      std::ranges::count_if(found.reusable, [this](PageId id) {
+        return pool_.pages_[id].leases > 0;
+      });
+  if (needed > pool_.Available()) return false;
+  pages_ = std::move(found.reusable);
+  published_ = pages_.size();
   for (const PageId id : pages_) pool_.Share(id);
   CHECK(GrowTo(std::ssize(tokens)));
   return true;
 }
 
-int PagePool::Lease::Reuse(std::span<const TokenId> tokens) {
-  while (const std::optional<PageId> found = FindNext(tokens)) {
-    Replace(published_++, *found);
-  }
-  return static_cast<int>(published_ * kPageTokens);
+PagePool::Match PagePool::Lease::Reuse(std::span<const TokenId> tokens,
+                                       Resumable resumable) {
+  const Followers found = FindFollowers(tokens, resumable);
+  const auto cached =
+      static_cast<int>((published_ + found.count) * kPageTokens);
+  for (const PageId id : found.reusable) Replace(published_++, id);
+  return {.reused = published_tokens(), .cached = cached};
 }
 
-std::optional<PageId> PagePool::Lease::FindNext(
-    std::span<const TokenId> tokens) const {
-  if (published_ >= (tokens.size() - 1) / kPageTokens) return std::nullopt;
-  const auto found = pool_.published_.find(
-      pool_.ContentsAfter(pages().first(published_), tokens));
-  if (found == pool_.published_.end()) return std::nullopt;
-  return found->second;
+PagePool::Lease::Followers PagePool::Lease::FindFollowers(
+    std::span<const TokenId> tokens, Resumable resumable) const {
+  std::vector<PageId> pages;
+  size_t reusable = 0;
+  PrefixId last = prefix();
+  for (size_t i = published_; i < (tokens.size() - 1) / kPageTokens; ++i) {
+    const auto found =
+        pool_.published_.find(ContentsOf(i, last, tokens, images_));
+    if (found == pool_.published_.end()) break;
+    pages.push_back(found->second);
+    last = pool_.pages_[found->second].prefix;
+    if (resumable(last)) reusable = pages.size();
+  }
+  const size_t count = pages.size();
+  pages.resize(reusable);
+  return {std::move(pages), count};
 }
 
 void PagePool::Lease::Replace(size_t index, PageId shared) {
@@ -61,9 +71,9 @@ void PagePool::Lease::Publish(std::span<const TokenId> computed) {
   for (; published_ < computed.size() / kPageTokens; ++published_) {
     const PageId id = pages_[published_];
     const auto [entry, is_new] = pool_.published_.emplace(
-        pool_.ContentsAfter(pages().first(published_), computed), id);
+        ContentsOf(published_, prefix(), computed, images_), id);
     if (is_new) {
-      pool_.pages_[id].serial = ++pool_.last_serial_;
+      pool_.pages_[id].prefix = ++pool_.last_prefix_;
       pool_.pages_[id].contents = entry->first;
     } else {
       // Another sequence computed the same tokens, and so the same bits.
@@ -90,12 +100,20 @@ int64_t PagePool::Available() const {
          std::ssize(cached_);
 }
 
-PagePool::Contents PagePool::ContentsAfter(
-    std::span<const PageId> earlier, std::span<const TokenId> tokens) const {
+PagePool::Contents PagePool::ContentsOf(size_t index, PrefixId earlier,
+                                        std::span<const TokenId> tokens,
+                                        std::span<const KeyedImage> images) {
+  const auto begin = static_cast<int64_t>(index) * kPageTokens;
   Contents contents;
-  contents.first = earlier.empty() ? 0 : pages_[earlier.back()].serial;
-  std::ranges::copy(tokens.subspan(earlier.size() * kPageTokens, kPageTokens),
-                    contents.second.begin());
+  auto& [before, own_tokens, own_images] = contents;
+  before = earlier;
+  std::ranges::copy(tokens.subspan(begin, kPageTokens), own_tokens.begin());
+  for (const KeyedImage& image : ImagesFrom(images, begin)) {
+    if (image.begin >= begin + kPageTokens) break;
+    if (image.begin < begin) continue;  // `earlier` stands for it.
+    own_images += static_cast<char>(image.begin - begin);
+    own_images.append(image.digest.begin(), image.digest.end());
+  }
   return contents;
 }
 
@@ -111,6 +129,7 @@ PageId PagePool::TakeBlank() {
     id = cached_.front();
     cached_.pop_front();
     published_.erase(pages_[id].contents);
+    states_.Forget(pages_[id].prefix);
   }
   pages_[id] = {.leases = 1};
   return id;
@@ -124,7 +143,7 @@ void PagePool::Share(PageId id) {
 void PagePool::Drop(PageId id) {
   Page& page = pages_[id];
   if (--page.leases > 0) return;
-  if (page.serial == 0) {
+  if (page.prefix == 0) {
     free_.push_back(id);
   } else {
     page.place_in_cached = cached_.insert(cached_.end(), id);

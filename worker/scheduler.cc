@@ -9,6 +9,7 @@
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "worker/snapshot_points.h"
 
 namespace lockstep {
 namespace {
@@ -40,7 +41,10 @@ class ResultReader {
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerLimits& limits)
-    : limits_(limits), pool_(limits.pages), free_seats_(limits.max_running) {
+    : limits_(limits),
+      states_(limits.state_slots, limits.max_running),
+      pool_(limits.pages, states_),
+      free_seats_(limits.max_running) {
   std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
 }
 
@@ -57,7 +61,7 @@ absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
                  index_.size());
   }
   Queue& queue = request.moved ? replays_ : waiting_;
-  queue.emplace_back(id, std::move(request), pool_).memory =
+  queue.emplace_back(id, std::move(request), pool_, states_).memory =
       memory_.StartWatch();
   CHECK(index_.emplace(id, std::prev(queue.end())).second);
   return absl::OkStatus();
@@ -117,15 +121,15 @@ void Scheduler::PlanPrefills() {
   prefilling_.clear();
   for (Sequence& sequence : running_) {
     if (sequence.decoding) continue;
-    SkipCachedTokens(sequence);
+    sequence.next_stop = NextStop(sequence, SkipCachedTokens(sequence));
     sequence.granted = 0;
     prefilling_.push_back(&sequence);
   }
   if (prefilling_.empty()) return;
 
-  Budget budget = PrefillBudget();
+  PrefillBudget budget = BudgetOfStep();
   Sequence& oldest = *prefilling_.front();
-  budget.Grant(oldest, (budget.tokens + 1) / 2);
+  budget.GrantFirst(oldest, (budget.tokens + 1) / 2);
   // Prompts of a like length wait instead, since they may share its pages.
   for (Sequence* sequence : prefilling_) {
     if (sequence->remaining() <= oldest.remaining() / 2) {
@@ -138,17 +142,7 @@ void Scheduler::PlanPrefills() {
   }
 }
 
-void Scheduler::Budget::Grant(Sequence& sequence, int most) {
-  int count = std::min(most, sequence.remaining() - sequence.granted);
-  if (sequence.scores_prompt()) count = std::min(count, logit_rows);
-  if (sequence.is_inspected()) count = std::min(count, inspected_tokens);
-  sequence.granted += count;
-  tokens -= count;
-  if (sequence.scores_prompt()) logit_rows -= count;
-  if (sequence.is_inspected()) inspected_tokens -= count;
-}
-
-Scheduler::Budget Scheduler::PrefillBudget() const {
+PrefillBudget Scheduler::BudgetOfStep() const {
   // Each sequence that is not scored may need one row, for its draw.
   const auto draws = static_cast<int>(
       std::ssize(running_) -
@@ -167,16 +161,36 @@ int Scheduler::PrefillTokens() const {
                     limits_.max_prefill_tokens);
 }
 
-void Scheduler::SkipCachedTokens(Sequence& sequence) {
-  if (!sequence.reads_prefix_cache()) return;
-  const int cached = sequence.lease.Reuse(sequence.tokens());
-  if (cached <= sequence.computed) return;
+bool Scheduler::CanResume(const Sequence& sequence, PrefixId prefix) const {
+  return sequence.reads_prefix_cache() &&
+         (!states_.enabled() || sequence.state.CanResumeFrom(prefix));
+}
+
+int Scheduler::SkipCachedTokens(Sequence& sequence) {
+  const PagePool::Match match = sequence.lease.Reuse(
+      sequence.tokens(),
+      [&](PrefixId prefix) { return CanResume(sequence, prefix); });
+  SkipTo(sequence, match.reused);
+  return match.cached;
+}
+
+void Scheduler::SkipTo(Sequence& sequence, int position) {
+  if (position <= sequence.computed) return;
+  if (states_.enabled()) sequence.state.ResumeFrom(sequence.lease.prefix());
   if (!sequence.answered) {
     const int prompt = sequence.request.prompt_length;
     sequence.cached_prompt_tokens +=
-        std::min(cached, prompt) - std::min(sequence.computed, prompt);
+        std::min(position, prompt) - std::min(sequence.computed, prompt);
   }
-  sequence.computed = cached;
+  sequence.computed = position;
+}
+
+int Scheduler::NextStop(const Sequence& sequence, int cached) const {
+  if (!states_.enabled() || !sequence.request.use_prefix_cache) {
+    return sequence.length();
+  }
+  return NextSnapshotPoint(sequence.computed, sequence.length(), cached,
+                           limits_.max_prefill_tokens);
 }
 
 void Scheduler::AdmitWhileThereIsRoom() {
@@ -187,7 +201,13 @@ bool Scheduler::AdmitFrom(Queue& queue) {
   while (!queue.empty() && std::ssize(running_) < limits_.max_running) {
     Sequence& next = queue.front();
     if (next.placeholders > 0) break;  // It has just been preempted.
-    if (!next.lease.Start(next.tokens(), next.reads_prefix_cache())) break;
+    const auto resumable = [&](PrefixId prefix) {
+      return CanResume(next, prefix);
+    };
+    if (!next.lease.Start(next.tokens(), resumable)) break;
+    // First, or its own slot could be the snapshot that it wants.
+    SkipTo(next, next.lease.published_tokens());
+    next.state.Start();
     next.seat = free_seats_.back();
     next.seated_biases = nullptr;
     free_seats_.pop_back();
@@ -198,6 +218,7 @@ bool Scheduler::AdmitFrom(Queue& queue) {
 
 void Scheduler::PreemptNewest() {
   Sequence& sequence = running_.back();
+  sequence.state.Release();
   sequence.lease.Release();
   free_seats_.push_back(sequence.seat);
   sequence.computed = 0;
@@ -222,21 +243,24 @@ void Scheduler::AddChunk(Sequence& sequence, int token_count) {
 }
 
 // Publishing can free a page that this step writes, so it comes after all of
-// the step's pages have been handed out.
+// the step's pages have been handed out. The same goes for a slot that it
+// reads.
 void Scheduler::AdvancePastPlan() {
   PlannedStep& step = steps_[planned_++ % steps_.size()];
-  step.memory_bytes =
-      limits_.fixed_bytes + pool_.leased() * limits_.bytes_per_page;
+  step.memory_bytes = limits_.fixed_bytes +
+                      pool_.leased() * limits_.bytes_per_page +
+                      states_.held() * limits_.bytes_per_slot;
   memory_.Record(step.memory_bytes);
   step.chunks = plan_.chunks;
   step.owners.clear();
   int draws = 0;
+  for (Sequence* sequence : chunk_owners_) sequence->state.Advance();
   for (size_t i = 0; i < chunk_owners_.size(); ++i) {
     Sequence& sequence = *chunk_owners_[i];
     step.owners.push_back(sequence.id);
     CountChunk(sequence, plan_.chunks[i]);
     sequence.computed = plan_.chunks[i].end_position();
-    PublishPages(sequence);
+    Publish(sequence);
     if (!plan_.chunks[i].samples) continue;
     sequence.request.tokens.push_back(StepPlan::Placeholder(draws++));
     ++sequence.placeholders;
@@ -255,10 +279,18 @@ void Scheduler::CountChunk(const Sequence& sequence,
   }
 }
 
-void Scheduler::PublishPages(Sequence& sequence) {
+// While its last token is a placeholder this does too little, but that token's
+// Commit() comes before the sequence's next chunk is planned.
+void Scheduler::Publish(Sequence& sequence) {
   if (!sequence.request.use_prefix_cache) return;
   sequence.lease.Publish(
       sequence.tokens().first(std::min(sequence.computed, sequence.known())));
+  if (states_.enabled() && sequence.computed > 0 &&
+      sequence.computed == sequence.lease.published_tokens() &&
+      sequence.computed >= sequence.next_stop) {
+    sequence.state.Snapshot(sequence.lease.prefix(),
+                            /*passing=*/sequence.decoding);
+  }
 }
 
 std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
@@ -277,7 +309,7 @@ std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
     output->memory = {.peak_bytes = memory_.Peak(sequence.memory),
                       .active_bytes = step.memory_bytes};
     if (sequence.request.want_step_times) output->step_times = result.times;
-    PublishPages(sequence);
+    Publish(sequence);
     if (output->ends_request()) Cancel(sequence.id);
     outputs.push_back(*std::move(output));
   }

@@ -12,7 +12,9 @@
 #include "core/engine.h"
 #include "worker/page_pool.h"
 #include "worker/peak_tracker.h"
+#include "worker/prefill_budget.h"
 #include "worker/sequence.h"
+#include "worker/state_pool.h"
 #include "worker/step_plan.h"
 #include "worker/valid_request.h"
 
@@ -31,9 +33,12 @@ struct SchedulerLimits {
   // of a prompt that is scored takes one.
   int extra_logit_rows = 0;
   int max_inspected_tokens = std::numeric_limits<int>::max();  // In a step.
-  // Over all ranks: the memory of weights and buffers, and that of one page.
+  // Over all ranks: the memory of weights and buffers, of a page and of a slot.
   int64_t fixed_bytes = 0;
   int64_t bytes_per_page = 0;
+  int64_t bytes_per_slot = 0;
+  // 0 for a model without recurrent state, and else at least `max_running`.
+  int64_t state_slots = 0;
 };
 
 struct SchedulerTotals {
@@ -53,6 +58,12 @@ struct SchedulerTotals {
 // every request that is decoding, and a budget of tokens to prompts: the oldest
 // gets at least half, and much shorter ones may pass it with the rest. When
 // pages run out the newest request loses its own, and is replayed later.
+//
+// An image runs whole, so it may exceed the budget of tokens. The limits on
+// rows of logits and on inspected tokens must allow for one.
+//
+// A model with recurrent state reuses a prefix only as far as a snapshot of
+// that state, so its prompts pause where one is worth keeping.
 //
 // A step may be planned while the one before it runs. Steps run in order, so a
 // page counts as filled, and may be handed on, as soon as its step is planned.
@@ -80,6 +91,7 @@ class Scheduler {
   const SchedulerTotals& totals() const { return totals_; }
   EngineLoad load() const;  // Without `turns`.
   const PagePool& pool() const { return pool_; }
+  const StatePool& states() const { return states_; }
 
  private:
   using Queue = std::list<Sequence>;
@@ -91,21 +103,15 @@ class Scheduler {
     int64_t memory_bytes = 0;
   };
 
-  // What is left of a step for prompts.
-  struct Budget {
-    // Gives `sequence` up to `most` more tokens.
-    void Grant(Sequence& sequence, int most);
-
-    int tokens = 0;
-    int logit_rows = 0;
-    int inspected_tokens = 0;
-  };
-
   void PlanDecodes();
   void PlanPrefills();
-  Budget PrefillBudget() const;
+  PrefillBudget BudgetOfStep() const;
   int PrefillTokens() const;
-  static void SkipCachedTokens(Sequence& sequence);
+  bool CanResume(const Sequence& sequence, PrefixId prefix) const;
+  // Returns how many of its tokens published pages hold.
+  int SkipCachedTokens(Sequence& sequence);
+  void SkipTo(Sequence& sequence, int position);
+  int NextStop(const Sequence& sequence, int cached) const;
   void AdmitWhileThereIsRoom();
   // False if it left any of `queue` waiting.
   bool AdmitFrom(Queue& queue);
@@ -114,10 +120,12 @@ class Scheduler {
   void AddChunk(Sequence& sequence, int token_count);
   void AdvancePastPlan();
   void CountChunk(const Sequence& sequence, const StepPlan::Chunk& chunk);
-  static void PublishPages(Sequence& sequence);
+  void Publish(Sequence& sequence);
 
   const SchedulerLimits limits_;
-  PagePool pool_;  // Outlives the sequences that lease from it.
+  // These two outlive the sequences that lease from them.
+  StatePool states_;
+  PagePool pool_;
   Queue running_;  // In the order in which they started.
   Queue replays_;  // The preempted, then the moved.
   Queue waiting_;  // The rest, oldest first.

@@ -23,8 +23,12 @@ void PlaceHeads(const Heads& piece, int64_t offset, int64_t size,
 
 }  // namespace
 
-Sequence::Sequence(RequestId id, ValidRequest request, PagePool& pool)
-    : id(id), request(std::move(request)), lease(pool) {}
+Sequence::Sequence(RequestId id, ValidRequest request, PagePool& pool,
+                   StatePool& states)
+    : id(id),
+      request(std::move(request)),
+      lease(pool, this->request.images),
+      state(states) {}
 
 int Sequence::history_count() const {
   const SamplingParams& sampling = request.sampling;
@@ -42,6 +46,16 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
   StepPlan::Chunk& chunk = plan.chunks.emplace_back();
   chunk.first_position = computed;
   chunk.token_count = token_count;
+  chunk.source_slot = state.source();
+  chunk.target_slot = state.target();
+  if (const auto images = ImagesFrom(request.images, computed);
+      !images.empty() && images.front().begin < chunk.end_position()) {
+    const KeyedImage& image = images.front();
+    CHECK(plan.pixels.empty() && image.end <= chunk.end_position());
+    chunk.image_begin = std::max(image.begin, computed);
+    chunk.image_end = image.end;
+    plan.pixels = *image.pixels;
+  }
   if (token_count == remaining()) {
     AddDraw(chunk, plan);
   } else {

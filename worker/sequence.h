@@ -9,6 +9,7 @@
 #include "core/engine.h"
 #include "worker/page_pool.h"
 #include "worker/peak_tracker.h"
+#include "worker/state_pool.h"
 #include "worker/step_plan.h"
 #include "worker/valid_request.h"
 
@@ -25,7 +26,8 @@ struct ChunkResult {
 // One open request: how far it has come, what it asks of a step, and what it
 // makes of the result. The Scheduler decides when it runs.
 struct Sequence {
-  Sequence(RequestId id, ValidRequest request, PagePool& pool);
+  Sequence(RequestId id, ValidRequest request, PagePool& pool,
+           StatePool& states);
 
   int length() const { return static_cast<int>(request.tokens.size()); }
   int remaining() const { return length() - computed; }
@@ -52,13 +54,15 @@ struct Sequence {
   const RequestId id;
   ValidRequest request;  // Its tokens grow.
   PagePool::Lease lease;
-  int computed = 0;      // Tokens whose keys and values have been planned.
-  int placeholders = 0;  // Its last tokens, which are still being drawn.
+  StatePool::Lease state;  // That after the `computed` tokens.
+  int computed = 0;        // Tokens whose keys and values have been planned.
+  int placeholders = 0;    // Its last tokens, which are still being drawn.
   bool replays = request.moved;  // Whether it was moved or preempted.
   bool decoding = false;
   bool answered = false;  // Whether a draw has been planned for it.
   int cached_prompt_tokens = 0;
-  int granted = 0;  // Its share of the step that is being planned.
+  int granted = 0;    // Its share of the step that is being planned.
+  int next_stop = 0;  // Where that share must end, if not before.
   PeakTracker::Watch memory;
 
   // While it runs: a number below --max-running that no other has, and which of

@@ -36,6 +36,8 @@ class Shard {
   // 0 must limit its own to the group's least before it plans a step.
   int64_t pages() const { return limits_.pages; }
   void LimitPages(int64_t pages);
+  // The same for its state slots.
+  absl::Status LimitSlots(int64_t slots);
 
   // Only rank 0 keeps them.
   const TextAssets& text_assets() const { return text_assets_; }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "core/logging.h"
 #include "core/status_macros.h"
 #include "ops/base/write_kv.h"
 
@@ -12,17 +13,21 @@ namespace lockstep {
 using ops::kPageTokens;
 
 absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
-                                              const EngineInfo& info) {
+                                              const EngineInfo& info,
+                                              bool has_state) {
   // What the LayOut functions take, beside the page table.
-  constexpr int64_t kWordsPerToken = 4;
-  constexpr int64_t kWordsPerChunk = 17;
+  constexpr int64_t kWordsPerToken = 5;
+  constexpr int64_t kWordsPerChunk = 19;
   constexpr int64_t kWordsPerQuery = 3;
 
   StepInputs inputs;
   inputs.max_pages_ = ops::DivideRoundingUp(info.context_length, kPageTokens);
   inputs.seat_width_ = SeatWidth(info.vocab_size);
+  inputs.has_state_ = has_state;
+  inputs.image_format_ = info.image_format.value_or(ImageFormat());
   const int64_t words =
-      1 + kWordsPerToken * placement.max_tokens +
+      1 + ImageBytes(info.image_format) / int64_t{sizeof(int32_t)} +
+      kWordsPerToken * placement.max_tokens +
       (kWordsPerChunk + inputs.max_pages_) * placement.max_logit_rows +
       kWordsPerQuery * MaxScores(placement);
   ASSIGN_OR_RETURN(
@@ -30,6 +35,10 @@ absl::StatusOr<StepInputs> StepInputs::Create(const Placement& placement,
       ops::Tensor::Allocate(*placement.device, {ops::DType::kI32, {words}},
                             ops::MemoryUse::kSparse));
   return inputs;
+}
+
+int64_t StepInputs::ImageBytes(const std::optional<ImageFormat>& format) {
+  return format ? int64_t{sizeof(int32_t)} * format->width * format->height : 0;
 }
 
 absl::StatusOr<StepInputs::Tensors> StepInputs::Upload(const StepPlan& plan,
@@ -40,11 +49,14 @@ absl::StatusOr<StepInputs::Tensors> StepInputs::Upload(const StepPlan& plan,
   used_ = 0;
   const int64_t sampled = plan.Total(&StepPlan::Chunk::samples) + padding;
   Tensors tensors = LayOutForward(plan, padding);
+  tensors.forward.states =
+      LayOutStates(plan, tensors.forward.batch.query_starts);
   tensors.forward.logit_rows = LayOutLogitRows(plan, sampled);
   tensors.sampling = LayOutSampling(plan, sampled);
   tensors.adjustments = LayOutAdjustments(plan, sampled);
   tensors.scores = LayOutScores(plan, sampled);
   tensors.forward.inspection = LayOutInspection(plan);
+  LayOutImage(plan, tensors.forward);
   RETURN_IF_ERROR(stream.CopyToDevice(std::as_bytes(std::span(host_, used_)),
                                       device_.view().Rows({0, used_})));
   return tensors;
@@ -222,6 +234,49 @@ Inspection StepInputs::LayOutInspection(const StepPlan& plan) {
     }
   }
   return inspection;
+}
+
+ops::StateBatch StepInputs::LayOutStates(const StepPlan& plan,
+                                         const ops::ConstView& starts) {
+  if (!has_state_) return {};
+  const Section sources = Take({starts.size(0) - 1});
+  const Section targets = Take({starts.size(0) - 1});
+  std::ranges::fill(sources.host, ops::StateBatch::kZeroState);
+  std::ranges::fill(targets.host, 0);
+  for (size_t i = 0; i < plan.chunks.size(); ++i) {
+    sources.host[i] = plan.chunks[i].source_slot;
+    targets.host[i] = plan.chunks[i].target_slot;
+  }
+  return {starts, sources.device, targets.device};
+}
+
+void StepInputs::LayOutImage(const StepPlan& plan, ForwardInput& forward) {
+  if (plan.pixels.empty()) return;
+  const Section ends = Take({forward.token_count()});
+  int64_t first_row = 0;
+  for (const StepPlan::Chunk& chunk : plan.chunks) {
+    const auto own = ends.host.subspan(first_row, chunk.token_count);
+    std::iota(own.begin(), own.end(), chunk.first_position + 1);
+    if (chunk.has_image()) {
+      const ops::Range rows =
+          ops::Range{chunk.image_begin, chunk.image_end}.Shifted(
+              first_row - chunk.first_position);
+      std::ranges::fill(ends.host.subspan(rows.begin, rows.size()),
+                        chunk.image_end);
+      forward.image.rows = rows;
+    }
+    first_row += chunk.token_count;
+  }
+  forward.batch.visible_ends = ends.device;
+
+  const Section pixels = Take({image_format_.height, image_format_.width});
+  CHECK(plan.pixels.size() == 3 * pixels.host.size());
+  const uint8_t* rgb = plan.pixels.data();
+  for (int32_t& word : pixels.host) {
+    word = rgb[0] | rgb[1] << 8 | rgb[2] << 16;
+    rgb += 3;
+  }
+  forward.image.pixels = pixels.device;
 }
 
 }  // namespace lockstep

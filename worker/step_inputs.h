@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -49,7 +50,11 @@ class StepInputs {
   }
 
   static absl::StatusOr<StepInputs> Create(const Placement& placement,
-                                           const EngineInfo& info);
+                                           const EngineInfo& info,
+                                           bool has_state);
+
+  // What an image takes of the device.
+  static int64_t ImageBytes(const std::optional<ImageFormat>& format);
 
   // The size of the host memory that Upload() needs.
   int64_t staging_bytes() const { return device_.view().geometry().bytes(); }
@@ -76,10 +81,15 @@ class StepInputs {
   Adjustments LayOutAdjustments(const StepPlan& plan, int64_t sampled);
   Scores LayOutScores(const StepPlan& plan, int64_t sampled);
   Inspection LayOutInspection(const StepPlan& plan);
+  ops::StateBatch LayOutStates(const StepPlan& plan,
+                               const ops::ConstView& starts);
+  void LayOutImage(const StepPlan& plan, ForwardInput& forward);
 
   // The page table always has this width, so that decoding keeps one geometry.
   int64_t max_pages_ = 0;
   int64_t seat_width_ = 0;
+  bool has_state_ = false;
+  ImageFormat image_format_;
   ops::Tensor device_;
   // These two are the state of one Upload().
   int32_t* host_ = nullptr;

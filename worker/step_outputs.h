@@ -20,11 +20,12 @@ class StepOutputs {
   // Of the device memory that Fetch() needs for scores.
   static ops::Geometry ScoreGeometry(const Placement& placement);
 
-  // They all must outlive it.
-  StepOutputs(const EngineInfo& info, ops::Device& device, ops::Stream& stream)
+  // All but `config` must outlive it.
+  StepOutputs(const EngineInfo& info, const TextConfig& config,
+              ops::Device& device, ops::Stream& stream)
       : vocab_size_(info.vocab_size),
         device_(device),
-        attention_(info, device, stream) {}
+        attention_(info, config, device, stream) {}
 
   // Sets aside what a step needs that gives only tokens.
   absl::Status Reserve(int64_t draws) { return tokens_.Resize(device_, draws); }

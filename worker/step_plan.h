@@ -28,6 +28,13 @@ struct StepPlan {
   struct Chunk {
     int32_t first_position = 0;
     int32_t token_count = 0;
+    // As in ops::StateBatch, if the model has state.
+    SlotId source_slot = StatePool::kNone;
+    SlotId target_slot = StatePool::kNone;
+    // The positions of its tokens that belong to the step's image. Their end is
+    // the image's.
+    int32_t image_begin = 0;
+    int32_t image_end = 0;
 
     // Whether the chunk ends the known tokens, so that the next one is drawn.
     // This block is about that draw.
@@ -48,6 +55,7 @@ struct StepPlan {
     AttentionParts attention = AttentionParts::kNone;
 
     int32_t end_position() const { return first_position + token_count; }
+    bool has_image() const { return image_end > image_begin; }
     int64_t page_count() const {
       return ops::DivideRoundingUp(end_position(), ops::kPageTokens);
     }
@@ -95,6 +103,7 @@ struct StepPlan {
   std::vector<PageId> pages;      // For each chunk, all up to its end.
   std::vector<TokenId> history;   // Each chunk's last may be a placeholder.
   std::vector<TokenBias> biases;  // Those of each chunk that sends them.
+  std::vector<uint8_t> pixels;    // Of the one image that a chunk may have.
 };
 
 // What a step gives, in the order of its chunks.

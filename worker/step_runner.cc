@@ -15,7 +15,7 @@ namespace {
 bool OnlyDecodes(const StepPlan& plan) {
   return std::ranges::all_of(plan.chunks, [](const StepPlan::Chunk& chunk) {
     return chunk.token_count == 1 && chunk.samples &&
-           chunk.inspected_count() == 0;
+           chunk.inspected_count() == 0 && !chunk.has_image();
   });
 }
 
@@ -33,21 +33,24 @@ ops::ConstView DrawnRows(const StepInputs::Tensors& tensors,
 
 }  // namespace
 
-int64_t StepRunner::FixedBytes(const Placement& placement, int vocab_size) {
-  return LogitAdjuster::FixedBytes(placement, vocab_size) +
+int64_t StepRunner::FixedBytes(const Placement& placement,
+                               const TextConfig& config) {
+  return LogitAdjuster::FixedBytes(placement, config.vocab_size) +
+         StepInputs::ImageBytes(config.image_format) +
          StepOutputs::ScoreGeometry(placement).bytes();
 }
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
-    std::unique_ptr<Model> model, const Placement& placement,
-    const EngineInfo& info, int64_t pages, int threads) {
+    std::unique_ptr<Model> model, const TextConfig& config,
+    const Placement& placement, const EngineInfo& info,
+    const CacheConfig& cache, int threads) {
   ops::Device& device = *placement.device;
   std::unique_ptr<StepRunner> runner(
       new StepRunner(std::move(model), placement, info));
   ASSIGN_OR_RETURN(runner->stream_, device.NewStream(threads));
-  RETURN_IF_ERROR(runner->AllocateBuffers(placement, pages));
+  RETURN_IF_ERROR(runner->AllocateBuffers(placement, cache));
   for (int i = 0; i < 2; ++i) {
-    Slot slot = {StepOutputs(runner->info_, device, *runner->stream_)};
+    Slot slot = {StepOutputs(runner->info_, config, device, *runner->stream_)};
     RETURN_IF_ERROR(slot.outputs.Reserve(placement.max_logit_rows));
     ASSIGN_OR_RETURN(slot.inputs,
                      device.AllocateHost(runner->inputs_.staging_bytes()));
@@ -59,14 +62,15 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
 
 // Memory that runs short should do so now, and not under a large batch.
 absl::Status StepRunner::AllocateBuffers(const Placement& placement,
-                                         int64_t pages) {
+                                         const CacheConfig& cache) {
   RETURN_IF_ERROR(workspace_.Reserve(model_->ScratchBytes()).status());
-  ASSIGN_OR_RETURN(inputs_, StepInputs::Create(placement, info_));
+  ASSIGN_OR_RETURN(inputs_,
+                   StepInputs::Create(placement, info_, cache.state_slots > 0));
   ASSIGN_OR_RETURN(
       sampled_, ops::Tensor::Allocate(device_, {ops::DType::kI32, {max_rows_}},
                                       ops::MemoryUse::kSparse));
-  ASSIGN_OR_RETURN(adjuster_,
-                   LogitAdjuster::Create(placement, info_.vocab_size, pages));
+  ASSIGN_OR_RETURN(adjuster_, LogitAdjuster::Create(placement, info_.vocab_size,
+                                                    cache.pages));
   ASSIGN_OR_RETURN(scores_, ops::Tensor::Allocate(
                                 device_, StepOutputs::ScoreGeometry(placement),
                                 ops::MemoryUse::kSparse));

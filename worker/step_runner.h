@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "models/model.h"
+#include "models/text_config.h"
 #include "worker/host_buffer.h"
 #include "worker/logit_adjuster.h"
 #include "worker/step_inputs.h"
@@ -25,12 +26,15 @@ namespace lockstep {
 class StepRunner {
  public:
   // The device memory that it takes whatever the size of the KV cache.
-  static int64_t FixedBytes(const Placement& placement, int vocab_size);
+  static int64_t FixedBytes(const Placement& placement,
+                            const TextConfig& config);
 
-  // `model` is loaded, was built for `placement`, and has `pages` pages.
+  // `model` is loaded, was built from `config` for `placement`, and has
+  // `cache`.
   static absl::StatusOr<std::unique_ptr<StepRunner>> Create(
-      std::unique_ptr<Model> model, const Placement& placement,
-      const EngineInfo& info, int64_t pages, int threads);
+      std::unique_ptr<Model> model, const TextConfig& config,
+      const Placement& placement, const EngineInfo& info,
+      const CacheConfig& cache, int threads);
 
   StepRunner(const StepRunner&) = delete;
   StepRunner& operator=(const StepRunner&) = delete;
@@ -65,7 +69,8 @@ class StepRunner {
   StepRunner(std::unique_ptr<Model> model, const Placement& placement,
              EngineInfo info);
 
-  absl::Status AllocateBuffers(const Placement& placement, int64_t pages);
+  absl::Status AllocateBuffers(const Placement& placement,
+                               const CacheConfig& cache);
   absl::Status IssueStep(const StepPlan& plan, ops::Communicator& communicator);
   // These two return the logits. With `draws` they sample those as they are.
   absl::StatusOr<ops::ConstView> Issue(const StepInputs::Tensors& tensors,

@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/engine.h"
+#include "worker/keyed_image.h"
 
 namespace lockstep {
 
@@ -24,6 +25,7 @@ class Switchboard {
   struct Command {
     RequestId id;
     std::optional<EngineRequest> request;  // Absent for a cancellation.
+    std::vector<ImageDigest> image_digests;
   };
 
   // These two are thread-safe.
@@ -56,6 +58,8 @@ class Switchboard {
     std::shared_ptr<Client> client;
     RequestId id = 0;
     EngineRequest request;
+    // Computed on the session's thread, where that holds up no step.
+    std::vector<ImageDigest> image_digests = DigestImages(request.images);
   };
 
   struct Route {

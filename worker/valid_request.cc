@@ -156,9 +156,10 @@ absl::StatusOr<int> RoomToAnswer(const EngineRequest& request,
 
 }  // namespace
 
-absl::StatusOr<ValidRequest> ValidRequest::From(EngineRequest request,
-                                                int vocab_size,
-                                                int context_length) {
+absl::StatusOr<ValidRequest> ValidRequest::From(
+    EngineRequest request, int vocab_size, int context_length,
+    const std::optional<ImageFormat>& image_format,
+    std::span<const ImageDigest> digests) {
   RETURN_IF_ERROR(CheckSampling(request.sampling));
   RETURN_IF_ERROR(CheckAmount("min_tokens", request.min_tokens));
   RETURN_IF_ERROR(CheckThinking(request.thinking, vocab_size));
@@ -166,6 +167,9 @@ absl::StatusOr<ValidRequest> ValidRequest::From(EngineRequest request,
   ASSIGN_OR_RETURN(const int room, RoomToAnswer(request, context_length));
   RETURN_IF_ERROR(CheckIds("the prompt", request.prompt, vocab_size));
   RETURN_IF_ERROR(CheckIds("the output so far", request.generated, vocab_size));
+  ASSIGN_OR_RETURN(
+      std::vector<KeyedImage> images,
+      KeyImages(request.images, digests, request.prompt, image_format));
 
   const auto prompt_length = static_cast<int>(request.prompt.size());
   ValidRequest valid = {
@@ -182,7 +186,8 @@ absl::StatusOr<ValidRequest> ValidRequest::From(EngineRequest request,
       .thinking = ThinkingMeter(request.thinking),
       .logprobs = request.logprobs,
       .prompt_logprobs = request.prompt_logprobs,
-      .attention = request.attention};
+      .attention = request.attention,
+      .images = std::move(images)};
   for (const TokenId token : request.generated) {
     valid.tokens.push_back(token);
     valid.thinking.Take(token);

@@ -2,19 +2,24 @@
 #define LOCKSTEP_WORKER_VALID_REQUEST_H_
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/engine.h"
+#include "worker/keyed_image.h"
 #include "worker/thinking_meter.h"
 
 namespace lockstep {
 
 // An EngineRequest that the model can run.
 struct ValidRequest {
-  // InvalidArgument, naming the field and the limit.
-  static absl::StatusOr<ValidRequest> From(EngineRequest request,
-                                           int vocab_size, int context_length);
+  // InvalidArgument, naming the field and the limit. `digests` are those of its
+  // images.
+  static absl::StatusOr<ValidRequest> From(
+      EngineRequest request, int vocab_size, int context_length,
+      const std::optional<ImageFormat>& image_format = std::nullopt,
+      std::span<const ImageDigest> digests = {});
 
   std::vector<TokenId> tokens;  // The prompt, then what was generated.
   int prompt_length = 0;
@@ -34,6 +39,7 @@ struct ValidRequest {
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   AttentionParts attention = AttentionParts::kNone;
+  std::vector<KeyedImage> images;  // In order.
 };
 
 }  // namespace lockstep

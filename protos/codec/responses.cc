@@ -349,7 +349,7 @@ int CountParts(const AttentionSnapshot& snapshot) {
 v1::InspectAttentionResponse EncodePart(const AttentionSnapshot& snapshot,
                                         int index) {
   v1::InspectAttentionResponse out;
-  out.set_layer(index);
+  out.set_layer(snapshot.layers[index].index);
   out.set_num_layers(CountParts(snapshot));
   out.set_seq_len(snapshot.seq_len);
   out.set_head_dim(snapshot.head_dim);
@@ -368,9 +368,9 @@ void AppendPart(const v1::InspectAttentionResponse& part,
   snapshot.head_dim = part.head_dim();
   snapshot.num_kv_heads = part.num_kv_heads();
   snapshot.num_query_heads = part.num_query_heads();
-  snapshot.layers.push_back(
-      {.keys = DecodeEach(part.keys(), DecodeHead),
-       .queries = DecodeEach(part.queries(), DecodeHead)});
+  snapshot.layers.push_back({.keys = DecodeEach(part.keys(), DecodeHead),
+                             .queries = DecodeEach(part.queries(), DecodeHead),
+                             .index = part.layer()});
 }
 
 }  // namespace lockstep::codec

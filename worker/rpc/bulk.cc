@@ -64,6 +64,9 @@ void CutAttention(const AttentionSnapshot& snapshot, PieceSink send) {
   shape.set_head_dim(snapshot.head_dim);
   shape.set_num_kv_heads(snapshot.num_kv_heads);
   shape.set_num_query_heads(snapshot.num_query_heads);
+  for (const AttentionLayer& layer : snapshot.layers) {
+    shape.add_layer_indices(layer.index);
+  }
   send(std::move(piece));
   for (int i = 0; std::cmp_less(i, snapshot.layers.size()); ++i) {
     CutHeads(i, /*queries=*/false, snapshot.layers[i].keys, send);
@@ -111,6 +114,10 @@ absl::Status AppendAttention(const wire::Attention& piece,
         .num_kv_heads = piece.num_kv_heads(),
         .num_query_heads = piece.num_query_heads(),
         .layers = std::vector<AttentionLayer>(piece.num_layers())});
+    for (int i = 0; i < piece.num_layers(); ++i) {
+      snapshot->layers[i].index =
+          i < piece.layer_indices_size() ? piece.layer_indices(i) : i;
+    }
   }
   for (const wire::Attention::Run& run : piece.runs()) {
     RETURN_IF_ERROR(AppendRun(run, *snapshot));

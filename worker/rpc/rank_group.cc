@@ -46,6 +46,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     std::unique_lock lock(mutex_);
     signature_ = shard.group_signature();
     least_pages_ = shard.pages();
+    least_slots_ = shard.limits().state_slots;
     changed_.notify_all();
     if (options_.size == 1) {
       communicator_ = ops::NewSoloCommunicator();
@@ -53,6 +54,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     }
     RETURN_IF_ERROR(AwaitAll(lock, Stage::kAdmitted));
     shard.LimitPages(least_pages_);
+    RETURN_IF_ERROR(shard.LimitSlots(least_slots_));
     ASSIGN_OR_RETURN(ops::NetworkCommunicator* const network, OpenHost());
     ASSIGN_OR_RETURN(const std::string id, shard.device().NewGroupId());
     invitation_.set_device_group_id(id);
@@ -199,6 +201,7 @@ class RankGroupServiceImpl final : public RankGroupService,
     places_[hello.rank()] = {hello.memory_domain(), hello.network_domain(),
                              HostOfPeer(context.peer())};
     least_pages_ = std::min(least_pages_, hello.kv_cache_pages());
+    least_slots_ = std::min(least_slots_, hello.state_slots());
     ++lifelines_;
     changed_.notify_all();
     return absl::OkStatus();
@@ -299,6 +302,7 @@ class RankGroupServiceImpl final : public RankGroupService,
   // Form() sets these two, and then admits ranks.
   std::string signature_;
   int64_t least_pages_ = 0;
+  int64_t least_slots_ = 0;
   // And these three once all are admitted.
   std::shared_ptr<ops::HostCommunicator> host_;
   wire::JoinResponse invitation_;

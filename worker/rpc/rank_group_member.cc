@@ -112,6 +112,7 @@ class RankGroupMemberImpl final : public RankGroupMember {
     hello.set_rank(rank_);
     hello.set_group_signature(shard.group_signature());
     hello.set_kv_cache_pages(shard.pages());
+    hello.set_state_slots(shard.limits().state_slots);
     hello.set_transport(Name(options_.transport));
     hello.set_memory_domain(place.memory_domain);
     hello.set_network_domain(place.network_domain);
