@@ -37,6 +37,7 @@ absl::StatusOr<float> Compare(std::span<const float> actual,
 
 std::vector<KernelCheck> KernelChecks(DeviceType device) {
   std::vector<KernelCheck> checks = RowChecks();
+  std::ranges::move(ImageChecks(), std::back_inserter(checks));
   std::ranges::move(TokenChecks(), std::back_inserter(checks));
   std::ranges::move(MatrixChecks(device), std::back_inserter(checks));
   std::ranges::move(AttentionChecks(), std::back_inserter(checks));

@@ -28,6 +28,7 @@ std::vector<KernelCheck> KernelChecks(DeviceType device);
 
 // Their parts.
 std::vector<KernelCheck> RowChecks();
+std::vector<KernelCheck> ImageChecks();
 std::vector<KernelCheck> TokenChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();

@@ -5,7 +5,9 @@
 #include "ops/base/add_bias.h"
 #include "ops/base/add_norm.h"
 #include "ops/base/adjust_logits.h"
+#include "ops/base/average_pool.h"
 #include "ops/base/causal_convolution.h"
+#include "ops/base/cut_patches.h"
 #include "ops/base/delta_gates.h"
 #include "ops/base/embedding.h"
 #include "ops/base/feed_tokens.h"
@@ -89,6 +91,7 @@ TEST(QuickCheckTest, NamesAnyKernelThatGetsOneValueWrong) {
                     PrepareAttention, RopeAngles, Sample, ScoreTokens,
                     SelectRows>();
   ExpectEachIsNamed<CausalConvolution, DeltaGates, Recurrence>();
+  ExpectEachIsNamed<AveragePool, CutPatches>();
 }
 
 TEST(QuickCheckTest, RefusesNan) {

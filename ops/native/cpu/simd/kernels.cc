@@ -24,6 +24,7 @@
 #include "ops/native/cpu/simd/attention-inl.h"
 #include "ops/native/cpu/simd/multiply-inl.h"
 #include "ops/native/cpu/simd/pack-inl.h"
+#include "ops/native/cpu/simd/pixels-inl.h"
 #include "ops/native/cpu/simd/recurrent-inl.h"
 #include "ops/native/cpu/simd/rows-inl.h"
 
@@ -46,6 +47,7 @@ const KernelTable* Table() {
       .activate = Activate,
       .rotate = Rotate,
       .to_f16 = ToF16,
+      .unpack_channel = UnpackChannel,
       .max = MaxOrNan,
       .softmax_weights = SoftmaxWeights,
       .softmax_sum = SoftmaxSum,

@@ -108,6 +108,9 @@ struct KernelTable {
   // Rotates the pairs (x[i], x[n + i]) by (angles[i], angles[n + i]).
   void (*rotate)(const float* angles, int64_t n, float* x);
   void (*to_f16)(const float* x, int64_t n, F16* out);
+  // out = (byte `channel` of a pixel) * scale + offset
+  void (*unpack_channel)(const uint32_t* pixels, int channel, float scale,
+                         float offset, int64_t n, float* out);
   // NaN if any value is.
   float (*max)(const float* x, int64_t n);
   // out = exp((x - max) / temperature)
