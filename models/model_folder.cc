@@ -39,8 +39,8 @@ absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
                         ModelFolder& model) {
   model.canonical_config = json.Canonical();
   ASSIGN_OR_RETURN(model.model_type, json.Outermost().String("model_type"));
-  // First as if every tensor were there, so that a fault of the config is
-  // reported before one of the checkpoint.
+  // First as if every tensor and no other file were there, so that a fault of
+  // the config is reported before one of theirs.
   ASSIGN_OR_RETURN(model.architecture,
                    ParseArchitecture(model.model_type, json,
                                      *NewRandomWeights(ops::DType::kF32)));
@@ -58,11 +58,14 @@ absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
 }
 
 absl::Status OpenCheckpoint(const std::filesystem::path& folder,
-                            const ConfigReader& json, ModelFolder& model) {
+                            const ConfigReader& json,
+                            const absl::StatusOr<ProcessorConfig>& processor,
+                            ModelFolder& model) {
   ASSIGN_OR_RETURN(std::unique_ptr<Checkpoint> checkpoint,
                    OpenSafetensors(folder));
-  ASSIGN_OR_RETURN(model.architecture,
-                   ParseArchitecture(model.model_type, json, *checkpoint));
+  ASSIGN_OR_RETURN(
+      model.architecture,
+      ParseArchitecture(model.model_type, json, *checkpoint, processor));
   const TextConfig& config = model.architecture.config;
   if (config.tie_word_embeddings) {
     ASSIGN_OR_RETURN(const bool tied,
@@ -76,7 +79,7 @@ absl::Status OpenCheckpoint(const std::filesystem::path& folder,
           model.architecture,
           ParseArchitecture(model.model_type,
                             json.With("tie_word_embeddings", false),
-                            *checkpoint));
+                            *checkpoint, processor));
     }
   }
   model.weights = std::move(checkpoint);
@@ -140,7 +143,17 @@ absl::StatusOr<ModelFolder> ModelFolder::Open(
   ModelFolder model;
   RETURN_IF_ERROR(WithContext(ReadConfig(*json, random_weights, model),
                               config_file.native()));
-  if (!random_weights) RETURN_IF_ERROR(OpenCheckpoint(folder, *json, model));
+  const auto processor = ProcessorConfig::Load(folder);
+  if (random_weights) {
+    ASSIGN_OR_RETURN(
+        model.architecture,
+        ParseArchitecture(model.model_type, *json, *model.weights, processor));
+  } else {
+    RETURN_IF_ERROR(OpenCheckpoint(folder, *json, processor, model));
+  }
+  if (processor.ok() && model.architecture.config.image_format) {
+    model.canonical_config += processor->canonical;
+  }
   ASSIGN_OR_RETURN(model.text_assets,
                    ReadTextAssets(folder, model.architecture.config));
   return model;

@@ -20,7 +20,7 @@ struct ModelFolder {
                                           bool random_weights);
 
   std::string model_type;
-  std::string canonical_config;
+  std::string canonical_config;  // With the processor's, if that is used.
   Architecture architecture;
   std::vector<TokenId> eos_tokens;
   std::unique_ptr<WeightSource> weights;

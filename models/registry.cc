@@ -19,9 +19,10 @@ bool RegisterFamily(const std::string& model_type, ArchitectureParser parse) {
   return true;
 }
 
-absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
-                                               const ConfigReader& json,
-                                               const WeightSource& weights) {
+absl::StatusOr<Architecture> ParseArchitecture(
+    const std::string& model_type, const ConfigReader& json,
+    const WeightSource& weights,
+    const absl::StatusOr<ProcessorConfig>& processor) {
   const auto family = Families().find(model_type);
   if (family == Families().end()) {
     return Error(
@@ -31,7 +32,8 @@ absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
             Families(), ", ",
             [](std::string* out, const auto& entry) { *out += entry.first; }));
   }
-  ASSIGN_OR_RETURN(Architecture architecture, family->second(json, weights));
+  ASSIGN_OR_RETURN(Architecture architecture,
+                   family->second(json, weights, processor));
   RETURN_IF_ERROR(CheckSizes(architecture.config));
   return architecture;
 }

@@ -10,6 +10,7 @@
 #include "core/status_macros.h"
 #include "models/config_reader.h"
 #include "models/model.h"
+#include "models/processor_config.h"
 #include "models/text_config.h"
 
 namespace lockstep {
@@ -21,28 +22,36 @@ struct Architecture {
 };
 
 using ArchitectureParser =
-    absl::StatusOr<Architecture> (*)(const ConfigReader&, const WeightSource&);
+    absl::StatusOr<Architecture> (*)(const ConfigReader&, const WeightSource&,
+                                     const absl::StatusOr<ProcessorConfig>&);
 
 // Only for static initialization, through the macro below.
 bool RegisterFamily(const std::string& model_type, ArchitectureParser parse);
 
 // Has the family of `model_type` read `json`. An unknown family's error lists
-// the known ones.
-absl::StatusOr<Architecture> ParseArchitecture(const std::string& model_type,
-                                               const ConfigReader& json,
-                                               const WeightSource& weights);
+// the known ones. An error in `processor` matters only to a family that reads
+// it.
+absl::StatusOr<Architecture> ParseArchitecture(
+    const std::string& model_type, const ConfigReader& json,
+    const WeightSource& weights,
+    const absl::StatusOr<ProcessorConfig>& processor = ProcessorConfig());
 
 // `CreateConfig` returns a TextConfig, or a family's own struct derived from
-// it. It takes the JSON, and also the weights if it must ask which tensors they
-// have.
+// it. It takes as many as it needs of the JSON, the weights (to ask which
+// tensors they have) and the processor's settings.
 template <typename ModelClass, auto CreateConfig>
-absl::StatusOr<Architecture> ParseFamily(const ConfigReader& json,
-                                         const WeightSource& weights) {
+absl::StatusOr<Architecture> ParseFamily(
+    const ConfigReader& json, const WeightSource& weights,
+    const absl::StatusOr<ProcessorConfig>& processor) {
   const auto create = [&] {
-    if constexpr (std::is_invocable_v<decltype(CreateConfig), ConfigReader>) {
+    using Create = decltype(CreateConfig);
+    if constexpr (std::is_invocable_v<Create, ConfigReader>) {
       return CreateConfig(json);
-    } else {
+    } else if constexpr (std::is_invocable_v<Create, ConfigReader,
+                                             const WeightSource&>) {
       return CreateConfig(json, weights);
+    } else {
+      return CreateConfig(json, weights, processor);
     }
   };
   ASSIGN_OR_RETURN(const auto config, create());

@@ -31,6 +31,9 @@ constexpr std::array kTextFiles = {
 // Wanted only of a model that has no tokenizer.json.
 constexpr std::array kSentencePieceFiles = {"tokenizer.model",
                                             "added_tokens.json"};
+// So few models have these that their absence is no reason to ask the hub.
+constexpr std::array kProcessorFiles = {"processor_config.json",
+                                        "preprocessor_config.json"};
 
 // For when the cache will do if the hub does not answer.
 constexpr Patience kBrief = {.attempts = 1, .timeout = std::chrono::seconds(2)};
@@ -72,6 +75,9 @@ struct Snapshot {
   absl::StatusOr<std::vector<std::string>> Missing(ModelFiles files) const {
     std::vector<std::string> paths = {kConfig};
     for (const char* path : OptionalFiles()) {
+      if (Listed(path) != nullptr) paths.emplace_back(path);
+    }
+    for (const char* path : kProcessorFiles) {
       if (Listed(path) != nullptr) paths.emplace_back(path);
     }
     if (files == ModelFiles::kAll) {

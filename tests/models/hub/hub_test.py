@@ -165,6 +165,12 @@ def test_shards_follow_the_index(hub, client):
     assert contents(client.locate()) == files
 
 
+def test_the_processors_files_come_along(hub, client):
+    files = NEEDED | {"processor_config.json": b"{ }", "preprocessor_config.json": b"{  }"}
+    hub.publish(files)
+    assert contents(client.locate()) == files
+
+
 def test_revisions_and_updates(hub, client):
     old = client.locate()
     newer = NEEDED | {"config.json": b"{}"}
