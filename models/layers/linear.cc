@@ -20,8 +20,8 @@ Linear::Linear(const std::vector<Part>& parts, ops::Range inputs,
   std::vector<WeightSlice> biases;
   for (const auto& [spec, outputs] : parts) {
     CHECK(spec.inputs == first.inputs && spec.has_bias == first.has_bias);
-    weights.push_back(
-        {spec.module + ".weight", spec.outputs, outputs, spec.transposed});
+    weights.push_back({spec.module + spec.weight_suffix, spec.outputs, outputs,
+                       spec.transposed, spec.stored_shape});
     biases.push_back({spec.module + ".bias", spec.outputs, outputs});
   }
   weights_ = &context.parameters.Matrix(std::move(weights), first.inputs,

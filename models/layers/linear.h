@@ -19,6 +19,9 @@ struct LinearSpec {
   int64_t outputs = 0;
   bool has_bias = false;
   bool transposed = false;
+  // For a weight that is named or shaped otherwise; see WeightSlice.
+  std::string weight_suffix = ".weight";
+  std::vector<int64_t> stored_shape;
 };
 
 // Cuts `outputs` among the ranks in whole panels.
