@@ -113,7 +113,7 @@ def new_tokenizer() -> Any:
         "<bos> $A", special_tokens=[("<bos>", ids["<bos>"])]
     )
     tokenizer.add_special_tokens([*TEXT_TOKENS.values(), *TURN_TOKENS, *MARKER_TOKENS.values()])
-    return PreTrainedTokenizerFast(
+    return PreTrainedTokenizerFast(  # type: ignore[no-untyped-call, unused-ignore]
         tokenizer_object=tokenizer, extra_special_tokens=MARKER_TOKENS, **TEXT_TOKENS
     )
 
