@@ -1,152 +1,13 @@
 #include "ops/base/gemm.h"
 
 #include <algorithm>
-#include <array>
 
+#include "ops/native/cpu/blocked_product.h"
 #include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/panels.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {
-namespace {
-
-// A block of activations, kBlockRows by kBlockDepth, stays in the L2 cache
-// while the weights stream past it.
-constexpr int64_t kBlockRows = 96;
-constexpr int64_t kBlockDepth = 1024;
-// How far ahead a kernel that streams its weights once prefetches them.
-constexpr int64_t kPrefetchBytes = 1024;
-// Enough to amortize a task's start, yet few enough to balance the threads.
-constexpr int64_t kPanelsPerTask = 16;
-
-// One product, cut into tasks. A task is a block of rows times a range of
-// panels over the whole depth. Between blocks of depth a sum rests in `out` as
-// an f32, so the cuts change no bit.
-class BlockedProduct {
- public:
-  BlockedProduct(const ConstView& a, const ConstView& b, const View& out,
-                 float* packed_a, int threads)
-      : a_(a),
-        b_(b),
-        out_(out),
-        packed_a_(packed_a),
-        tiles_(DivideRoundingUp(a.size(0), kernels_.tile_rows)),
-        row_blocks_(DivideRoundingUp(a.size(0), kBlockRows)),
-        panel_groups_(std::min(
-            b.size(0),
-            RoundUp(DivideRoundingUp(b.size(0), kPanelsPerTask), threads))) {}
-
-  int64_t tiles() const { return tiles_; }
-  int64_t tasks() const { return row_blocks_ * panel_groups_; }
-
-  void PackTile(int64_t tile) const {
-    const Range rows = RowsOf(tile);
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      const float* const from = a_.data<float>(rows.begin + row);
-      for (int64_t k = 0; k < depth(); k += kPanelWidth) {
-        cpu::CopyLine(from + k, depth() - k,
-                      Packed(rows) + cpu::TileOffset(rows.size(), row, k));
-      }
-    }
-  }
-
-  void RunTask(int64_t task) const {
-    const Range tiles = EvenPart(tiles_, row_blocks_, task / panel_groups_);
-    const Range panels =
-        EvenPart(b_.size(0), panel_groups_, task % panel_groups_);
-    if (tiles_ == 1) {
-      // Each weight is read once, so memory sets the pace.
-      Multiply(RowsOf(0), panels, {0, depth()}, kPrefetchBytes, line_bytes());
-      return;
-    }
-    const int64_t lines = DivideRoundingUp(depth(), kPanelWidth);
-    const int64_t blocks = DivideRoundingUp(depth(), kBlockDepth);
-    for (int64_t block = 0; block < blocks; ++block) {
-      Range ks = EvenPart(lines, blocks, block).Scaled(kPanelWidth);
-      ks.end = std::min(ks.end, depth());
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        MultiplyTiles(tiles, panel, ks);
-      }
-    }
-  }
-
- private:
-  int64_t depth() const { return a_.size(1); }
-  int64_t line_bytes() const { return kPanelWidth * SizeOf(b_.dtype()); }
-  Range RowsOf(int64_t tile) const {
-    return EvenPart(a_.size(0), tiles_, tile);
-  }
-  float* Packed(Range rows) const {
-    return packed_a_ + rows.begin * RoundUp(depth(), kPanelWidth);
-  }
-
-  // Meanwhile each tile prefetches its share of the next panel.
-  void MultiplyTiles(Range tiles, int64_t panel, Range ks) const {
-    const int64_t step = DivideRoundingUp(line_bytes(), tiles.size());
-    int64_t ahead = depth() * line_bytes();
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-      Multiply(RowsOf(tile), {panel, panel + 1}, ks, ahead, step);
-      ahead += step * ks.size();
-    }
-  }
-
-  void Multiply(Range rows, Range panels, Range ks, int64_t prefetch_offset,
-                int64_t prefetch_step) const {
-    const int64_t whole_end = std::min(panels.end, out_.size(1) / kPanelWidth);
-    cpu::TileProduct product = {
-        .rows = static_cast<int>(rows.size()),
-        .panels = whole_end - panels.begin,
-        .depth = ks.size(),
-        .a = Packed(rows) + ks.begin * rows.size(),
-        .a_block_stride = rows.size() * kPanelWidth,
-        .b = Line(panels.begin, ks.begin),
-        .b_panel_stride = b_.stride(0),
-        .c = out_.data<float>(rows.begin, panels.begin * kPanelWidth),
-        .c_row_stride = out_.stride(0),
-        .c_panel_stride = kPanelWidth,
-        .accumulate = ks.begin > 0,
-        .prefetch_offset = prefetch_offset,
-        .prefetch_step = prefetch_step};
-    kernels_.multiply(b_.dtype(), product);
-    if (whole_end < panels.end) {
-      product.b = Line(whole_end, ks.begin);
-      product.c = out_.data<float>(rows.begin, whole_end * kPanelWidth);
-      MultiplyRaggedPanel(product);
-    }
-  }
-
-  // The kernels store whole panels, which would overrun the rows of `out`.
-  void MultiplyRaggedPanel(cpu::TileProduct product) const {
-    const int64_t width = out_.size(1) % kPanelWidth;
-    float* const out = product.c;
-    std::array<float, cpu::kMaxTileRows * kPanelWidth> sums = {};
-    for (int row = 0; product.accumulate && row < product.rows; ++row) {
-      std::copy_n(out + row * out_.stride(0), width, &sums[row * kPanelWidth]);
-    }
-    product.panels = 1;
-    product.c = sums.data();
-    product.c_row_stride = kPanelWidth;
-    kernels_.multiply(b_.dtype(), product);
-    for (int row = 0; row < product.rows; ++row) {
-      std::copy_n(&sums[row * kPanelWidth], width, out + row * out_.stride(0));
-    }
-  }
-
-  const std::byte* Line(int64_t panel, int64_t k) const {
-    return b_.bytes() + (panel * depth() + k) * line_bytes();
-  }
-
-  const cpu::KernelTable& kernels_ = cpu::Kernels();
-  const ConstView& a_;
-  const ConstView& b_;
-  const View& out_;
-  float* const packed_a_;
-  const int64_t tiles_;
-  const int64_t row_blocks_;
-  const int64_t panel_groups_;
-};
-
-}  // namespace
 
 template <>
 class Operator<Gemm, DeviceType::kCpu, kReferenceSlot> final : public Gemm {
@@ -176,12 +37,23 @@ class Operator<Gemm, DeviceType::kCpu, kTunedSlot> final : public Gemm {
                      cpu::Reserve<float>(
                          handle, a.size(0) * RoundUp(a.size(1), kPanelWidth)));
     cpu::ThreadPool& pool = cpu::PoolOf(handle);
-    const BlockedProduct product(a, b, out, packed_a, pool.threads());
+    const cpu::BlockedProduct product(b, out, packed_a);
     cpu::ForEachRow(handle, product.tiles(),
-                    cpu::Kernels().tile_rows * a.size(1),
-                    [&](int64_t tile) { product.PackTile(tile); });
-    pool.Run(product.tasks(),
-             [&](int64_t task, int /*thread*/) { product.RunTask(task); });
+                    cpu::Kernels().tile_rows * a.size(1), [&](int64_t tile) {
+                      product.PackTile(tile, [&](int64_t row) {
+                        return a.data<float>(row);
+                      });
+                    });
+    const int64_t panels = b.size(0);
+    const int64_t row_blocks = DivideRoundingUp(a.size(0), cpu::kBlockRows);
+    const int64_t panel_groups = std::min(
+        panels,
+        RoundUp(DivideRoundingUp(panels, cpu::kPanelsPerTask), pool.threads()));
+    pool.Run(row_blocks * panel_groups, [&](int64_t task, int /*thread*/) {
+      product.MultiplyBlock(
+          EvenPart(product.tiles(), row_blocks, task / panel_groups),
+          EvenPart(panels, panel_groups, task % panel_groups));
+    });
     return absl::OkStatus();
   }
 };

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/base/experts.h"
 #include "ops/native/cuda/gemm_tiles.h"
 #include "ops/native/cuda/kernels/gemm.h"
 #include "ops/native/cuda/kernels/narrow.h"
@@ -20,40 +21,51 @@ bool IsCopyable(const cuda::Matrix<const void>& matrix, DType dtype) {
          matrix.columns * SizeOf(dtype) % kAlignment == 0;
 }
 
-// `launch` reads activations of `activation_type`. Unless `a` suits it as it
-// is, it gets a padded copy.
+// The operands of a product, whose activations are still f32.
+struct GemmOperands {
+  GemmOperands(const ConstView& a, const ConstView& b, const View& out)
+      : arguments{.dtype = b.dtype(),
+                  .a = cuda::MatrixOf<const void>(a),
+                  .weights = cuda::PackedMatrixOf<const void>(b),
+                  .out = cuda::MatrixOf<float>(out)} {}
+
+  cuda::GemmArguments arguments;
+  // The row of `a` for each of `out`. Null if they are the same.
+  const int32_t* picked_rows = nullptr;
+};
+
+// `launch` reads activations of `activation_type`. Unless they suit it as they
+// are, it gets a padded copy.
 absl::Status Multiply(const Handle& handle, cudaStream_t stream,
                       decltype(cuda::GemmTile::launch) launch,
-                      DType activation_type, const ConstView& a,
-                      const ConstView& b, const View& out) {
-  if (out.geometry().elements() == 0) return absl::OkStatus();
-  cuda::GemmArguments arguments = {
-      .dtype = b.dtype(),
-      .a = cuda::MatrixOf<const void>(a),
-      .weights = cuda::PackedMatrixOf<const void>(b),
-      .out = cuda::MatrixOf<float>(out)};
-  if (!IsCopyable(arguments.weights, b.dtype())) {
+                      DType activation_type, const GemmOperands& operands) {
+  cuda::GemmArguments arguments = operands.arguments;
+  const int rows = arguments.out.rows;
+  if (rows == 0 || arguments.out.columns == 0) return absl::OkStatus();
+  if (!IsCopyable(arguments.weights, arguments.dtype)) {
     return Invalid("Gemm: `b` must be aligned to 16 bytes");
   }
-  if (activation_type != a.dtype() || !IsCopyable(arguments.a, a.dtype())) {
-    const int rows = arguments.a.rows;
+  if (activation_type != DType::kF32 || operands.picked_rows != nullptr ||
+      !IsCopyable(arguments.a, DType::kF32)) {
     const int inputs = arguments.weights.columns;
     ASSIGN_OR_RETURN(
         std::byte* const copy,
         cuda::ReserveBytes(handle, SizeOf(activation_type) * rows * inputs));
-    RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(cuda::LaunchNarrow,
-                                       cuda::MatrixOf<const float>(a),
-                                       activation_type, copy, inputs, stream));
+    arguments.a.rows = rows;
+    RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(
+        cuda::LaunchNarrow, arguments.a.As<const float>(), activation_type,
+        copy, inputs, stream, operands.picked_rows));
     arguments.a = {copy, inputs, rows, inputs};
   }
   return cuda::ToStatus(launch(arguments, stream), "the launch of Gemm");
 }
 
 absl::Status MultiplyInTiles(const Handle& handle, cudaStream_t stream,
-                             const cuda::GemmTile& tile, const ConstView& a,
-                             const ConstView& b, const View& out) {
+                             const cuda::GemmTile& tile,
+                             const GemmOperands& operands) {
   return Multiply(handle, stream, tile.launch,
-                  tile.reads_f32() ? DType::kF32 : b.dtype(), a, b, out);
+                  tile.reads_f32() ? DType::kF32 : operands.arguments.dtype,
+                  operands);
 }
 
 absl::StatusOr<int> CountMultiprocessors() {
@@ -73,13 +85,13 @@ class Operator<Gemm, DeviceType::kCuda, kTunedSlot> final : public Gemm {
                    const View& out) override {
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
     if (b.dtype() == DType::kF32) {
-      return Multiply(handle, stream, cuda::LaunchF32Gemm, DType::kF32, a, b,
-                      out);
+      return Multiply(handle, stream, cuda::LaunchF32Gemm, DType::kF32,
+                      {a, b, out});
     }
     ASSIGN_OR_RETURN(const int multiprocessors, CountMultiprocessors());
     const cuda::GemmTile& tile = cuda::ChooseGemmTile(
         {out.size(0), out.size(1), b.size(2)}, multiprocessors);
-    return MultiplyInTiles(handle, stream, tile, a, b, out);
+    return MultiplyInTiles(handle, stream, tile, {a, b, out});
   }
 };
 
@@ -92,12 +104,34 @@ class Operator<Gemm, DeviceType::kCuda, Index> final : public Gemm {
       return Invalid("Gemm: implementation %d needs 16-bit weights", Index);
     }
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
-    return MultiplyInTiles(handle, stream,
-                           cuda::kGemmTiles[Index - kFirstTileSlot], a, b, out);
+    return MultiplyInTiles(
+        handle, stream, cuda::kGemmTiles[Index - kFirstTileSlot], {a, b, out});
+  }
+};
+
+template <>
+class Operator<ExpertGemm, DeviceType::kCuda, kTunedSlot> final
+    : public ExpertGemm {
+  absl::Status Run(const Handle& handle, const ConstView& a,
+                   const ExpertRows& rows, const ConstView& b,
+                   const View& out) override {
+    ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
+    GemmOperands operands(a, b.Rows({0, b.size(0) / rows.experts()}), out);
+    operands.arguments.expert_offsets = rows.offsets.data<int32_t>();
+    operands.arguments.experts = static_cast<int>(rows.experts());
+    operands.picked_rows = rows.tokens.data<int32_t>();
+    if (b.dtype() == DType::kF32) {
+      return Multiply(handle, stream, cuda::LaunchF32Gemm, DType::kF32,
+                      operands);
+    }
+    return MultiplyInTiles(
+        handle, stream, cuda::ChooseExpertTile(operands.arguments.RowsToFit()),
+        operands);
   }
 };
 
 LOCKSTEP_REGISTER_OPERATOR(Gemm, kCuda, kTunedSlot);
+LOCKSTEP_REGISTER_OPERATOR(ExpertGemm, kCuda, kTunedSlot);
 
 [[maybe_unused]] static const bool kTileSlotsRegistered =
     []<int... kTile>(std::integer_sequence<int, kTile...>) {

@@ -40,6 +40,9 @@ struct GemmSize {
 // The tile that is estimated to finish first on a GPU with this many SMs.
 const GemmTile& ChooseGemmTile(const GemmSize& size, int multiprocessors);
 
+// The tile for experts that have up to about this many rows each.
+const GemmTile& ChooseExpertTile(int64_t rows);
+
 }  // namespace lockstep::ops::cuda
 
 #endif  // LOCKSTEP_OPS_NATIVE_CUDA_GEMM_TILES_H_

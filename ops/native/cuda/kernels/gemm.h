@@ -24,6 +24,18 @@ struct GemmArguments {
   Matrix<const void> a;
   Matrix<const void> weights;
   Matrix<float> out;
+
+  // For ExpertGemm, and otherwise null. Expert e multiplies the rows from
+  // expert_offsets[e] on. `weights` is the first expert's, and the rest follow.
+  const int32_t* expert_offsets = nullptr;
+  int experts = 1;
+
+  // The rows that a tile should hold. Experts are never chosen evenly, so it is
+  // twice their average.
+  int RowsToFit() const {
+    if (expert_offsets == nullptr) return out.rows;
+    return PartsToCover(2 * out.rows, experts);
+  }
 };
 
 // A skinny tile of this many rows reads f32 activations and rounds them itself,
@@ -35,6 +47,9 @@ inline constexpr int kRoundingTileRows = 8;
 template <int kRows, int kOutputs>
 cudaError_t LaunchSkinnyGemm(const GemmArguments& arguments,
                              cudaStream_t stream);
+
+// Taller tiles have no registers to spare for finding an expert's rows.
+inline constexpr int kMostExpertTileRows = 64;
 
 // For 16-bit weights and so many rows that the tensor cores set the pace.
 template <int kRows, int kOutputs>

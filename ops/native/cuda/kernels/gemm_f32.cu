@@ -46,6 +46,7 @@ __device__ void MultiplyStage(const std::byte* stage, int first_row, int output,
 template <int kWarpRows>
 __global__ void __launch_bounds__(kThreads, 2)
     F32GemmKernel(GemmArguments arguments) {
+  if (!NarrowToExpertTile<kWarps * kWarpRows, float, float>(arguments)) return;
   const Matrix<float>& out = arguments.out;
   const int inputs = arguments.weights.columns;
   const TileOrigin tile = Grid<kWarpRows>::Origin(out);
@@ -88,7 +89,7 @@ template <int kWarpRows>
 cudaError_t LaunchWith(const GemmArguments& arguments, cudaStream_t stream) {
   static_assert(kStages * kStageBytes<kWarpRows> <= kMostSharedBytes);
   return Launch(F32GemmKernel<kWarpRows>,
-                {Grid<kWarpRows>::Blocks(arguments.out), kThreads,
+                {Grid<kWarpRows>::Blocks(arguments), kThreads,
                  kStages * kStageBytes<kWarpRows>},
                 stream, arguments);
 }
@@ -96,8 +97,8 @@ cudaError_t LaunchWith(const GemmArguments& arguments, cudaStream_t stream) {
 }  // namespace
 
 cudaError_t LaunchF32Gemm(const GemmArguments& arguments, cudaStream_t stream) {
-  return arguments.out.rows <= kWarps ? LaunchWith<1>(arguments, stream)
-                                      : LaunchWith<8>(arguments, stream);
+  return arguments.RowsToFit() <= kWarps ? LaunchWith<1>(arguments, stream)
+                                         : LaunchWith<8>(arguments, stream);
 }
 
 }  // namespace lockstep::ops::cuda

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ops/native/cuda/kernels/gemm.h"
+#include "ops/native/cuda/kernels/gemm_experts.cuh"
 #include "ops/native/cuda/kernels/launch.cuh"
 #include "ops/native/cuda/kernels/ptx.cuh"
 
@@ -30,9 +31,13 @@ struct TileOrigin {
 // A block for each tile of `out`.
 template <int kRows, int kOutputs>
 struct TileGrid {
-  static dim3 Blocks(const Matrix<float>& out) {
-    return dim3(PartsToCover(out.rows, kRows) *
-                PartsToCover(out.columns, kOutputs));
+  static dim3 Blocks(const GemmArguments& arguments) {
+    const Matrix<float>& out = arguments.out;
+    const int across = PartsToCover(out.columns, kOutputs);
+    return arguments.expert_offsets == nullptr
+               ? dim3(PartsToCover(out.rows, kRows) * across)
+               : dim3(across,
+                      MostExpertTiles(out.rows, arguments.experts, kRows));
   }
 
   // Blocks walk down each column of a band of tiles. Those that run together

@@ -140,6 +140,9 @@ template <typename T, int kRows, int kOutputs>
 __global__ void __launch_bounds__(Plan<T, kRows, kOutputs>::kThreads, 2)
     SkinnyGemmKernel(GemmArguments arguments) {
   using P = Plan<T, kRows, kOutputs>;
+  if (!NarrowToExpertTile<kRows, typename P::Activations::Element, T>(
+          arguments))
+    return;
   const Matrix<float>& out = arguments.out;
   const int inputs = arguments.weights.columns;
   const TileOrigin tile = TileGrid<kRows, kOutputs>::Origin(out);
@@ -188,7 +191,7 @@ cudaError_t LaunchSkinnyGemm(const GemmArguments& arguments,
   return Launch(arguments.dtype == DType::kF16
                     ? SkinnyGemmKernel<__half, kRows, kOutputs>
                     : SkinnyGemmKernel<__nv_bfloat16, kRows, kOutputs>,
-                {TileGrid<kRows, kOutputs>::Blocks(arguments.out), P::kThreads,
+                {TileGrid<kRows, kOutputs>::Blocks(arguments), P::kThreads,
                  P::kStages * P::StageBytes(arguments.out.rows)},
                 stream, arguments);
 }

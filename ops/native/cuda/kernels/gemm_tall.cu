@@ -78,6 +78,9 @@ __global__ void __launch_bounds__(Plan<T, kRows, kOutputs>::kThreads, 1)
     TallGemmKernel(GemmArguments arguments) {
   using P = Plan<T, kRows, kOutputs>;
   constexpr int kSteps = P::kStageInputs / kMmaInputs;
+  if constexpr (kRows <= kMostExpertTileRows) {
+    if (!NarrowToExpertTile<kRows, T, T>(arguments)) return;
+  }
   const Matrix<float>& out = arguments.out;
   const int inputs = arguments.weights.columns;
   const TileOrigin tile = TileGrid<kRows, kOutputs>::Origin(out);
@@ -129,7 +132,7 @@ cudaError_t LaunchTallGemm(const GemmArguments& arguments,
   return Launch(arguments.dtype == DType::kF16
                     ? TallGemmKernel<__half, kRows, kOutputs>
                     : TallGemmKernel<__nv_bfloat16, kRows, kOutputs>,
-                {TileGrid<kRows, kOutputs>::Blocks(arguments.out), P::kThreads,
+                {TileGrid<kRows, kOutputs>::Blocks(arguments), P::kThreads,
                  P::kSharedBytes},
                 stream, arguments);
 }
