@@ -22,6 +22,14 @@ ops::View ActivationBuffer::DenseMatrix(int64_t rows, int64_t columns) const {
   return {all.bytes(), {all.dtype(), {rows, columns}, all.device()}};
 }
 
+ops::View ActivationBuffer::Integers(
+    std::initializer_list<int64_t> shape) const {
+  const ops::View all = memory_.view();
+  const ops::Geometry geometry(ops::DType::kI32, shape, all.device());
+  CHECK(geometry.elements() <= elements_);
+  return {all.bytes(), geometry};
+}
+
 const ActivationBuffer& ActivationBuffers::Declare(const std::string& name,
                                                    int64_t max_rows,
                                                    int64_t max_columns) {

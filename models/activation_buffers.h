@@ -2,6 +2,7 @@
 #define LOCKSTEP_MODELS_ACTIVATION_BUFFERS_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <string>
 
@@ -17,6 +18,8 @@ class ActivationBuffer {
   ops::View Matrix(int64_t rows, int64_t columns) const;
   // The same without gaps between rows, as an all-reduce needs.
   ops::View DenseMatrix(int64_t rows, int64_t columns) const;
+  // The same memory as a dense i32 tensor.
+  ops::View Integers(std::initializer_list<int64_t> shape) const;
 
  private:
   friend class ActivationBuffers;

@@ -150,6 +150,18 @@ const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
   return parameters_.back().view;
 }
 
+const ops::ConstView& ParameterSet::MatrixStack(int64_t count,
+                                                StackLayout layout,
+                                                int64_t stored_inputs,
+                                                ops::Range inputs) {
+  CHECK(count > 0 && inputs.size() > 0 && inputs.end <= stored_inputs);
+  parameters_.push_back({.stored_inputs = stored_inputs,
+                         .inputs = inputs,
+                         .stack_size = count,
+                         .stack_layout = std::move(layout)});
+  return parameters_.back().view;
+}
+
 const ops::ConstView& ParameterSet::Vector(std::vector<WeightSlice> slices,
                                            std::function<float(float)> map) {
   CHECK(!slices.empty());
@@ -193,14 +205,41 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
   return absl::OkStatus();
 }
 
+absl::Status ParameterSet::BindStack(const WeightSource& source,
+                                     ops::DeviceType device, Parameter& stack) {
+  stack.stacked.resize(stack.stack_size);
+  ops::Geometry each;
+  for (int64_t i = 0; i < stack.stack_size; ++i) {
+    Parameter& matrix = stack.stacked[i];
+    matrix = {.slices = stack.stack_layout(source, i),
+              .stored_inputs = stack.stored_inputs,
+              .inputs = stack.inputs,
+              .is_matrix = true};
+    RETURN_IF_ERROR(BindOne(source, device, matrix));
+    if (i == 0) each = matrix.geometry;
+    CHECK(matrix.geometry.shape == each.shape);
+    if (matrix.geometry.dtype != each.dtype) each.dtype = ops::DType::kF32;
+  }
+  int64_t offset = stack.offset;
+  for (Parameter& matrix : stack.stacked) {
+    matrix.geometry = each;
+    matrix.offset = std::exchange(offset, offset + each.bytes());
+  }
+  stack.geometry = each;
+  stack.geometry.shape[0] *= stack.stack_size;
+  return absl::OkStatus();
+}
+
 absl::Status ParameterSet::Bind(const WeightSource& source,
                                 ops::DeviceType device) {
   for (Parameter& parameter : parameters_) {
-    if (!parameter.slices.empty()) {
+    parameter.offset = bytes_;
+    if (parameter.stack_size > 0) {
+      RETURN_IF_ERROR(BindStack(source, device, parameter));
+    } else if (!parameter.slices.empty()) {
       RETURN_IF_ERROR(BindOne(source, device, parameter));
     }
     parameter.geometry.device = device;
-    parameter.offset = bytes_;
     bytes_ += ops::RoundUp(parameter.geometry.bytes(), kAlignment);
   }
   return absl::OkStatus();
@@ -226,14 +265,18 @@ std::vector<ops::GemmChooser::Use> ParameterSet::Products() const {
 absl::Status ParameterSet::Load(ops::Device& device, int threads) {
   ASSIGN_OR_RETURN(memory_, device.Allocate(bytes_, ops::MemoryUse::kDense));
   std::vector<std::pair<const Parameter*, ops::Range>> jobs;
-  for (Parameter& parameter : parameters_) {
-    parameter.view = {memory_.get() + parameter.offset, parameter.geometry};
+  const auto add_jobs = [&jobs](const Parameter& parameter) {
     const ops::Range all = {0, CountOutputs(parameter.slices)};
     for (const ops::Range part :
          parameter.is_matrix ? CutIntoPanels(all, parameter.geometry, kJobBytes)
                              : std::vector{all}) {
       jobs.emplace_back(&parameter, part);
     }
+  };
+  for (Parameter& parameter : parameters_) {
+    parameter.view = {memory_.get() + parameter.offset, parameter.geometry};
+    if (parameter.stacked.empty()) add_jobs(parameter);
+    std::ranges::for_each(parameter.stacked, add_jobs);
   }
 
   std::atomic<size_t> next_job = 0;
@@ -258,7 +301,10 @@ absl::Status ParameterSet::Load(ops::Device& device, int threads) {
   }
   workers.clear();
 
-  for (Parameter& parameter : parameters_) parameter.stored.clear();
+  for (Parameter& parameter : parameters_) {
+    parameter.stored.clear();
+    parameter.stacked = std::vector<Parameter>();
+  }
   for (const absl::Status& result : results) RETURN_IF_ERROR(result);
   return absl::OkStatus();
 }

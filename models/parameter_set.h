@@ -37,11 +37,19 @@ struct WeightSlice {
 // filled in by Load().
 class ParameterSet {
  public:
+  // The slices of one matrix of a stack, as `source` stores them.
+  using StackLayout = std::function<std::vector<WeightSlice>(
+      const WeightSource& source, int64_t index)>;
+
   // Some `inputs` of the slices, one after the other, packed for ops::Gemm. It
   // will multiply at most `max_rows` rows at once.
   const ops::ConstView& Matrix(std::vector<WeightSlice> slices,
                                int64_t stored_inputs, ops::Range inputs,
                                int64_t max_rows);
+  // `count` such matrices of one size, for ops::ExpertGemm. Each starts a
+  // panel.
+  const ops::ConstView& MatrixStack(int64_t count, StackLayout layout,
+                                    int64_t stored_inputs, ops::Range inputs);
   // The slices, one after the other, as f32. Each value passes through `map`,
   // if there is one.
   const ops::ConstView& Vector(std::vector<WeightSlice> slices,
@@ -72,7 +80,10 @@ class ParameterSet {
     bool is_matrix = false;
     std::function<float(float)> map;
     std::vector<std::byte> constant;
+    int64_t stack_size = 0;
+    StackLayout stack_layout;
 
+    std::vector<Parameter> stacked;  // The matrices of a stack.
     std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.
     ops::Geometry geometry;
     int64_t offset = 0;
@@ -84,6 +95,9 @@ class ParameterSet {
                                     std::span<const std::byte> bytes);
   static absl::Status BindOne(const WeightSource& source,
                               ops::DeviceType device, Parameter& parameter);
+  // The stack has its offset.
+  static absl::Status BindStack(const WeightSource& source,
+                                ops::DeviceType device, Parameter& stack);
 
   std::deque<Parameter> parameters_;
   int64_t bytes_ = 0;

@@ -7,13 +7,6 @@
 namespace lockstep::layers {
 namespace {
 
-bool ShardsByInput(const ops::Partition& inputs, const Placement& placement) {
-  for (int rank = 0; rank < inputs.ranks(); ++rank) {
-    if (inputs[rank].size() == 0) return false;
-  }
-  return placement.fast_numerics;
-}
-
 std::variant<GatheredLinear, Linear> Product(const LinearSpec& spec,
                                              const ops::Partition& inputs,
                                              BuildContext& context) {
@@ -26,6 +19,13 @@ std::variant<GatheredLinear, Linear> Product(const LinearSpec& spec,
 }
 
 }  // namespace
+
+bool ShardsByInput(const ops::Partition& inputs, const Placement& placement) {
+  for (int rank = 0; rank < inputs.ranks(); ++rank) {
+    if (inputs[rank].size() == 0) return false;
+  }
+  return placement.fast_numerics;
+}
 
 OutputLinear::OutputLinear(const LinearSpec& spec, ops::Partition inputs,
                            BuildContext& context)

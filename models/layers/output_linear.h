@@ -8,6 +8,9 @@
 
 namespace lockstep::layers {
 
+// Whether the ranks add up their terms of a module with these `inputs`.
+bool ShardsByInput(const ops::Partition& inputs, const Placement& placement);
+
 // The module that ends a block, whose inputs are spread over the ranks.
 //
 // To keep the same bits, ranks gather the inputs, compute their share of the
