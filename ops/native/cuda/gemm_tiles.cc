@@ -42,7 +42,7 @@ const GemmTile& ChooseGemmTile(const GemmSize& size, int multiprocessors) {
 
 const GemmTile& ChooseExpertTile(int64_t rows) {
   // Several experts fill the chip without the narrowest tile.
-  constexpr int kLeastOutputs = 32;
+  static constexpr int kLeastOutputs = 32;
   const int64_t wanted = std::min<int64_t>(rows, kMostExpertTileRows);
   return *std::ranges::find_if(kGemmTiles, [wanted](const GemmTile& tile) {
     return tile.rows >= wanted &&
