@@ -40,11 +40,12 @@ absl::StatusOr<std::vector<bool>> ParseSparseLayers(const ConfigReader& json,
     sparse[layer] = true;
   }
   for (const int layer : dense) {
-    if (layer < 0 || layer >= num_layers) {
-      return Invalid("`%s` holds %d, but the layers are 0 to %d",
-                     json.Path("mlp_only_layers"), layer, num_layers - 1);
+    if (layer < 0) {
+      return Invalid("`%s` holds %d, but layers count from 0",
+                     json.Path("mlp_only_layers"), layer);
     }
-    sparse[layer] = false;
+    // A model that was cut down to its first layers may keep the whole list.
+    if (layer < num_layers) sparse[layer] = false;
   }
   return sparse;
 }

@@ -71,7 +71,10 @@ def prefill(folder: Path | str, tokens: Sequence[int]) -> dict[str, npt.NDArray[
     # Without this the mask is left out, and with it any sliding window.
     AttentionMaskInterface.register("recording", sdpa_mask)
     model = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="recording"
+        folder,
+        dtype=torch.float32,
+        attn_implementation="recording",
+        experts_implementation="eager",  # The default needs widths that fill 16 bytes.
     )
     with torch.no_grad():
         logits = model(torch.tensor([tokens])).logits[0]
@@ -87,6 +90,9 @@ class TinyModel:
     fields: dict[str, Any]
     shard_size: str = "1GB"
 
+    def randomize(self, model: Any) -> None:
+        randomize(model)
+
     def save(self, folder: Path) -> None:
         config = AutoConfig.for_model(
             self.model_type,
@@ -96,7 +102,7 @@ class TinyModel:
             **self.fields,
         )
         model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call, unused-ignore]
-        randomize(model)
+        self.randomize(model)
         model.to(self.dtype).save_pretrained(folder, max_shard_size=self.shard_size)
         (folder / "generation_config.json").unlink(missing_ok=True)
 
