@@ -20,6 +20,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
+// A step's rows lie too far apart for the processor to see the next one coming,
+// so the kernels ask for it this many tokens early.
+inline constexpr int64_t kTokensAhead = 3;
+
+HWY_INLINE void PrefetchValues(const float* from, int64_t count) {
+  constexpr int64_t kPerLine = 64 / sizeof(float);
+  for (int64_t i = 0; i < count; i += kPerLine) __builtin_prefetch(from + i);
+}
+
 HWY_INLINE Strip ZeroedStrip() { return {Splat(0), Splat(0)}; }
 
 HWY_INLINE Strip StripTimes(Strip strip, Vec factor) {
@@ -58,6 +67,12 @@ void RecurInStrip(const RecurrentHead& head, int64_t column) {
     }
   }
   for (int64_t token = 0; token < head.tokens; ++token) {
+    if (const int64_t ahead = token + kTokensAhead; ahead < head.tokens) {
+      PrefetchValues(head.queries.At(ahead), key_dim);
+      PrefetchValues(head.keys.At(ahead), key_dim);
+      PrefetchValues(head.values.At(ahead) + column, kPanelWidth);
+      PrefetchValues(head.out.At(ahead) + column, kPanelWidth);
+    }
     const int64_t next = std::min(token + 1, head.tokens - 1);
     const float* const query = head.queries.At(token);
     const float* const key = head.keys.At(token);
@@ -106,6 +121,10 @@ inline void Convolve(const ConvolvedChannels& block) {
   }
   std::array<const float*, CausalConvolution::kMaxTaps> rows;
   for (int64_t token = 0; token < block.tokens; ++token) {
+    if (const int64_t ahead = token + kTokensAhead; ahead < block.tokens) {
+      PrefetchValues(block.x.At(ahead), n);
+      PrefetchValues(block.out.At(ahead), n);
+    }
     for (int64_t tap = 0; tap < block.taps; ++tap) {
       rows[tap] = block.Row(token - block.taps + 1 + tap);
     }
