@@ -1,4 +1,4 @@
 lockstep_library(tokenizer
   PUBLIC lockstep_core
   PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc absl::flat_hash_map
-          absl::function_ref)
+          absl::flat_hash_set absl::function_ref protobuf::libprotobuf)

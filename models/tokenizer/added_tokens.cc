@@ -9,9 +9,6 @@
 namespace lockstep::tokenization {
 namespace {
 
-// Matching may read this far ahead from every byte of a text.
-constexpr size_t kMaxTokenBytes = 1024;
-
 bool TouchesWord(std::string_view text, size_t begin, size_t end) {
   return (begin > 0 && IsWordCharacter(CharBefore(text, begin).code)) ||
          (end < text.size() && IsWordCharacter(CharAt(text, end).code));
@@ -31,38 +28,20 @@ absl::StatusOr<AddedToken> ParseToken(const Field& field,
     ASSIGN_OR_RETURN(NormalizedText normal, normalizer.Apply({token.text}));
     token.text = std::move(normal.text);
   }
-  if (token.text.size() > kMaxTokenBytes) {
-    return field["content"].Wrong(
-        absl::StrFormat("longer than the limit of %d bytes", kMaxTokenBytes));
-  }
+  RETURN_IF_ERROR(CheckTokenLength(token.text, field["content"]));
   return token;
 }
 
 }  // namespace
 
 void TokenMatcher::Add(const AddedToken& token) {
-  if (token.text.empty()) return;
-  first_bytes_.set(static_cast<uint8_t>(token.text[0]));
-  Node node = 0;
-  for (const char byte : token.text) {
-    const auto fresh = static_cast<Node>(children_.size() + 1);
-    node = children_.try_emplace({node, byte}, fresh).first->second;
+  // Of two that are spelled alike once normalized, the first is matched.
+  if (token.text.empty() ||
+      tree_.LongestPrefix(token.text).size == token.text.size()) {
+    return;
   }
-  tokens_.try_emplace(node, token);
-}
-
-const AddedToken* TokenMatcher::LongestPrefix(std::string_view text) const {
-  if (!first_bytes_[static_cast<uint8_t>(text[0])]) return nullptr;
-  const AddedToken* longest = nullptr;
-  Node node = 0;
-  for (const char byte : text) {
-    const auto child = children_.find(std::pair(node, byte));
-    if (child == children_.end()) break;
-    node = child->second;
-    const auto token = tokens_.find(node);
-    if (token != tokens_.end()) longest = &token->second;
-  }
-  return longest;
+  tree_.Set(token.text, static_cast<int>(tokens_.size()));
+  tokens_.push_back(token);
 }
 
 absl::Status TokenMatcher::Split(Piece piece, std::vector<TokenId>& ids,
@@ -72,9 +51,10 @@ absl::Status TokenMatcher::Split(Piece piece, std::vector<TokenId>& ids,
   size_t space_end = 0;  // Remembered, so that no run of spaces is read twice.
   for (size_t end = 0; end < text.size();) {
     const size_t begin = end;
-    const AddedToken* token = LongestPrefix(text.substr(begin));
-    end += token == nullptr ? 1 : token->text.size();
-    if (token == nullptr) continue;
+    const PrefixTree::Match match = tree_.LongestPrefix(text.substr(begin));
+    end += std::max<size_t>(match.size, 1);
+    if (match.size == 0) continue;
+    const AddedToken* token = &tokens_[match.value];
     if (token->single_word && TouchesWord(text, begin, end)) continue;
 
     Piece before = piece.Slice(std::min(done, begin), begin);

@@ -1,12 +1,9 @@
 #ifndef LOCKSTEP_MODELS_TOKENIZER_ADDED_TOKENS_H_
 #define LOCKSTEP_MODELS_TOKENIZER_ADDED_TOKENS_H_
 
-#include <bitset>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -15,6 +12,7 @@
 #include "models/tokenizer/field.h"
 #include "models/tokenizer/normalizer.h"
 #include "models/tokenizer/piece.h"
+#include "models/tokenizer/prefix_tree.h"
 #include "models/tokenizer/vocabulary.h"
 
 namespace lockstep::tokenization {
@@ -39,13 +37,8 @@ class TokenMatcher {
                      PieceSink on_text) const;
 
  private:
-  using Node = uint32_t;  // Of a trie, whose root is 0.
-
-  const AddedToken* LongestPrefix(std::string_view text) const;
-
-  std::bitset<256> first_bytes_;
-  absl::flat_hash_map<std::pair<Node, char>, Node> children_;
-  absl::flat_hash_map<Node, AddedToken> tokens_;
+  PrefixTree tree_;  // Its values index tokens_.
+  std::vector<AddedToken> tokens_;
 };
 
 // The tokens that bypass the model: "added_tokens" in tokenizer.json.

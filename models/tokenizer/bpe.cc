@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "core/status_macros.h"
-#include "models/tokenizer/byte_spelling.h"
 #include "models/tokenizer/piece.h"
 #include "models/tokenizer/unicode.h"
 
@@ -16,19 +15,7 @@ size_t Seam(std::string_view left, std::string_view right) {
          static_cast<uint8_t>(right.front());
 }
 
-// Older files name no type, which then follows from the model's fields.
-std::optional<std::string_view> ImpliedModelType(const Field& model) {
-  if (model["merges"].present()) return "BPE";
-  if (model["max_input_chars_per_word"].present()) return "WordPiece";
-  if (model["unk_id"].present()) return "Unigram";
-  return std::nullopt;
-}
-
 absl::Status CheckIsPlainBpe(const Field& model) {
-  if (!model.present()) return model.Wrong("missing; expected an object");
-  ASSIGN_OR_RETURN(const std::string_view type,
-                   model["type"].String(ImpliedModelType(model)));
-  if (type != "BPE") return model["type"].Unsupported(Quoted(type), "BPE");
   ASSIGN_OR_RETURN(const double dropout, model["dropout"].Number(0));
   if (dropout != 0) {
     return model["dropout"].Unsupported("dropping merges", "null and 0");
@@ -92,16 +79,11 @@ void Bpe::IndexCharacters() {
     AppendChar(code, character);
     short_characters_[code] = vocabulary_.Find(character);
   }
-  for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    byte_tokens_[byte] = vocabulary_.Find(ToByteToken(byte));
-  }
 }
 
 absl::Status Bpe::Encode(std::string_view word, Scratch& scratch,
                          std::vector<TokenId>& ids) const {
-  if (word.size() > kMaxTextBytes) {
-    return Invalid("the text grows past the limit of %d bytes", kMaxTextBytes);
-  }
+  RETURN_IF_ERROR(CheckGrowth(word));
   if (const auto whole =
           ignore_merges_ ? vocabulary_.Find(word) : std::nullopt) {
     ids.push_back(*whole);
@@ -142,7 +124,9 @@ absl::Status Bpe::SplitIntoCharacters(std::string_view word,
     if (id) {
       flush_unknown();
       ids.push_back(*id);
-    } else if (!AppendByteTokens(character, ids) && unknown_token_) {
+    } else if (!(byte_fallback_ &&
+                 vocabulary_.AppendByteTokens(character, ids)) &&
+               unknown_token_) {
       if (!fuse_unknown_) flush_unknown();
       unknown = vocabulary_.Find(*unknown_token_).value_or(kNone);
       if (unknown == kNone) {
@@ -153,21 +137,6 @@ absl::Status Bpe::SplitIntoCharacters(std::string_view word,
   }
   flush_unknown();
   return absl::OkStatus();
-}
-
-bool Bpe::AppendByteTokens(std::string_view character,
-                           std::vector<TokenId>& ids) const {
-  if (!byte_fallback_) return false;
-  const size_t size_before = ids.size();
-  for (const char byte : character) {
-    const std::optional<TokenId> id = byte_tokens_[static_cast<uint8_t>(byte)];
-    if (!id) {
-      ids.resize(size_before);
-      return false;
-    }
-    ids.push_back(*id);
-  }
-  return true;
 }
 
 void Bpe::MergeRun(std::span<const TokenId> run, Scratch& scratch,

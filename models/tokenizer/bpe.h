@@ -1,7 +1,6 @@
 #ifndef LOCKSTEP_MODELS_TOKENIZER_BPE_H_
 #define LOCKSTEP_MODELS_TOKENIZER_BPE_H_
 
-#include <array>
 #include <bitset>
 #include <cstdint>
 #include <limits>
@@ -20,7 +19,7 @@
 
 namespace lockstep::tokenization {
 
-// Byte-pair encoding: the "model" of tokenizer.json. A word starts as one token
+// Byte-pair encoding: a "model" of tokenizer.json. A word starts as one token
 // a character. The pair of neighbours whose merge is listed first, the leftmost
 // of equals, then becomes one token, until no pair is listed.
 class Bpe {
@@ -63,8 +62,6 @@ class Bpe {
 
   absl::Status SplitIntoCharacters(std::string_view word,
                                    std::vector<TokenId>& ids) const;
-  bool AppendByteTokens(std::string_view character,
-                        std::vector<TokenId>& ids) const;
   void MergeRun(std::span<const TokenId> run, Scratch& scratch,
                 std::vector<TokenId>& ids) const;
   void QueueMerge(int32_t position, Scratch& scratch) const;
@@ -77,7 +74,6 @@ class Bpe {
   std::bitset<1 << 16> seams_;
   // By code point, for the characters of one or two bytes.
   std::vector<std::optional<TokenId>> short_characters_;
-  std::array<std::optional<TokenId>, 256> byte_tokens_;
   std::optional<std::string> unknown_token_;
   bool byte_fallback_ = false;
   bool fuse_unknown_ = false;

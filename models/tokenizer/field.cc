@@ -127,6 +127,26 @@ absl::StatusOr<std::vector<std::pair<std::string_view, TokenId>>> Field::IdMap()
   return entries;
 }
 
+absl::StatusOr<std::vector<std::pair<std::string_view, double>>>
+Field::ScoredTokens() const {
+  if (!Is(JsonNode::kList)) return Expected("a list");
+  std::vector<std::pair<std::string_view, double>> tokens;
+  for (const JsonNode* node = value_->first(); node != value_->next();
+       node = node->next()) {
+    const JsonNode* pair = node->first();
+    if (node->kind != JsonNode::kList || node->next() - pair != 2 ||
+        pair[0].kind != JsonNode::kString ||
+        pair[1].kind != JsonNode::kNumber) {
+      return Element(node, tokens.size()).Expected(R"(["token", score])");
+    }
+    if (tokens.size() > kMaxTokenId) {
+      return Wrong(absl::StrFormat("more than %d tokens", kMaxTokenId + 1));
+    }
+    tokens.emplace_back(pair[0].text, pair[1].number);
+  }
+  return tokens;
+}
+
 absl::StatusOr<std::vector<Field::StringPair>> Field::Merges() const {
   if (!Is(JsonNode::kList)) return Expected("a list");
   std::vector<StringPair> merges;
@@ -178,6 +198,12 @@ absl::Status Field::Unsupported(std::string_view what,
 absl::Status Field::Expected(std::string_view kind) const {
   return Invalid("%s: %sexpected %s", path_, present() ? "" : "missing; ",
                  kind);
+}
+
+absl::Status CheckTokenLength(std::string_view token, const Field& field) {
+  if (token.size() <= kMaxTokenBytes) return absl::OkStatus();
+  return field.Wrong(absl::StrFormat("longer than the limit of %d bytes: %s",
+                                     kMaxTokenBytes, Quoted(token)));
 }
 
 std::string Quoted(std::string_view text) {

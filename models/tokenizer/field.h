@@ -17,6 +17,9 @@ namespace lockstep::tokenization {
 // Tables are indexed by id, so a larger one is refused.
 inline constexpr TokenId kMaxTokenId = (1 << 22) - 1;
 
+// Matching may read a token's length ahead from every byte of a text.
+inline constexpr size_t kMaxTokenBytes = 1024;
+
 // A value in tokenizer.json. Its errors give its path, such as "model.vocab".
 // The views that it returns last as long as any Field of the file.
 class Field {
@@ -41,6 +44,9 @@ class Field {
   // An object whose values are token ids.
   absl::StatusOr<std::vector<std::pair<std::string_view, TokenId>>> IdMap()
       const;
+  // A list of ["token", score], in the order of their ids.
+  absl::StatusOr<std::vector<std::pair<std::string_view, double>>>
+  ScoredTokens() const;
   // A list of merges, each spelled "a b" or ["a", "b"].
   absl::StatusOr<std::vector<StringPair>> Merges() const;
 
@@ -66,6 +72,9 @@ class Field {
   std::shared_ptr<const JsonNode> value_;  // Shares the whole file.
   std::string path_;
 };
+
+// Blames `field` if `token` is longer than kMaxTokenBytes.
+absl::Status CheckTokenLength(std::string_view token, const Field& field);
 
 // `text` in quotes, escaped and cut short, for an error message.
 std::string Quoted(std::string_view text);

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "core/status_macros.h"
+#include "models/tokenizer/character_map.h"
 #include "models/tokenizer/pattern.h"
 #include "models/tokenizer/unicode.h"
 
@@ -71,6 +73,21 @@ absl::StatusOr<Normalizer::Step> ReplaceStep(const Field& field) {
   };
 }
 
+absl::StatusOr<Normalizer::Step> PrecompiledStep(const Field& field) {
+  const Field table = field["precompiled_charsmap"];
+  ASSIGN_OR_RETURN(const std::string_view base64, table.String());
+  std::string bytes;
+  if (!absl::Base64Unescape({base64.data(), base64.size()}, &bytes)) {
+    return table.Wrong("expected base64");
+  }
+  ASSIGN_OR_RETURN(CharacterMap map,
+                   WithContext(CharacterMap::Parse(bytes), table.path()));
+  return [map = std::move(map)](NormalizedText& normal) -> absl::Status {
+    ASSIGN_OR_RETURN(normal.text, map.Apply(normal.text));
+    return absl::OkStatus();
+  };
+}
+
 // Older files name no type, which then follows from the step's fields.
 std::optional<std::string_view> ImpliedNormalizerType(const Field& field) {
   if (field["strip_left"].present()) return "Strip";
@@ -92,9 +109,11 @@ absl::StatusOr<Normalizer::Step> ParseNormalizerStep(const Field& field) {
   if (type == "Strip") return StripStep(field);
   if (type == "Prepend") return PrependStep(field);
   if (type == "Replace") return ReplaceStep(field);
+  if (type == "Precompiled") return PrecompiledStep(field);
   return field["type"].Unsupported(
       Quoted(type),
-      "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace and Sequence");
+      "NFC, NFD, NFKC, NFKD, Lowercase, Strip, Prepend, Replace, Precompiled "
+      "and Sequence");
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "core/status_macros.h"
 #include "models/tokenizer/new_characters.h"
 #include "models/tokenizer/piece.h"
+#include "models/tokenizer/prefix_tree.h"
 #include "models/tokenizer/regex_dialect.h"
 #include "models/tokenizer/unicode.h"
 
@@ -133,7 +134,25 @@ absl::StatusOr<Pattern> Pattern::Regex(std::string_view regex) {
   return pattern;
 }
 
+absl::StatusOr<Pattern> Pattern::AnyOf(const Field& literals) {
+  ASSIGN_OR_RETURN(const std::vector<Field> entries, literals.List());
+  const auto tree = std::make_shared<PrefixTree>();
+  for (const Field& entry : entries) {
+    ASSIGN_OR_RETURN(const std::string_view literal, entry.String());
+    RETURN_IF_ERROR(CheckTokenLength(literal, entry));
+    tree->Set(literal, 0);
+  }
+  return Pattern([tree](std::string_view text, size_t from) -> Match {
+    for (; from < text.size(); ++from) {
+      const size_t size = tree->LongestPrefix(text.substr(from)).size;
+      if (size > 0) return Range{from, from + size};
+    }
+    return {};
+  });
+}
+
 absl::StatusOr<Pattern> Pattern::FromField(const Field& field) {
+  if (field["Strings"].present()) return AnyOf(field["Strings"]);
   const Field regex = field["Regex"];
   if (regex.present()) {
     ASSIGN_OR_RETURN(const std::string_view source, regex.String());
@@ -177,8 +196,7 @@ absl::StatusOr<std::string> Pattern::ReplaceAll(
   RETURN_IF_ERROR(ForEachSegment(text, [&](Range range, bool is_match) {
     result += is_match ? replacement
                        : text.substr(range.begin, range.end - range.begin);
-    if (result.size() <= kMaxTextBytes) return absl::OkStatus();
-    return Invalid("the text grows past the limit of %d bytes", kMaxTextBytes);
+    return CheckGrowth(result);
   }));
   return result;
 }

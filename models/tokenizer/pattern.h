@@ -28,7 +28,8 @@ class Pattern {
   static Pattern CharClass(bool (*is_member)(char32_t));
   // `regex` is in Oniguruma's dialect, as in tokenizer.json.
   static absl::StatusOr<Pattern> Regex(std::string_view regex);
-  // Reads {"String": ...} or {"Regex": ...}.
+  // Reads {"String": ...} or {"Regex": ...}. Lockstep's own {"Strings": [...]}
+  // matches the longest of more literals than a regular expression can hold.
   static absl::StatusOr<Pattern> FromField(const Field& field);
 
   // Visits, in order, the matches and the stretches between them. Besides
@@ -44,6 +45,8 @@ class Pattern {
   // Finds the first match that starts at `from` or later.
   using Finder = std::function<absl::StatusOr<std::optional<Range>>(
       std::string_view text, size_t from)>;
+
+  static absl::StatusOr<Pattern> AnyOf(const Field& literals);
 
   explicit Pattern(Finder find) : find_(std::move(find)) {}
 

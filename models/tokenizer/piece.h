@@ -6,11 +6,17 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "core/status_macros.h"
 
 namespace lockstep::tokenization {
 
 // The most text that is encoded at once, before or after normalization.
 inline constexpr size_t kMaxTextBytes = size_t{1} << 28;
+
+inline absl::Status CheckGrowth(std::string_view text) {
+  if (text.size() <= kMaxTextBytes) return absl::OkStatus();
+  return Invalid("the text grows past the limit of %d bytes", kMaxTextBytes);
+}
 
 // A stretch of UTF-8 on its way through the stages of encoding.
 struct Piece {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <variant>
 
 #include "core/status_macros.h"
 #include "models/tokenizer/added_tokens.h"
@@ -11,7 +12,9 @@
 #include "models/tokenizer/normalizer.h"
 #include "models/tokenizer/post_processor.h"
 #include "models/tokenizer/pre_tokenizer.h"
+#include "models/tokenizer/sentencepiece_conversion.h"
 #include "models/tokenizer/unicode.h"
+#include "models/tokenizer/unigram.h"
 
 namespace lockstep {
 
@@ -26,17 +29,46 @@ using tokenization::Normalizer;
 using tokenization::Piece;
 using tokenization::PostProcessor;
 using tokenization::PreTokenizer;
+using tokenization::SentencePieceModel;
+using tokenization::SentencePieceSettings;
+using tokenization::Unigram;
+
+namespace {
+
+// Older files name no type, which then follows from the model's fields.
+std::optional<std::string_view> ImpliedModelType(const Field& model) {
+  if (model["merges"].present()) return "BPE";
+  if (model["max_input_chars_per_word"].present()) return "WordPiece";
+  if (model["unk_id"].present()) return "Unigram";
+  return std::nullopt;
+}
+
+}  // namespace
 
 struct Tokenizer::Stages {
+  absl::Status ReadModel(const Field& field) {
+    if (!field.present()) return field.Wrong("missing; expected an object");
+    ASSIGN_OR_RETURN(const std::string_view type,
+                     field["type"].String(ImpliedModelType(field)));
+    if (type == "BPE") {
+      ASSIGN_OR_RETURN(model, Bpe::FromField(field));
+    } else if (type == "Unigram") {
+      ASSIGN_OR_RETURN(model, Unigram::FromField(field));
+    } else {
+      return field["type"].Unsupported(tokenization::Quoted(type),
+                                       "BPE and Unigram");
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Read(std::string_view json) {
     ASSIGN_OR_RETURN(const Field file, Field::Parse(json));
-    ASSIGN_OR_RETURN(model, Bpe::FromField(file["model"]));
+    RETURN_IF_ERROR(ReadModel(file["model"]));
     ASSIGN_OR_RETURN(normalizer, Normalizer::FromField(file["normalizer"]));
     ASSIGN_OR_RETURN(pre_tokenizer,
                      PreTokenizer::FromField(file["pre_tokenizer"]));
-    ASSIGN_OR_RETURN(
-        added, AddedTokens::FromField(file["added_tokens"], model.vocabulary(),
-                                      normalizer));
+    ASSIGN_OR_RETURN(added, AddedTokens::FromField(file["added_tokens"],
+                                                   vocabulary(), normalizer));
     ASSIGN_OR_RETURN(post_processor, PostProcessor::FromField(
                                          file["post_processor"], id_limit()));
     ASSIGN_OR_RETURN(decoder, Decoder::FromField(file["decoder"]));
@@ -44,10 +76,12 @@ struct Tokenizer::Stages {
   }
 
   // Each stage hands its pieces to the one declared above it.
-  absl::Status Encode(std::string_view text, std::vector<TokenId>& ids) const {
-    Bpe::Scratch scratch;
+  template <typename Model>
+  absl::Status Encode(const Model& words, std::string_view text,
+                      std::vector<TokenId>& ids) const {
+    typename Model::Scratch scratch;
     const auto encode_word = [&](Piece word) {
-      return model.Encode(word.text, scratch, ids);
+      return words.Encode(word.text, scratch, ids);
     };
     const auto split_words = [&](Piece piece) {
       return pre_tokenizer.Split(piece, encode_word);
@@ -61,29 +95,55 @@ struct Tokenizer::Stages {
                                               ids, normalize);
   }
 
+  const tokenization::Vocabulary& vocabulary() const {
+    return *std::visit([](const auto& any) { return &any.vocabulary(); },
+                       model);
+  }
+
   // Empty if no token has the id.
   std::string_view Spelling(TokenId id) const {
     const AddedToken* token = added.Get(id);
     if (token != nullptr) return token->text;
-    return model.vocabulary().Spelling(id);
+    return vocabulary().Spelling(id);
   }
 
   int id_limit() const {
-    return std::max(model.vocabulary().id_limit(), added.id_limit());
+    return std::max(vocabulary().id_limit(), added.id_limit());
   }
 
   AddedTokens added;
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
-  Bpe model;
+  std::variant<Bpe, Unigram> model;
   PostProcessor post_processor;
   Decoder decoder;
 };
 
 absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromJson(
     std::string_view tokenizer_json) {
+  return Load(tokenizer_json, "tokenizer.json");
+}
+
+absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromAssets(
+    const TextAssets& assets) {
+  if (!assets.tokenizer_json.empty()) return FromJson(assets.tokenizer_json);
+  constexpr std::string_view kFile = "tokenizer.model";
+  ASSIGN_OR_RETURN(
+      SentencePieceModel model,
+      WithContext(SentencePieceModel::Parse(assets.tokenizer_model), kFile));
+  ASSIGN_OR_RETURN(SentencePieceSettings settings,
+                   SentencePieceSettings::Read(assets));
+  ASSIGN_OR_RETURN(
+      const std::string json,
+      WithContext(ToTokenizerJson(std::move(model), std::move(settings)),
+                  kFile));
+  return Load(json, kFile);
+}
+
+absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::Load(
+    std::string_view json, std::string_view file) {
   auto stages = std::make_unique<Stages>();
-  RETURN_IF_ERROR(WithContext(stages->Read(tokenizer_json), "tokenizer.json"));
+  RETURN_IF_ERROR(WithContext(stages->Read(json), file));
   return std::unique_ptr<Tokenizer>(new Tokenizer(std::move(stages)));
 }
 
@@ -105,7 +165,9 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
   const auto& [before, after] = stages_->post_processor;
   std::vector<TokenId> ids;
   if (add_special_tokens) ids = before;
-  RETURN_IF_ERROR(stages_->Encode(text, ids));
+  RETURN_IF_ERROR(std::visit(
+      [&](const auto& model) { return stages_->Encode(model, text, ids); },
+      stages_->model));
   if (add_special_tokens) ids.insert(ids.end(), after.begin(), after.end());
   return ids;
 }
@@ -132,7 +194,7 @@ bool Tokenizer::IsSpecial(TokenId id) const {
 
 std::optional<TokenId> Tokenizer::FindToken(std::string_view token) const {
   const std::optional<TokenId> added = stages_->added.Find(token);
-  return added ? added : stages_->model.vocabulary().Find(token);
+  return added ? added : stages_->vocabulary().Find(token);
 }
 
 int Tokenizer::vocab_size() const { return stages_->id_limit(); }

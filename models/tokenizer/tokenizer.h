@@ -13,12 +13,14 @@
 
 namespace lockstep {
 
+struct TextAssets;
+
 namespace tokenization {
 class DecoderStream;
 }  // namespace tokenization
 
-// Converts between text and token ids as a tokenizer.json describes. Immutable
-// and thread-safe.
+// Converts between text and token ids as a tokenizer.json or a SentencePiece
+// tokenizer.model describes. Immutable and thread-safe.
 class Tokenizer {
  public:
   // Decodes ids as they come. The pieces join up to what Decode() gives, and
@@ -47,6 +49,9 @@ class Tokenizer {
   // InvalidArgument or Unimplemented, naming the field at fault.
   static absl::StatusOr<std::unique_ptr<Tokenizer>> FromJson(
       std::string_view tokenizer_json);
+  // From the model's tokenizer.json or, if it has none, its tokenizer.model.
+  static absl::StatusOr<std::unique_ptr<Tokenizer>> FromAssets(
+      const TextAssets& assets);
   ~Tokenizer();
 
   // `add_special_tokens` applies the post-processor, which may add a BOS.
@@ -73,6 +78,10 @@ class Tokenizer {
 
  private:
   struct Stages;
+
+  // Errors blame `file`.
+  static absl::StatusOr<std::unique_ptr<Tokenizer>> Load(std::string_view json,
+                                                         std::string_view file);
 
   explicit Tokenizer(std::unique_ptr<const Stages> stages);
 

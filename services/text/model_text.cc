@@ -30,9 +30,11 @@ absl::StatusOr<ModelText> ModelText::Load(const EngineInfo& info,
       return token < 0 || token >= info.vocab_size;
     });
   }
-  if (assets.tokenizer_json.empty()) {
-    LogWarning("%s has no tokenizer.json, so it takes only token ids",
-               info.model_name);
+  if (assets.tokenizer_json.empty() && assets.tokenizer_model.empty()) {
+    LogWarning(
+        "%s has no tokenizer.json or tokenizer.model, so it takes only token "
+        "ids",
+        info.model_name);
     text.chat_template_ = text.RequireTokenizer();
   } else {
     RETURN_IF_ERROR(text.LoadTokenizer(assets));
@@ -51,8 +53,8 @@ TextSupport ModelText::Support() const {
 absl::Status ModelText::RequireTokenizer() const {
   if (tokenizer_ != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      "the model has no tokenizer.json, so it takes no text; send token ids as "
-      "prompt_ids");
+      "the model has no tokenizer.json or tokenizer.model, so it takes no "
+      "text; send token ids as prompt_ids");
 }
 
 absl::StatusOr<std::string> ModelText::Render(
@@ -66,7 +68,7 @@ absl::StatusOr<std::string> ModelText::Render(
 }
 
 absl::Status ModelText::LoadTokenizer(const TextAssets& assets) {
-  ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(assets.tokenizer_json));
+  ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromAssets(assets));
   ASSIGN_OR_RETURN(const auto special_tokens, ReadSpecialTokens(assets));
   if (const auto eos = special_tokens.find("eos_token");
       eos != special_tokens.end()) {

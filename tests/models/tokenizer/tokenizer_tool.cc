@@ -1,6 +1,9 @@
 // Lets Python tests and benchmarks drive a Tokenizer:
 //
 //   tokenizer_tool TOKENIZER_JSON < requests > answers
+//   tokenizer_tool TOKENIZER_MODEL [CLASS] < requests > answers
+//
+// The second form reads the files beside the model too.
 //
 // Each line of input gets one line of output. Text travels as "x" and its bytes
 // in hex, so that it may hold anything.
@@ -21,6 +24,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "core/engine.h"
 #include "core/file.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/tokenizer.h"
@@ -103,11 +107,28 @@ absl::StatusOr<std::string> Answer(const Tokenizer& tokenizer,
   return Invalid("unknown command %s", command);
 }
 
+absl::StatusOr<TextAssets> ReadAssets(const std::filesystem::path& file) {
+  TextAssets assets;
+  if (file.extension() != ".model") {
+    ASSIGN_OR_RETURN(assets.tokenizer_json, ReadTextFile(file));
+    return assets;
+  }
+  ASSIGN_OR_RETURN(assets.tokenizer_model, ReadBinaryFile(file, SIZE_MAX));
+  const auto beside = [&](const char* name) {
+    return ReadTextFile(file.parent_path() / name).value_or("");
+  };
+  assets.tokenizer_config_json = beside("tokenizer_config.json");
+  assets.special_tokens_map_json = beside("special_tokens_map.json");
+  assets.added_tokens_json = beside("added_tokens.json");
+  return assets;
+}
+
 absl::Status Run(std::span<char*> arguments) {
-  if (arguments.size() != 2) return Invalid("expected a tokenizer.json");
-  ASSIGN_OR_RETURN(const std::string json, ReadTextFile(arguments[1]));
+  if (arguments.size() < 2) return Invalid("expected a tokenizer's file");
+  ASSIGN_OR_RETURN(TextAssets assets, ReadAssets(arguments[1]));
+  if (arguments.size() > 2) assets.tokenizer_class = arguments[2];
   const Clock::time_point start = Clock::now();
-  ASSIGN_OR_RETURN(const auto tokenizer, Tokenizer::FromJson(json));
+  ASSIGN_OR_RETURN(const auto tokenizer, Tokenizer::FromAssets(assets));
   const double load_seconds = SecondsSince(start);
   for (std::string line; std::getline(std::cin, line);) {
     ASSIGN_OR_RETURN(const std::string answer,

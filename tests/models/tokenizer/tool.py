@@ -21,8 +21,8 @@ def _numbers(numbers: Sequence[int]) -> str:
 
 
 class Tool:
-    def __init__(self, tokenizer_json: Path) -> None:
-        self._command = [TEST_TOOLS / "tokenizer_tool", tokenizer_json]
+    def __init__(self, file: Path, *tokenizer_class: str) -> None:
+        self._command = [TEST_TOOLS / "tokenizer_tool", file, *tokenizer_class]
 
     def ask(self, requests: Iterable[str]) -> list[list[str]]:
         lines = "".join(f"{request}\n" for request in requests).encode()
