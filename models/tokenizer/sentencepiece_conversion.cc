@@ -41,6 +41,7 @@ class SentencePieceConverter {
   SentencePieceConverter(SentencePieceModel model,
                          SentencePieceSettings settings)
       : model_(std::move(model)), settings_(std::move(settings)) {
+    const std::vector<SavedToken> extra = ExtraTokens();  // By their old names.
     if (as_trained()) {
       if (model_.algorithm == Model::kBpe) RenamePieces();
     } else {
@@ -50,7 +51,7 @@ class SentencePieceConverter {
       ids_.emplace(token.text, static_cast<TokenId>(ids_.size()));
     }
     NameDefaultTokens();
-    CollectAddedTokens();
+    CollectAddedTokens(extra);
   }
 
   absl::StatusOr<std::string> Convert() const {
@@ -149,23 +150,28 @@ class SentencePieceConverter {
   }
 
   // A token that is no piece gets the next id, whichever one its file states.
+  // One that comes again takes the later flags, unless it was listed by id.
   void Add(const SavedToken& token) {
     if (token.content.empty()) return;
     const auto [place, fresh] =
         added_index_.try_emplace(token.content, added_.size());
-    if (!fresh) {
-      added_[place->second].token.special |= token.special;
-      return;
+    if (fresh) {
+      const auto piece = ids_.find(token.content);
+      added_.push_back(
+          {piece == ids_.end() ? next_id_++ : piece->second, token});
+    } else if (place->second >= listed_count_) {
+      SavedToken& earlier = added_[place->second].token;
+      const bool special = earlier.special || token.special;
+      earlier = token;
+      earlier.special = special;
     }
-    const auto piece = ids_.find(token.content);
-    added_.push_back({piece == ids_.end() ? next_id_++ : piece->second, token});
   }
 
   TokenId IdOfAdded(const std::string& content) const {
     return added_[added_index_.at(content)].id;
   }
 
-  void CollectAddedTokens() {
+  void CollectAddedTokens(const std::vector<SavedToken>& extra) {
     next_id_ = static_cast<TokenId>(model_.tokens.size());
     for (auto [id, token] : settings_.added) {
       if (as_trained() && model_.add_dummy_prefix) token.normalized = false;
@@ -175,13 +181,16 @@ class SentencePieceConverter {
                    Quoted(token.content), id, IdOfAdded(token.content));
       }
     }
+    listed_count_ = added_.size();
     for (const char* key : kTokenRoles) {
       if (settings_.named.contains(key)) Add(settings_.named.at(key));
     }
-    for (const auto& [key, token] : settings_.named) Add(token);
-    for (const SavedToken& token : ExtraTokens()) {
-      if (!added_index_.contains(token.content)) Add(token);
+    for (const auto& [key, token] : settings_.named) {
+      Add(token);
+      if (token.content.empty()) continue;
+      added_[added_index_.at(token.content)].token.special = true;
     }
+    for (const SavedToken& token : extra) Add(token);
   }
 
   nlohmann::json AddedTokenList() const {
@@ -341,6 +350,7 @@ class SentencePieceConverter {
   absl::flat_hash_map<std::string_view, TokenId> ids_;  // Of model_.tokens.
   std::vector<Added> added_;
   absl::flat_hash_map<std::string, size_t> added_index_;
+  size_t listed_count_ = 0;  // Of added_, those from settings_.added.
   TokenId next_id_ = 0;
 };
 
