@@ -63,6 +63,7 @@ absl::StatusOr<Config> CreateConfig(const ConfigReader& given) {
   config.attention_out_bias = config.qkv_bias;
   config.embedding_scale = static_cast<float>(std::sqrt(config.hidden_size));
   config.norm_weight_offset = 1;
+  config.tokenizer_class = "GemmaTokenizer";
   config.names.mlp_norm = "pre_feedforward_layernorm";
   return config;
 }

@@ -16,6 +16,7 @@ absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& given) {
   ASSIGN_OR_RETURN(
       TextConfig config,
       ParseTextConfig(json, {.layer_types = {LayerType::kSlidingAttention}}));
+  config.tokenizer_class = "TokenizersBackend";
   if (!json.Has("sliding_window")) return config;
   ASSIGN_OR_RETURN(config.sliding_window, json.Size("sliding_window"));
   // transformers reads a file that lists the layers as its Ministral.
