@@ -25,6 +25,7 @@
 #include "ops/native/cpu/simd/multiply-inl.h"
 #include "ops/native/cpu/simd/pack-inl.h"
 #include "ops/native/cpu/simd/pixels-inl.h"
+#include "ops/native/cpu/simd/pooled_keys-inl.h"
 #include "ops/native/cpu/simd/recurrent-inl.h"
 #include "ops/native/cpu/simd/rows-inl.h"
 
@@ -41,6 +42,9 @@ const KernelTable* Table() {
       .recur = Recur,
       .convolve = Convolve,
       .delta_gates = OpenDeltaGates,
+      .add_keys = AddKeys,
+      .log_sum_windows = LogSumWindows,
+      .score_windows = ScoreWindows,
       .add = AddRows,
       .scale = ScaleRow,
       .normalize = Normalize,

@@ -11,6 +11,7 @@
 #include "ops/dtype.h"
 #include "ops/layouts.h"
 #include "ops/native/cpu/simd/recurrent.h"
+#include "ops/native/cpu/simd/window_scoring.h"
 
 // The single-threaded inner loops of the tuned operators. They are compiled
 // once for each instruction set, and one set is picked at run time.
@@ -97,6 +98,17 @@ struct KernelTable {
   void (*convolve)(const ConvolvedChannels& block);
   void (*delta_gates)(const float* speeds, const float* biases, int64_t n,
                       float* decays, float* rates);
+
+  // Adds those of a page's keys of one head that are among `tokens` to `sums`.
+  void (*add_keys)(DType dtype, const void* keys, Range tokens,
+                   int64_t head_dim, float* sums);
+  // For each head, log(sum(exp(logit))) over the first `count` windows.
+  void (*log_sum_windows)(const WindowScoring& scoring,
+                          const KeyWindows& windows, int count,
+                          float* log_sums);
+  // For each window of `range`, the sum over heads of exp(logit - log_sum).
+  void (*score_windows)(const WindowScoring& scoring, const KeyWindows& windows,
+                        Range range, const float* log_sums, float* scores);
 
   // These work on `n` values, and an output may be an input.
   void (*add)(const float* a, const float* b, int64_t n, float* out);
