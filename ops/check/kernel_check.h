@@ -33,6 +33,7 @@ std::vector<KernelCheck> TokenChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
 std::vector<KernelCheck> ExpertChecks();
 std::vector<KernelCheck> AttentionChecks();
+std::vector<KernelCheck> SparseChecks();
 std::vector<KernelCheck> RecurrentChecks();
 
 // Prefill and decode with the attention kernels that such a model gets.
