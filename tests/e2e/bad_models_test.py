@@ -49,6 +49,24 @@ def test_a_model_too_large_for_memory(tmp_path):
     assert_refused(folder, "GB", "too large for memory", flags=["--random-weights", "--tp", 2])
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"linear_num_key_heads": 3},
+        {"linear_num_value_heads": 2**24},
+        {"linear_key_head_dim": 0},
+        {"linear_value_head_dim": -1},
+        {"linear_conv_kernel_dim": 17},
+        {"full_attention_interval": 0, "layer_types": ...},
+        {"layer_types": ["linear_attention"]},
+        {"layer_types": ["sliding_attention"] * 3},
+        {"hidden_act": "gelu"},
+    ],
+)
+def test_a_bad_key_of_a_linear_layer(tmp_path, changes):
+    assert_refused(copy_tiny_model("qwen3_next", tmp_path, **changes), f"`{next(iter(changes))}`")
+
+
 def test_more_ranks_than_heads(tmp_path):
     assert_refused(copy_tiny_model("gpt2", tmp_path), "only 5 query heads", flags=["--tp", 6])
 
