@@ -25,7 +25,8 @@ absl::StatusOr<DeltaNetSizes> ParseDeltaNetSizes(const ConfigReader& json) {
   DeltaNetSizes sizes;
   ASSIGN_OR_RETURN(sizes.key_heads, size("linear_num_key_heads"));
   ASSIGN_OR_RETURN(sizes.value_heads, size("linear_num_value_heads"));
-  ASSIGN_OR_RETURN(sizes.key_dim, size("linear_key_head_dim"));
+  // A GPU holds no longer keys, and would say so only in the first step.
+  ASSIGN_OR_RETURN(sizes.key_dim, size("linear_key_head_dim", 256));
   ASSIGN_OR_RETURN(sizes.value_dim, size("linear_value_head_dim"));
   ASSIGN_OR_RETURN(sizes.taps, size("linear_conv_kernel_dim",
                                     ops::CausalConvolution::kMaxTaps));

@@ -54,7 +54,7 @@ def test_a_model_too_large_for_memory(tmp_path):
     [
         {"linear_num_key_heads": 3},
         {"linear_num_value_heads": 2**24},
-        {"linear_key_head_dim": 0},
+        {"linear_key_head_dim": 257},
         {"linear_value_head_dim": -1},
         {"linear_conv_kernel_dim": 17},
         {"full_attention_interval": 0, "layer_types": ...},
