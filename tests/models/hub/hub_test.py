@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from tests.models.hub.mock_hub import MODEL, MockHub, Reply, etag, refusal
