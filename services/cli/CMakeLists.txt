@@ -4,7 +4,7 @@ lockstep_library(cli
   PRIVATE lockstep_backends lockstep_front lockstep_hub lockstep_openai
           lockstep_router lockstep_text lockstep_tokenizer lockstep_worker_rpc
           absl::cleanup absl::flags absl::synchronization PkgConfig::utf8proc
-          lockstep_http lockstep_load lockstep_telemetry yaml-cpp)
+          lockstep_http lockstep_image lockstep_load lockstep_telemetry yaml-cpp)
 target_compile_definitions(lockstep_cli PRIVATE
   LOCKSTEP_VERSION="${PROJECT_VERSION}")
 

@@ -10,14 +10,19 @@
 
 #include "absl/flags/flag.h"
 #include "absl/strings/ascii.h"
+#include "core/file.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "services/cli/answer_printer.h"
 #include "services/cli/client_flags.h"
+#include "services/cli/command_line.h"
 #include "services/cli/text_input.h"
+#include "services/image/image_file.h"
 
 ABSL_FLAG(std::string, system, "",
           "A system message that opens the conversation.");
+ABSL_FLAG(std::string, image, "",
+          "A PNG or JPEG file that goes with the first message.");
 
 namespace lockstep {
 namespace {
@@ -33,11 +38,26 @@ bool IsCommand(const std::string& line) {
              std::string::npos;
 }
 
+// They are checked before a model is loaded or a question is typed.
+absl::StatusOr<std::vector<std::string>> ImagesFromFlags() {
+  std::vector<std::string> files;
+  for (const std::string& path : GivenValues("image")) {
+    ASSIGN_OR_RETURN(std::string file,
+                     ReadBinaryFile(path, image::kMaxFileBytes));
+    RETURN_IF_ERROR(WithContext(image::ReadHeader(file).status(), path));
+    files.push_back(std::move(file));
+  }
+  return files;
+}
+
 // One conversation. Answers go to standard output, all else to standard error.
 class Conversation {
  public:
-  Conversation(TextModel& model, GenerateOptions options)
-      : model_(model), options_(std::move(options)) {
+  Conversation(TextModel& model, GenerateOptions options,
+               std::vector<std::string> images)
+      : model_(model),
+        options_(std::move(options)),
+        images_(std::move(images)) {
     Clear();
   }
 
@@ -81,7 +101,9 @@ class Conversation {
   }
 
   absl::Status Answer(const std::string& question) {
+    const bool is_first = !HasAnswers();
     history_.push_back({"user", question});
+    if (is_first) history_.back().images = images_;
     TokenStream stream = model_.Chat(history_, options_);
     ASSIGN_OR_RETURN(std::string answer, PrintAnswer(stream, model_.Info()));
     const bool stopped = absl::IsCancelled(stream.Err());
@@ -103,10 +125,12 @@ class Conversation {
     LogError("%s", error.message());
     // With these options and this template an earlier turn went through, so
     // what is refused now is most likely the length.
-    const bool has_answers =
-        !history_.empty() && history_.back().role == "assistant";
-    if (has_answers && absl::IsInvalidArgument(error)) ExplainFullContext();
+    if (HasAnswers() && absl::IsInvalidArgument(error)) ExplainFullContext();
     return absl::OkStatus();
+  }
+
+  bool HasAnswers() const {
+    return !history_.empty() && history_.back().role == "assistant";
   }
 
   void ExplainFullContext() const {
@@ -118,6 +142,7 @@ class Conversation {
 
   TextModel& model_;
   const GenerateOptions options_;
+  const std::vector<std::string> images_;
   const bool interactive_ = isatty(STDIN_FILENO) != 0;
   std::vector<Message> history_;
 };
@@ -131,9 +156,13 @@ absl::Status RunChat(std::span<const std::string> arguments) {
         "them in, one a line");
   }
   ASSIGN_OR_RETURN(GenerateOptions options, GenerateOptionsFromFlags());
+  ASSIGN_OR_RETURN(std::vector<std::string> images, ImagesFromFlags());
   ASSIGN_OR_RETURN(const std::unique_ptr<TextModel> model,
                    OpenModelFromFlags());
-  return Conversation(*model, std::move(options)).Run();
+  if (!images.empty() && !model->Info().accepts_images) {
+    return Invalid("--image: %s does not accept images", model->Info().name);
+  }
+  return Conversation(*model, std::move(options), std::move(images)).Run();
 }
 
 }  // namespace lockstep
