@@ -1,9 +1,12 @@
+find_package(ZLIB REQUIRED)
+
 lockstep_glob(sources targets.cc *_target.cc)
 add_library(lockstep_fuzz_targets STATIC ${sources})
 target_include_directories(lockstep_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(lockstep_fuzz_targets PRIVATE
   LOCKSTEP_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
-target_link_libraries(lockstep_fuzz_targets PUBLIC lockstep_tokenizer absl::function_ref)
+target_link_libraries(lockstep_fuzz_targets PUBLIC lockstep_image lockstep_tokenizer
+                      absl::function_ref ZLIB::ZLIB)
 
 # An ordinary build declares it for clang-tidy alone.
 add_library(lockstep_libfuzzer_hooks OBJECT EXCLUDE_FROM_ALL libfuzzer_hooks.cc)

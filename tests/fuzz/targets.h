@@ -16,6 +16,7 @@ bool FuzzTokenizerJson(std::string_view input);
 bool FuzzTokenizerText(std::string_view input);
 bool FuzzChatTemplate(std::string_view input);
 bool FuzzToolCalls(std::string_view input);
+bool FuzzImage(std::string_view input);
 
 struct FuzzTarget {
   std::string_view name;  // Also that of its seeds' folder and its dictionary.
@@ -28,6 +29,7 @@ inline constexpr std::array kFuzzTargets = {
     FuzzTarget{"tokenizer_text", FuzzTokenizerText},
     FuzzTarget{"chat_template", FuzzChatTemplate},
     FuzzTarget{"tool_calls", FuzzToolCalls},
+    FuzzTarget{"image", FuzzImage},
 };
 
 // The name and the bytes of each of a target's seeds, sorted by name.
