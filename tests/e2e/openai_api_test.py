@@ -386,7 +386,7 @@ LACKING = [
     (CHAT, {"reasoning_effort": "low"}, "reasoning_effort"),
     (CHAT, {"messages": [*HELLO, {"role": "assistant", "prefix": True}]}, "messages[1].prefix"),
     (CHAT, {"echo": True}, "echo"),
-    (CHAT, user_says([{"type": "image_url", "image_url": {}}]), "messages[0].content[0].type"),
+    (CHAT, user_says([{"type": "input_audio"}]), "messages[0].content[0].type"),
 ]
 
 

@@ -23,13 +23,14 @@ from tests.support.protos import worker_pb2, worker_pb2_grpc
 from tests.support.text_models import AGENT_TEMPLATE, MARKERS, byte_tokenizer
 
 END = "</s>"
+IMAGE_TAGS = {"open": "<image>", "token": "<patch>", "close": "</image>"}
 REPORT_INTERVAL = 0.1  # Seconds.
 
 
 class Puppet:
     """Serves lockstep.worker.v1.Worker. Of the options it heeds those that end an answer."""
 
-    def __init__(self, template: str, context: int) -> None:
+    def __init__(self, template: str, context: int, image_format: dict[str, Any] | None) -> None:
         self.address = ""
         self.requests: list[Any] = []  # lockstep.worker.v1.EngineRequest, oldest first.
         self.cancels = 0
@@ -37,6 +38,10 @@ class Puppet:
         self.silent = False  # While set it sends no reports, as if it were frozen.
         self.tokenizer = byte_tokenizer(MARKERS)
         self.tokenizer.add_special_tokens([END])
+        if image_format is not None:
+            self.tokenizer.add_special_tokens(list(IMAGE_TAGS.values()))
+            tags = {name: self.tokenizer.token_to_id(tag) for name, tag in IMAGE_TAGS.items()}
+            image_format = image_format | tags
         self._script: list[int] = []
         self._info = worker_pb2.EngineInfo(
             model_name=b"puppet",
@@ -48,6 +53,7 @@ class Puppet:
             hidden_size=1,
             context_length=context,
             tensor_parallel_size=1,
+            image_format=image_format,
         )
         settings = {"bos_token": "<s>", "eos_token": END, "chat_template": template}
         self._assets = worker_pb2.TextAssets(
@@ -119,8 +125,11 @@ class Puppet:
 
 
 @contextmanager
-def puppet_worker(template: str = AGENT_TEMPLATE, context: int = 4096) -> Iterator[Puppet]:
-    puppet = Puppet(template, context)
+def puppet_worker(
+    template: str = AGENT_TEMPLATE, context: int = 4096, image_format: dict[str, Any] | None = None
+) -> Iterator[Puppet]:
+    """`image_format` has the fields of lockstep.worker.v1.ImageFormat, but for IMAGE_TAGS."""
+    puppet = Puppet(template, context, image_format)
     methods = {
         "Describe": puppet.Describe,
         "Session": puppet.Session,

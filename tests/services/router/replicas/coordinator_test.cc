@@ -191,6 +191,24 @@ TEST(RoutingTest, APrefixDrawsRequestsUntilLoadOutweighsItOrItIsLost) {
   EXPECT_EQ(lands({9, 9, 9, 9}, 3), 0);
 }
 
+TEST(RoutingTest, EqualTokensOfAnotherImageAreNoPrefix) {
+  Rig rig(2);
+  const auto lands = [&](uint8_t shade, int load_of_second) {
+    rig.replicas[1].report.running = load_of_second;
+    const auto pixels = std::make_shared<std::vector<uint8_t>>(300, shade);
+    rig.Ask({.prompt = {1, 7, 7, 7, 7, 7, 7, 7},
+             .max_tokens = 1,
+             .images = {{.position = 1, .pixels = pixels}}});
+    const int where = rig.Loads()[1];
+    rig.RunToTheEnd();
+    return where;
+  };
+  rig.replicas[0].report.running = 1;
+  EXPECT_EQ(lands(10, 0), 1);
+  EXPECT_EQ(lands(10, 3), 1);
+  EXPECT_EQ(lands(20, 3), 0);
+}
+
 TEST(FailoverTest, AReplayContinuesAndLateOutputsAreDropped) {
   Rig rig(2);
   const RequestId id = rig.Ask();
