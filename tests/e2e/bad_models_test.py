@@ -39,6 +39,23 @@ def test_a_bad_config(tmp_path, changes, fragments):
     assert_refused(copy_tiny_model("llama", tmp_path, **changes), *fragments)
 
 
+@pytest.mark.parametrize(
+    ("name", "changes", "fragment"),
+    [
+        ("fm9g", {"scale_emb": 0}, "`scale_emb` must be a positive number"),
+        ("fm9g", {"num_experts": 8}, "`num_experts` is set"),
+        ("fm9g", {"head_dim": 12}, "`rope_scaling.long_factor` must list 6 positive"),
+        ("mistral", {"sliding_window": 0}, "`sliding_window` must be an integer"),
+        ("mistral", {"layer_types": ["linear_attention"] * 2}, 'holds "linear_attention"'),
+        ("gemma3_text", {"layer_types": ["full_attention"]}, "`layer_types` lists 1 layers"),
+        ("gemma3_text", {"final_logit_softcapping": 30}, "`final_logit_softcapping`"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "generates no text"),
+    ],
+)
+def test_a_bad_config_of_another_family(tmp_path, name, changes, fragment):
+    assert_refused(copy_tiny_model(name, tmp_path, **changes), fragment, flags=())
+
+
 def test_an_untied_model_without_its_head(tmp_path):
     folder = copy_tiny_model("qwen3", tmp_path, tie_word_embeddings=False)
     assert_refused(folder, "no tensor `lm_head.weight`")

@@ -6,8 +6,10 @@ import grpc
 import openai
 import pytest
 
+from tests.support.checkpoints import FAMILY_NAMES
 from tests.support.cluster import HANG_GUARD, router, wait_until
 from tests.support.grpc_calls import ask, failure, ids, start, text
+from tests.support.paths import TINY_MODELS
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.scrape import scrape
 from tests.support.text_models import MARKERS, byte_tokenizer, tiny_agent_model
@@ -104,6 +106,22 @@ def test_text_that_is_held_back_at_the_kill_stops_the_answer_or_is_released(pair
 def test_prompt_logprobs_come_once(pair, token):
     answer = compare_with_a_kill(pair, token, prompt_logprobs=2)
     assert len(answer["prompt"]) == answer["usage"][0]
+
+
+@pytest.mark.parametrize("tp", [1, 2, 3])
+@pytest.mark.parametrize("name", FAMILY_NAMES)
+def test_every_family_resumes_on_a_new_worker_with_the_same_bits(name, tp):
+    """The prompt is past any window and sparse threshold, and the kill is within a page."""
+    options = {"max_tokens": 40, "temperature": 1, "seed": 7, "logprobs": 2, "ignore_eos": True}
+    request = {"prompt_ids": range(50, 270), "options": options}
+    with (
+        tripwire_worker(TINY_MODELS / name, tp, "--threads", 1) as replica,
+        router([replica.address]) as server,
+    ):
+        expected = outcome(ask(server, **request))
+        replica.trigger = lambda _request, out: out == 21 and replica.kills == 0
+        assert outcome(ask(server, **request)) == expected
+        assert (replica.kills, len(expected["tokens"])) == (1, 40)
 
 
 def test_a_request_that_crashes_workers_fails_alone(pair):

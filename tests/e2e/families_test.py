@@ -70,10 +70,38 @@ YARN = {"factor": 4, "original_max_position_embeddings": 128}
         # The checkpoint has a head that differs from its embedding.
         ("llama", {"tie_word_embeddings": True}),
         ("llama_biased", {"num_key_value_heads": ...}),
+        ("fm9g", {"model_type": "fm9g7b"}),
+        ("fm9g", {"model_type": "minicpm", "tie_word_embeddings": ...}),
+        ("mistral", {"layer_types": ["sliding_attention"] * 2}),
+        (
+            "gemma3_text",
+            {
+                **dict.fromkeys(["rope_parameters", "layer_types", "hidden_activation"], ...),
+                "rope_theta": 5e4,
+                "rope_local_base_freq": 300,
+                "rope_scaling": {"rope_type": "linear", "factor": 8},
+                "sliding_window_pattern": 2,
+            },
+        ),
     ],
 )
 def test_another_spelling_of_the_config_gives_the_same_bits(tmp_path, name, changes):
     assert_same_model(copy_tiny_model(name, tmp_path, **changes))
+
+
+def test_a_null_window_makes_mistral_a_llama(tmp_path):
+    unbounded = logits_of(copy_tiny_model("mistral", tmp_path / "a", sliding_window=None))
+    llama = logits_of(copy_tiny_model("mistral", tmp_path / "b", model_type="llama"))
+    np.testing.assert_array_equal(unbounded, llama)
+    assert np.abs(unbounded - logits_of(TINY_MODELS / "mistral")).max() > 0.1
+
+
+def test_longrope_takes_its_short_factors_within_the_original_context(tmp_path):
+    scaling = json.loads((TINY_MODELS / "fm9g" / "config.json").read_text())["rope_scaling"]
+    scaling["long_factor"] = scaling["short_factor"]
+    short = logits_of(copy_tiny_model("fm9g", tmp_path, rope_scaling=scaling))
+    np.testing.assert_array_equal(logits_of(TINY_MODELS / "fm9g", "--context", 128), short)
+    assert np.abs(logits_of(TINY_MODELS / "fm9g", "--context", 129) - short).max() > 0.1
 
 
 @pytest.mark.parametrize("key", ["dtype", "torch_dtype"])

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.support.checkpoints import FAMILY_NAMES
 from tests.support.cluster import finish_logits, wait_until
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import Case, assert_same_bits
@@ -23,7 +24,7 @@ WIDE_CONFIG = {
 }
 
 
-@pytest.fixture(scope="module", params=["llama", "qwen2", "qwen3", "gpt2", "wide", "real"])
+@pytest.fixture(scope="module", params=[*FAMILY_NAMES, "wide", "real"])
 def case(request, tmp_path_factory):
     lengths, max_tokens, flags = [1, 20, 31, 33, 64, 100, 150, 280], 70, []
     if request.param == "wide":

@@ -7,6 +7,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.reference import make_tiny_models, tiny_model
+from tests.support.checkpoints import copy_tiny_model
 from tests.support.cluster import finish_logits, serve, start_logits, worker_group
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
@@ -93,6 +94,22 @@ def test_prompt_logprobs_and_attention_match():
         print(f"\n{part}: within {np.abs(alone[part] - expected[part]).max():.2g}")
         np.testing.assert_allclose(alone[part], expected[part], rtol=0, atol=2e-3)
         assert_same_bits(sharded[part], alone[part])
+
+
+def test_the_plain_decoder_agrees_with_transformers_on_longrope_and_the_scalars(tmp_path):
+    """transformers' Granite is FM9G with other names for the three constants."""
+    folder = copy_tiny_model(
+        "fm9g",
+        tmp_path,
+        model_type="granite",
+        embedding_multiplier=3.0,
+        residual_multiplier=0.9 / 2**0.5,
+        logits_scaling=42 / 32,
+        attention_multiplier=10**-0.5,
+    )
+    expected = np.load(folder / "expected.npz")
+    logits = tiny_model.prefill(folder, expected["tokens"].tolist())["logits"]
+    np.testing.assert_allclose(logits[expected["positions"]], expected["logits"], rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", make_tiny_models.MODELS)

@@ -10,6 +10,12 @@ from typing import Any
 from tests.support.paths import TINY_MODELS
 
 TINY_MODEL_NAMES = sorted(folder.name for folder in TINY_MODELS.iterdir())
+# One model of each family: the one that is named after its `model_type`.
+FAMILY_NAMES = [
+    name
+    for name in TINY_MODEL_NAMES
+    if json.loads((TINY_MODELS / name / "config.json").read_text())["model_type"] == name
+]
 
 
 @dataclass
