@@ -129,6 +129,15 @@ absl::StatusOr<TextAssets> ReadTextAssets(const std::filesystem::path& folder,
 
 }  // namespace
 
+absl::StatusOr<ModelFolder> ModelFolder::FromConfig(
+    const std::filesystem::path& config_file) {
+  ASSIGN_OR_RETURN(const ConfigReader json, ConfigReader::Load(config_file));
+  ModelFolder model;
+  RETURN_IF_ERROR(WithContext(ReadConfig(json, /*random_weights=*/true, model),
+                              config_file.native()));
+  return model;
+}
+
 absl::StatusOr<ModelFolder> ModelFolder::Open(
     const std::filesystem::path& folder, bool random_weights) {
   const std::filesystem::path config_file = folder / "config.json";

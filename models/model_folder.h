@@ -19,6 +19,10 @@ struct ModelFolder {
   static absl::StatusOr<ModelFolder> Open(const std::filesystem::path& folder,
                                           bool random_weights);
 
+  // With random weights, from that one file and none beside it.
+  static absl::StatusOr<ModelFolder> FromConfig(
+      const std::filesystem::path& config_file);
+
   std::string model_type;
   std::string canonical_config;  // With the processor's, if that is used.
   Architecture architecture;

@@ -6,14 +6,21 @@
 #include <utility>
 #include <vector>
 
+#include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/discover.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "models/hub/settings.h"
+#include "services/cli/command_line.h"
 #include "services/cli/model_name.h"
+#include "services/cli/plan_command.h"
 #include "services/cli/table.h"
+
+ABSL_FLAG(
+    std::string, plan, "",
+    "Show what each rank of this model would hold, from its config.json alone");
 
 namespace lockstep {
 namespace {
@@ -64,6 +71,13 @@ absl::StatusOr<std::vector<DiscoveredModel>> DiscoverInFolders(
 }  // namespace
 
 absl::Status RunModels(std::span<const std::string> folders) {
+  if (IsGiven("plan")) {
+    if (folders.empty()) return RunPlan(absl::GetFlag(FLAGS_plan));
+    return Invalid("--plan takes one model, and no other folder");
+  }
+  if (IsGiven("tp") || IsGiven("kv-cache-dtype")) {
+    return Invalid("--tp and --kv-cache-dtype need --plan");
+  }
   ASSIGN_OR_RETURN(
       const std::vector<DiscoveredModel> models,
       folders.empty() ? DiscoverInHubCache() : DiscoverInFolders(folders));

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 // `lockstep models [DIR...]`: lists the models in `folders`, or else in the
-// Hugging Face cache, on standard output.
+// Hugging Face cache, on standard output. With --plan it runs RunPlan().
 absl::Status RunModels(std::span<const std::string> folders);
 
 }  // namespace lockstep
