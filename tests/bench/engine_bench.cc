@@ -1,6 +1,7 @@
 // Times the engine in this process, as llama-bench times llama.cpp, and prints
 // tokens a second as JSON, a line for each repeat. It suits a profiler too.
 
+#include <algorithm>
 #include <cstdio>
 #include <string>
 
@@ -17,10 +18,25 @@ ABSL_FLAG(int, prefill, 512, "Tokens of the timed prompt.");
 ABSL_FLAG(int, decode, 64, "Tokens to time in each stream.");
 ABSL_FLAG(int, depth, 0, "Tokens of context before the timed decode.");
 ABSL_FLAG(int, streams, 1, "Streams that decode together.");
+ABSL_FLAG(
+    bool, one_request, false,
+    "Decode on from the timed prompt, in place of --depth and --streams.");
 ABSL_FLAG(int, repeats, 1, "Timed runs, after one to warm up.");
 
 namespace lockstep {
 namespace {
+
+constexpr int kMostWarmUpTokens = 512;
+
+testing::EngineTimer::Speeds Measure(testing::EngineTimer& timer) {
+  const int prefill = absl::GetFlag(FLAGS_prefill);
+  const int decode = absl::GetFlag(FLAGS_decode);
+  if (absl::GetFlag(FLAGS_one_request))
+    return timer.PrefillThenDecode(prefill, decode);
+  return {timer.Prefill(prefill),
+          timer.Decode(decode, absl::GetFlag(FLAGS_depth),
+                       absl::GetFlag(FLAGS_streams))};
+}
 
 int Main() {
   const absl::StatusOr<std::unique_ptr<Engine>> engine =
@@ -32,12 +48,9 @@ int Main() {
     return 1;
   }
   testing::EngineTimer timer(**engine);
-  timer.Prefill(absl::GetFlag(FLAGS_prefill));
+  timer.Prefill(std::min(absl::GetFlag(FLAGS_prefill), kMostWarmUpTokens));
   for (int repeat = 0; repeat < absl::GetFlag(FLAGS_repeats); ++repeat) {
-    const double prefill = timer.Prefill(absl::GetFlag(FLAGS_prefill));
-    const double decode =
-        timer.Decode(absl::GetFlag(FLAGS_decode), absl::GetFlag(FLAGS_depth),
-                     absl::GetFlag(FLAGS_streams));
+    const auto [prefill, decode] = Measure(timer);
     std::printf("{\"prefill\": %.2f, \"decode\": %.2f}\n", prefill, decode);
   }
   return 0;

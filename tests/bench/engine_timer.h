@@ -13,6 +13,11 @@ namespace lockstep::testing {
 // Measures an engine in tokens a second, on prompts that it has not seen.
 class EngineTimer {
  public:
+  struct Speeds {
+    double prefill;
+    double decode;
+  };
+
   explicit EngineTimer(Engine& engine)
       : client_(engine), token_(0, engine.info().vocab_size - 1) {}
 
@@ -30,7 +35,25 @@ class EngineTimer {
     return tokens * streams / Seconds(request, streams);
   }
 
+  // Both parts of one request, which owes nothing to the prefix cache.
+  Speeds PrefillThenDecode(int prompt_tokens, int tokens) {
+    const Clock::time_point start = Clock::now();
+    const RequestId id = client_.Submit(
+        {.prompt = FreshPrompt(prompt_tokens), .max_tokens = tokens + 1});
+    client_.AwaitFirstOutput(id);
+    const double prefill = prompt_tokens / SecondsSince(start);
+    const Clock::time_point first_token = Clock::now();
+    CHECK(std::ssize(client_.Finish(id)) == tokens + 1);
+    return {prefill, tokens / SecondsSince(first_token)};
+  }
+
  private:
+  using Clock = std::chrono::steady_clock;
+
+  static double SecondsSince(Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
   std::vector<TokenId> FreshPrompt(int length) {
     std::vector<TokenId> prompt(length);
     for (TokenId& id : prompt) id = token_(random_);
@@ -38,7 +61,7 @@ class EngineTimer {
   }
 
   double Seconds(EngineRequest request, int streams) {
-    const auto start = std::chrono::steady_clock::now();
+    const Clock::time_point start = Clock::now();
     std::vector<RequestId> ids(streams);
     for (RequestId& id : ids) {
       id = client_.Submit(request);
@@ -47,9 +70,7 @@ class EngineTimer {
     for (const RequestId id : ids) {
       CHECK(std::ssize(client_.Finish(id)) == request.max_tokens);
     }
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() -
-                                         start)
-        .count();
+    return SecondsSince(start);
   }
 
   EngineClient client_;

@@ -18,13 +18,13 @@ from tests.support.protos import text_model_pb2
 PAGE_TOKENS = 32
 
 
-def measure_engine(folder: Path, threads: int) -> Speed:
+def measure_engine(folder: Path, threads: int, **other_flags: object) -> Speed:
     flags = {
         "model": folder,
         "threads": threads,
         "prefill": PREFILL_TOKENS,
         "decode": DECODE_TOKENS,
-    }
+    } | other_flags
     words = [f"--{name}={value}" for name, value in flags.items()]
     return Speed(**run_for_json(TEST_TOOLS / "engine_bench", *words))
 

@@ -7,20 +7,21 @@ machine whose speed drifts favours nobody. A cell is the median, then the least 
 import argparse
 import os
 import re
-import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from tests.bench.families import compare_depths, measure_mixture
+from tests.bench.limits import measure_limits
 from tests.bench.llama_cpp import PACKAGE, VERSION, LlamaCpp
 from tests.bench.lockstep import Served, measure_engine, measure_served
-from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, Speed, run_for_json, say
+from tests.bench.measurements import Speed, cell, print_table, say
 from tests.bench.shapes import SHAPES, Shape
-from tests.support.paths import TEST_TOOLS
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "bench"
+PARTS = ["dense", "moe", "recurrent"]
 
 
 @dataclass
@@ -35,27 +36,12 @@ class Round:
 
 def measure_round(shape: Shape, threads: int, measure_peer: Callable[[], Speed]) -> Round:
     folder = shape.checkpoint(CACHE)
-    limits = run_for_json(TEST_TOOLS / "machine_limits", threads)
-    bandwidth, flops = limits["bytes_per_second"], limits["flops"]
-    limit = Speed(
-        flops / shape.prefill_operations(PREFILL_TOKENS),
-        bandwidth / shape.decode_bytes(DECODE_TOKENS),
-    )
+    limits = measure_limits(threads)
     engine = measure_engine(folder, threads)
     sizes = [tp for tp in (1, 2) if threads % tp == 0]
     served = {tp: measure_served(shape, folder, tp, threads // tp) for tp in sizes}
-    return Round(bandwidth, flops, limit, engine, measure_peer(), served)
-
-
-def cell(values: Iterable[float], spec: str) -> str:
-    ordered = sorted(values)
-    return f"{statistics.median(ordered):{spec}} ({ordered[0]:{spec}} to {ordered[-1]:{spec}})"
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
-    print(flush=True)
+    limit = limits.speed(shape)
+    return Round(limits.bytes_per_second, limits.flops, limit, engine, measure_peer(), served)
 
 
 def print_speeds(rounds: list[Round]) -> None:
@@ -131,13 +117,24 @@ def compare_numerics(shapes: list[Shape], threads: int, round_count: int) -> Non
     print_table(["Speed of `exact` against `fast`, TP 2", "Prefill", "Decode"], rows)
 
 
+def compare_with_peer(shapes: list[Shape], threads: int, round_count: int) -> None:
+    peer = LlamaCpp(CACHE, threads)
+    instructions = peer.vector_instructions()
+    if not instructions:
+        raise SystemExit(f"llama.cpp has no vector instructions; remove {CACHE} and try again")
+    print(f"llama.cpp from {PACKAGE} {VERSION}, with {', '.join(instructions)}.\n")
+    for shape in shapes:
+        benchmark(shape, peer, threads, round_count)
+
+
 def main() -> None:
     cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
     names = [shape.name for shape in SHAPES]
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--threads", type=int, default=cores, help="in all, for each contender")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--shapes", nargs="+", choices=names, default=names)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--shapes", nargs="+", choices=names, default=names, help="of `dense`")
     parser.add_argument(
         "--price-of-exact", action="store_true", help="compare the two kinds of --numerics instead"
     )
@@ -151,15 +148,14 @@ def main() -> None:
         compare_numerics(shapes, options.threads, options.rounds)
         return
 
-    peer = LlamaCpp(CACHE, options.threads)
-    instructions = peer.vector_instructions()
-    if not instructions:
-        raise SystemExit(f"llama.cpp has no vector instructions; remove {CACHE} and try again")
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{processor[1] if processor else os.uname().machine}, {options.threads} threads.")
-    print(f"llama.cpp from {PACKAGE} {VERSION}, with {', '.join(instructions)}.\n")
-    for shape in shapes:
-        benchmark(shape, peer, options.threads, options.rounds)
+    print(f"{processor[1] if processor else os.uname().machine}, {options.threads} threads.\n")
+    if "dense" in options.parts:
+        compare_with_peer(shapes, options.threads, options.rounds)
+    if "moe" in options.parts:
+        measure_mixture(CACHE, options.threads, options.rounds)
+    if "recurrent" in options.parts:
+        compare_depths(options.threads, options.rounds)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,13 @@ class Shape:
     context: int
     tied: bool = True  # Whether the embedding is the output head too.
 
+    def mlp_modules(self, parent: str) -> dict[str, tuple[int, ...]]:
+        return {
+            f"{parent}.gate_proj": (self.mlp, self.hidden),
+            f"{parent}.up_proj": (self.mlp, self.hidden),
+            f"{parent}.down_proj": (self.hidden, self.mlp),
+        }
+
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         """Each tensor's name in transformers, and its shape."""
         queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
@@ -37,11 +44,9 @@ class Shape:
             "self_attn.v_proj": (keys, self.hidden),
             "self_attn.o_proj": (self.hidden, queries),
             "post_attention_layernorm": (self.hidden,),
-            "mlp.gate_proj": (self.mlp, self.hidden),
-            "mlp.up_proj": (self.mlp, self.hidden),
-            "mlp.down_proj": (self.hidden, self.mlp),
+            **self.mlp_modules("mlp"),
         }
-        if self.model_type == "qwen3":
+        if self.model_type.startswith("qwen3"):
             layer |= {"self_attn.q_norm": (self.head_dim,), "self_attn.k_norm": (self.head_dim,)}
         yield "model.embed_tokens.weight", (self.vocabulary, self.hidden)
         if not self.tied:
@@ -112,12 +117,50 @@ class Shape:
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class MoeShape(Shape):
+    """A decoder whose every layer has experts, each `mlp` wide."""
+
+    experts: int
+    chosen: int
+
+    def mlp_modules(self, parent: str) -> dict[str, tuple[int, ...]]:
+        modules: dict[str, tuple[int, ...]] = {f"{parent}.gate": (self.experts, self.hidden)}
+        for expert in range(self.experts):
+            modules |= super().mlp_modules(f"{parent}.experts.{expert}")
+        return modules
+
+    @property
+    def multiplied_bytes(self) -> int:
+        """By one token."""
+        idle_experts = self.layers * (self.experts - self.chosen)
+        return super().multiplied_bytes - idle_experts * 2 * 3 * self.mlp * self.hidden
+
+    def random_tensors(self) -> Iterator[tuple[str, npt.NDArray[np.float32]]]:
+        """A token must outweigh its context, or all would choose the same few experts."""
+        for name, values in super().random_tensors():
+            yield name, values * np.float32(128) if "embed_tokens" in name else values
+
+    def config(self) -> dict[str, object]:
+        return super().config() | {
+            "num_experts": self.experts,
+            "num_experts_per_tok": self.chosen,
+            "moe_intermediate_size": self.mlp,
+            "norm_topk_prob": True,
+        }
+
+
 def to_bf16(values: npt.NDArray[np.float32]) -> npt.NDArray[np.uint16]:
     return (values.view(np.uint32) >> 16).astype(np.uint16)
 
 
 QWEN3_06B = Shape("Qwen3-0.6B", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, 40960)
 QWEN3_8B = Shape("Qwen3-8B", "qwen3", 151936, 4096, 12288, 36, 32, 8, 128, 40960, tied=False)
+# A sixteenth of the layers and of the vocabulary, so that the head has its true share of a step.
+QWEN3_30B_A3B_CUT = MoeShape(
+    "Qwen3-30B-A3B-cut", "qwen3_moe", 9496, 2048, 768, 3, 32, 4, 128, 40960,
+    tied=False, experts=128, chosen=8,
+)  # fmt: skip
 SHAPES = [
     QWEN3_06B,
     Shape("SmolLM2-135M", "llama", 49152, 576, 1536, 30, 9, 3, 64, 8192),

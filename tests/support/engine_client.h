@@ -27,11 +27,16 @@ class EngineClient {
 
   void Cancel(RequestId id) { session_->Cancel(id); }
 
+  void AwaitFirstOutput(RequestId id) {
+    std::unique_lock lock(mutex_);
+    started_or_ended_.wait(lock, [&] { return !outputs_[id].empty(); });
+  }
+
   // All outputs of the request, once it has ended.
   std::vector<EngineOutput> Finish(RequestId id) {
     std::unique_lock lock(mutex_);
     const std::vector<EngineOutput>& outputs = outputs_[id];
-    ended_.wait(lock, [&] {
+    started_or_ended_.wait(lock, [&] {
       return !outputs.empty() && outputs.back().ends_request();
     });
     return outputs;
@@ -45,13 +50,15 @@ class EngineClient {
   void Receive(std::vector<EngineOutput> outputs) {
     const std::scoped_lock lock(mutex_);
     for (EngineOutput& output : outputs) {
-      if (output.ends_request()) ended_.notify_all();
-      outputs_[output.id].push_back(std::move(output));
+      std::vector<EngineOutput>& received = outputs_[output.id];
+      if (received.empty() || output.ends_request())
+        started_or_ended_.notify_all();
+      received.push_back(std::move(output));
     }
   }
 
   std::mutex mutex_;
-  std::condition_variable ended_;
+  std::condition_variable started_or_ended_;
   std::map<RequestId, std::vector<EngineOutput>> outputs_;
   RequestId last_id_ = 0;
   std::unique_ptr<EngineSession> session_;  // Last, so that it ends first.

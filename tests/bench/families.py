@@ -1,0 +1,98 @@
+"""What mixtures of experts and recurrent layers promise, measured on Lockstep's engine alone."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.bench.limits import measure_limits
+from tests.bench.lockstep import measure_engine
+from tests.bench.measurements import Speed, cell, print_table, say
+from tests.bench.shapes import QWEN3_30B_A3B_CUT
+
+SHALLOW, DEEP = 1_000, 10_000
+# A step of these small models is short, so a steady figure takes many.
+RECURRENT_DECODE_TOKENS = 256
+
+# The MLP and the head are tiny, so that nearly all of a step is the recurrent layers.
+RECURRENT_BASE = {
+    "vocab_size": 256,
+    "hidden_size": 1024,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 2,
+    "head_dim": 128,
+    "max_position_embeddings": 16384,
+}
+RECURRENT_CONFIGS: dict[str, dict[str, object]] = {
+    "Gated DeltaNet": {
+        "model_type": "qwen3_next",
+        "layer_types": ["linear_attention"] * 2,
+        "mlp_only_layers": [0, 1],
+        "linear_num_key_heads": 8,
+        "linear_num_value_heads": 16,
+        "linear_key_head_dim": 128,
+        "linear_value_head_dim": 128,
+    },
+    "Lightning attention": {
+        "model_type": "minicpm_sala",
+        "mixer_types": ["lightning-attn"] * 2,
+        "lightning_nh": 16,
+        "lightning_nkv": 16,
+        "lightning_head_dim": 128,
+    },
+}
+
+
+def measure_mixture(cache: Path, threads: int, round_count: int) -> None:
+    shape = QWEN3_30B_A3B_CUT
+    say(f"{shape.name}: {round_count} rounds")
+    folder = shape.checkpoint(cache)
+    rounds = [
+        (measure_limits(threads), measure_engine(folder, threads)) for _ in range(round_count)
+    ]
+    print(f"### {shape.name}\n")
+    print(
+        f"A token reads {shape.multiplied_bytes / 1e9:.2f} GB",
+        f"of the {shape.weight_bytes / 1e9:.1f} GB of weights.",
+    )
+    print(f"Read bandwidth {cell((at.bytes_per_second / 1e9 for at, _ in rounds), '.1f')} GB/s.")
+    print(f"FMA peak {cell((at.flops / 1e9 for at, _ in rounds), '.0f')} GFLOP/s.\n")
+    rows = []
+    for work in ("prefill", "decode"):
+        rates = [(getattr(own, work), getattr(at.speed(shape), work)) for at, own in rounds]
+        shares = cell((own / limit for own, limit in rates), ".0%")
+        rows.append([work.capitalize(), cell((own for own, _ in rates), ".1f"), shares])
+    print_table(["Lockstep, engine", "Tokens a second", "Of the limit for active weights"], rows)
+
+
+def measure_after(folder: Path, threads: int, prompt_tokens: int) -> Speed:
+    return measure_engine(
+        folder,
+        threads,
+        random_weights=True,
+        one_request=True,
+        prefill=prompt_tokens,
+        decode=RECURRENT_DECODE_TOKENS,
+    )
+
+
+def compare_depths(threads: int, round_count: int) -> None:
+    rows = []
+    for name, config in RECURRENT_CONFIGS.items():
+        say(f"{name}: {round_count} rounds")
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            (folder / "config.json").write_text(json.dumps(RECURRENT_BASE | config))
+            rounds = [
+                [measure_after(folder, threads, tokens) for tokens in (SHALLOW, DEEP)]
+                for _ in range(round_count)
+            ]
+        for work in ("prefill", "decode"):
+            costs = [[1e6 / getattr(speed, work) for speed in pair] for pair in rounds]
+            at_each_depth = [cell(column, ".0f") for column in zip(*costs, strict=True)]
+            growth = cell((deep / shallow for shallow, deep in costs), ".2f")
+            rows.append([f"{name}, {work}", *at_each_depth, growth])
+    print("### Recurrent layers\n")
+    depths = [f"With a prompt of {tokens:,}" for tokens in (SHALLOW, DEEP)]
+    print_table(["Microseconds a token", *depths, "Ratio"], rows)
