@@ -126,7 +126,9 @@ absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromJson(
 
 absl::StatusOr<std::unique_ptr<Tokenizer>> Tokenizer::FromAssets(
     const TextAssets& assets) {
-  if (!assets.tokenizer_json.empty()) return FromJson(assets.tokenizer_json);
+  if (!assets.tokenizer_json.empty() || assets.tokenizer_model.empty()) {
+    return FromJson(assets.tokenizer_json);
+  }
   constexpr std::string_view kFile = "tokenizer.model";
   ASSIGN_OR_RETURN(
       SentencePieceModel model,

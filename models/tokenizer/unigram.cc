@@ -1,14 +1,40 @@
 #include "models/tokenizer/unigram.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <optional>
+#include <string>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/piece.h"
 #include "models/tokenizer/unicode.h"
 
 namespace lockstep::tokenization {
+namespace {
+
+// `tokenizers` reads a number by rounding its digits to a double and dividing
+// by a power of ten. That can change the last bit, which settles ties.
+double AsTokenizersReads(double score) {
+  std::array<char, 32> buffer{};
+  const auto [end, error] =
+      std::to_chars(buffer.data(), buffer.data() + buffer.size(), score,
+                    std::chars_format::fixed);
+  if (error != std::errc()) return score;
+  std::string digits(buffer.data(), end);
+  const size_t point = digits.find('.');
+  if (point == std::string::npos) return score;
+  digits.erase(point, 1);
+  int64_t significand = 0;
+  if (!absl::SimpleAtoi(digits, &significand)) return score;
+  double divisor = 1;
+  for (size_t i = point; i < digits.size(); ++i) divisor *= 10;
+  return static_cast<double>(significand) / divisor;
+}
+
+}  // namespace
 
 absl::StatusOr<Unigram> Unigram::FromField(const Field& field) {
   Unigram model;
@@ -31,7 +57,7 @@ absl::Status Unigram::ReadTokens(const Field& field) {
     const auto id = static_cast<TokenId>(entries.size());
     entries.emplace_back(token, id);
     tree_.Set(token, id);
-    scores_.push_back(score);
+    scores_.push_back(AsTokenizersReads(score));
   }
   ASSIGN_OR_RETURN(vocabulary_, Vocabulary::FromEntries(entries, field));
   constexpr double kUnknownPenalty = 10;
