@@ -13,6 +13,7 @@ namespace lockstep::testing {
 // It returns whether the parser accepted the input.
 bool FuzzSafetensors(std::string_view input);
 bool FuzzTokenizerJson(std::string_view input);
+bool FuzzTokenizerModel(std::string_view input);
 bool FuzzTokenizerText(std::string_view input);
 bool FuzzChatTemplate(std::string_view input);
 bool FuzzToolCalls(std::string_view input);
@@ -26,6 +27,7 @@ struct FuzzTarget {
 inline constexpr std::array kFuzzTargets = {
     FuzzTarget{"safetensors", FuzzSafetensors},
     FuzzTarget{"tokenizer_json", FuzzTokenizerJson},
+    FuzzTarget{"tokenizer_model", FuzzTokenizerModel},
     FuzzTarget{"tokenizer_text", FuzzTokenizerText},
     FuzzTarget{"chat_template", FuzzChatTemplate},
     FuzzTarget{"tool_calls", FuzzToolCalls},

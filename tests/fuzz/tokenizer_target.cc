@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "core/engine.h"
 #include "core/logging.h"
 #include "models/tokenizer/tokenizer.h"
 #include "models/tokenizer/unicode.h"
@@ -93,11 +94,7 @@ Tokenizers LoadSeedTokenizers() {
   return tokenizers;
 }
 
-}  // namespace
-
-// The input is a tokenizer.json, which is tried on fixed texts and ids.
-bool FuzzTokenizerJson(std::string_view input) {
-  const auto tokenizer = Tokenizer::FromJson(input);
+bool TryIfLoaded(const absl::StatusOr<std::unique_ptr<Tokenizer>>& tokenizer) {
   if (!tokenizer.ok()) return false;
   for (const char* text :
        {"", " ", "<s>ab abc  12, É é e\u0301 ﬁ 漢😀\r\n\n[x] one</s> "}) {
@@ -107,6 +104,23 @@ bool FuzzTokenizerJson(std::string_view input) {
   for (TokenId id = -1; id < 24; ++id) ids.push_back(id);
   CheckDecoding(**tokenizer, ids);
   return true;
+}
+
+}  // namespace
+
+// The input is a tokenizer.json, which is tried on fixed texts and ids.
+bool FuzzTokenizerJson(std::string_view input) {
+  return TryIfLoaded(Tokenizer::FromJson(input));
+}
+
+// The same for a tokenizer.model, in each of the ways to read one.
+bool FuzzTokenizerModel(std::string_view input) {
+  bool accepted = false;
+  for (const char* name : {"", "LlamaTokenizer", "GemmaTokenizer"}) {
+    accepted |= TryIfLoaded(Tokenizer::FromAssets(
+        {.tokenizer_model = std::string(input), .tokenizer_class = name}));
+  }
+  return accepted;
 }
 
 // The input is a text, and its bytes are also ids, for fixed tokenizers.

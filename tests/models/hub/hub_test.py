@@ -5,6 +5,7 @@ import os
 import pty
 import random
 import resource
+import shutil
 import ssl
 import subprocess
 import threading
@@ -112,6 +113,24 @@ def start_and_stall(hub, client):
     partial = client.repo / "blobs" / f"{WEIGHTS_BLOB}.incomplete"
     wait_until(lambda: partial.exists() and partial.stat().st_size == 100_000)
     return process, resume
+
+
+def test_a_sentencepiece_model_is_fetched_only_in_place_of_tokenizer_json(hub, client):
+    pieces = {"tokenizer.model": b"\n\xff", "added_tokens.json": b'{"a": 1}'}
+    hub.publish(NEEDED | pieces)
+    assert contents(client.locate()) == NEEDED
+    older = {name: data for name, data in NEEDED.items() if name != "tokenizer.json"} | pieces
+    hub.publish(older)
+    shutil.rmtree(client.cache)
+    assert contents(client.locate()) == older
+    assert contents(client.locate(HF_HUB_OFFLINE="1")) == older
+
+
+def test_weights_in_a_second_layout_are_left(hub, client):
+    needed = sharded("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")
+    mistrals = ["consolidated.safetensors", "params.json", "tokenizer.model.v3"]
+    hub.publish(needed | dict.fromkeys(mistrals, b"again"))
+    assert contents(client.locate()) == needed
 
 
 def test_a_folder_wins_over_the_hub(hub, client):

@@ -45,10 +45,10 @@ def load_both(path):
     return Tool(path), Tokenizer.from_file(str(path))
 
 
-def published(model):
-    cached = huggingface_hub.try_to_load_from_cache(model, "tokenizer.json")
+def published(model, file="tokenizer.json"):
+    cached = huggingface_hub.try_to_load_from_cache(model, file)
     try:
-        return cached or huggingface_hub.hf_hub_download(model, "tokenizer.json")
+        return cached or huggingface_hub.hf_hub_download(model, file)
     except OSError as error:
         pytest.skip(f"{model} cannot be downloaded: {error}")
 
@@ -187,6 +187,16 @@ REGEXES = [
     r"(?m:\s.)|\d+",
     r" ?[^(\s|[.,!?…。，])]+",
 ]
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+# How Mistral's byte-level tokenizers cut words.
+TEKKEN = "|".join(
+    [
+        rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+",
+        rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*",
+        r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*",
+        styles.BLANKS,
+    ]
+)
 PRE_TOKENIZERS = [
     *(split(r"[ e]|\d+", behavior, invert) for behavior in BEHAVIORS for invert in (False, True)),
     *(step("Punctuation", behavior=behavior) for behavior in BEHAVIORS),
@@ -198,6 +208,7 @@ PRE_TOKENIZERS = [
     split("x*", "MergedWithNext"),
     byte_level(prefix=True, regex=True),
     *map(split, REGEXES),
+    split(TEKKEN),
 ]
 # Gives every word a first token of its own, so that no wrong cut goes unseen.
 MARK_WORDS = [
@@ -231,6 +242,21 @@ def test_added_tokens_are_numbered_as_the_reference_does(tmp_path):
     file = build("qwen")
     file["added_tokens"].reverse()
     assert_encodes_alike(*load_both(save(file, tmp_path)), texts(300))
+
+
+def test_thousands_of_added_tokens_as_in_gemma_3(tmp_path):
+    file = build("gemma")
+    names = [f"<unused{i}>" for i in range(6400)] + [c * n for c in "\n\t▁" for n in range(2, 32)]
+    first = file["added_tokens"][-1]["id"] + 1
+    plain = dict.fromkeys(styles.FLAGS, False)
+    file["added_tokens"] += [{"id": first + i, "content": n} | plain for i, n in enumerate(names)]
+    assert_encodes_alike(*load_both(save(file, tmp_path)), seeded_texts(1000, 1, names[::20]))
+
+
+def test_a_published_unigram_model_with_a_character_map():
+    tool, reference = load_both(published("google-t5/t5-small"))
+    encoded = assert_encodes_alike(tool, reference, texts(1000))
+    assert_decodes_alike(tool, reference, encoded[:300])
 
 
 def test_every_character_falls_in_the_same_class(tmp_path):
@@ -314,7 +340,10 @@ def nested(depth):
 
 
 BAD_FILES = [
-    ({"model": {"type": "Unigram"}}, 'UNIMPLEMENTED: tokenizer.json: model.type: "Unigram"'),
+    ({"model": {"type": "WordPiece"}}, 'UNIMPLEMENTED: tokenizer.json: model.type: "WordPiece"'),
+    ({"model": {"type": "Unigram", "vocab": [["a"]]}}, "model.vocab[0]: expected"),
+    ({"model": {"type": "Unigram", "vocab": [["a", 0]], "unk_id": 1}}, "model.unk_id: no token"),
+    ({"normalizer": step("Precompiled", precompiled_charsmap="AAAA")}, "not a character map"),
     ({"model": {"dropout": 0.1}}, "model.dropout"),
     ({"model": {"end_of_word_suffix": "</w>"}}, 'model.end_of_word_suffix: "</w>"'),
     ({"model": {"fuse_unk": "yes"}}, "model.fuse_unk: expected true or false"),

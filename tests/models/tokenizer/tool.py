@@ -22,7 +22,7 @@ def _numbers(numbers: Sequence[int]) -> str:
 
 class Tool:
     def __init__(self, file: Path, *tokenizer_class: str) -> None:
-        self._command = [TEST_TOOLS / "tokenizer_tool", file, *tokenizer_class]
+        self._command: list[Path | str] = [TEST_TOOLS / "tokenizer_tool", file, *tokenizer_class]
 
     def ask(self, requests: Iterable[str]) -> list[list[str]]:
         lines = "".join(f"{request}\n" for request in requests).encode()
