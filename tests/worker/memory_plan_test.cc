@@ -101,5 +101,82 @@ TEST(GpuMemoryPlanTest, SaysWhatWasNeededAndWhichFlagToChange) {
                 "or raise --gpu-memory-utilization"));
 }
 
+// 1,000 MB beside the weights. A page is 1 MB and a slot 10 MB, unless sharding
+// duplicates them.
+constexpr Footprint::Sizes kHybrid = {.weight_bytes = 990'000'000,
+                                      .bytes_per_page = 1'000'000,
+                                      .bytes_per_slot = 10'000'000,
+                                      .fixed_cache_bytes = 10'000'000};
+constexpr MemoryBudget kHybridMemory = {.total_bytes = 2'000'000'000,
+                                        .available_bytes = 2'000'000'000};
+
+Footprint HybridAs(const Footprint::Sizes& sharded) {
+  return {.own = sharded,
+          .all_ranks = sharded,
+          .unsharded = kHybrid,
+          .each_rank = {sharded},
+          .max_positions = 100'000};
+}
+
+TEST(StateMemoryPlanTest, SlotsTakeAShareAndLeaveTheContextAlone) {
+  const Footprint footprint = HybridAs(kHybrid);
+  EXPECT_EQ(
+      AffordableRunning({.max_running = 64}, footprint, kHybridMemory, false),
+      8);
+  EXPECT_EQ(
+      AffordableRunning({.max_running = 11}, footprint, kHybridMemory, false),
+      11);
+  ASSERT_OK_AND_ASSIGN(
+      const MemoryPlan plan,
+      PlanMemory({.max_running = 8}, footprint, kHybridMemory));
+  EXPECT_EQ(plan.state_slots, 25);
+  EXPECT_EQ(plan.pages, 250);
+  EXPECT_EQ(plan.context_length, 4096);
+
+  Footprint::Sizes duplicated = kHybrid;
+  duplicated.bytes_per_slot *= 2;
+  ASSERT_OK_AND_ASSIGN(
+      const MemoryPlan crowded,
+      PlanMemory({.max_running = 40}, HybridAs(duplicated), kHybridMemory));
+  EXPECT_EQ(crowded.state_slots, 43);
+  EXPECT_EQ(crowded.pages, 140);
+  EXPECT_EQ(crowded.context_length, 4096);
+  EXPECT_THAT(PlanMemory({.max_running = 87}, footprint, kHybridMemory),
+              FailsWith(absl::StatusCode::kResourceExhausted,
+                        "each takes 10 MB, and only 87 fit beside the weights "
+                        "and a KV cache of 128 MB; lower --max-running"));
+}
+
+TEST(StateMemoryPlanTest, OnAGpuTheSlotsAndPagesShareWhatIsFree) {
+  // The reserve leaves 937.5 MB.
+  const EngineOptions options = {.gpu_memory_utilization = 1,
+                                 .max_running = 16};
+  const Footprint footprint = HybridAs(kHybrid);
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan plan,
+                       PlanGpuMemory(options, footprint, kHybridMemory));
+  EXPECT_EQ(plan.state_slots, 46);
+  EXPECT_EQ(plan.pages, 477);
+  EXPECT_EQ(plan.context_length, 8192);
+  const MemoryBudget busy = {.total_bytes = 2'000'000'000,
+                             .available_bytes = 1'600'000'000};
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan less,
+                       PlanGpuMemory(options, footprint, busy));
+  EXPECT_EQ(less.state_slots, 26);
+  EXPECT_EQ(less.context_length, plan.context_length);
+  EXPECT_EQ(AffordableRunning({.gpu_memory_utilization = 1, .max_running = 256},
+                              footprint, busy, true),
+            16);
+}
+
+TEST(StateMemoryPlanTest, ARankWithoutPagesOrStateLimitsNeither) {
+  ASSERT_OK_AND_ASSIGN(
+      const MemoryPlan plan,
+      PlanGpuMemory({.max_running = 2}, HybridAs({.weight_bytes = 1}),
+                    kHybridMemory));
+  EXPECT_EQ(plan.context_length, 100'000);
+  EXPECT_EQ(plan.pages, 2 * 3125);
+  EXPECT_EQ(plan.state_slots, 72);
+}
+
 }  // namespace
 }  // namespace lockstep

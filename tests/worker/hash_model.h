@@ -1,0 +1,180 @@
+#ifndef LOCKSTEP_TESTS_WORKER_HASH_MODEL_H_
+#define LOCKSTEP_TESTS_WORKER_HASH_MODEL_H_
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "worker/step_plan.h"
+
+namespace lockstep::simulated {
+
+using ops::kPageTokens;
+
+inline constexpr int kVocabulary = 50;
+
+// What stands in the place of an image's token.
+inline TokenId TokenOfImage(const std::vector<uint8_t>& pixels) {
+  return kVocabulary + pixels.back();
+}
+
+inline uint64_t Extend(uint64_t history, TokenId token) {
+  return (history + token + 1) * 0x9E3779B97F4A7C15;
+}
+
+// Stands for what penalties and biases do to a draw.
+inline uint64_t Adjust(uint64_t history, std::span<const TokenId> penalized,
+                       std::span<const TokenBias> biases) {
+  for (const TokenId token : penalized) history = Extend(history, token);
+  for (const TokenBias& bias : biases) history = Extend(history, bias.token);
+  return history;
+}
+
+inline TokenId NextToken(uint64_t history, const SamplingParams& sampling) {
+  return static_cast<TokenId>(((history ^ sampling.seed) >> 33) % kVocabulary);
+}
+
+inline float ScoreOf(uint64_t history, TokenId token) {
+  return static_cast<float>(Extend(history, token) >> 48);
+}
+
+// Stands for a model. A slot of its cache holds a hash of the tokens up to it,
+// so a page that is wrong, stale or overwritten breaks the chain. A state slot
+// holds the same hash, for the last token that passed through it.
+class HashModel {
+ public:
+  StepResult Run(StepPlan plan) {
+    for (std::vector<TokenId>* tokens : {&plan.tokens, &plan.history}) {
+      for (TokenId& token : *tokens) {
+        if (token < 0) token = last_sampled_.at(-1 - token);
+      }
+    }
+    CheckNoneMeet(plan);
+    PutInImage(plan);
+    StepResult result;
+    Unread unread = {plan.tokens, plan.pages, plan.history, plan.biases};
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      const uint64_t history = Forward(chunk, unread, result);
+      if (chunk.samples) Draw(chunk, history, unread, result);
+    }
+    last_sampled_ = result.tokens;
+    return result;
+  }
+
+ private:
+  struct Unread {
+    std::span<const TokenId> tokens;
+    std::span<const PageId> pages;
+    std::span<const TokenId> history;
+    std::span<const TokenBias> biases;
+  };
+
+  // The chunks of a step run at the same time.
+  static void CheckNoneMeet(const StepPlan& plan) {
+    std::span<const PageId> pages = plan.pages;
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      for (const PageId written :
+           Read(pages, chunk.page_count())
+               .subspan(chunk.first_position / kPageTokens)) {
+        EXPECT_EQ(std::ranges::count(plan.pages, written), 1);
+      }
+      const auto meets = [&](const StepPlan::Chunk& other) {
+        return &other != &chunk && (other.source_slot == chunk.target_slot ||
+                                    other.target_slot == chunk.target_slot);
+      };
+      EXPECT_TRUE(chunk.target_slot == StatePool::kNone ||
+                  std::ranges::none_of(plan.chunks, meets));
+    }
+  }
+
+  static void PutInImage(StepPlan& plan) {
+    ASSERT_EQ(plan.Total(&StepPlan::Chunk::has_image),
+              plan.pixels.empty() ? 0 : 1);
+    int row = 0;
+    for (const StepPlan::Chunk& chunk : plan.chunks) {
+      for (int position = chunk.first_position; position < chunk.end_position();
+           ++position, ++row) {
+        if (chunk.image_begin <= position && position < chunk.image_end) {
+          // The end counts too, since the image's tokens see up to it.
+          plan.tokens[row] = TokenOfImage(plan.pixels) + chunk.image_end;
+        }
+      }
+    }
+  }
+
+  // `history` is the hash before the chunk.
+  void CheckSource(const StepPlan::Chunk& chunk, uint64_t history) const {
+    if (chunk.target_slot == StatePool::kNone) return;
+    EXPECT_EQ(chunk.source_slot == StatePool::kNone
+                  ? 0
+                  : states_.at(chunk.source_slot),
+              history);
+  }
+
+  template <typename T>
+  static std::span<const T> Read(std::span<const T>& unread, size_t count) {
+    return std::exchange(unread, unread.subspan(count)).first(count);
+  }
+
+  uint64_t Forward(const StepPlan::Chunk& chunk, Unread& unread,
+                   StepResult& result) {
+    const auto tokens = Read(unread.tokens, chunk.token_count);
+    const auto pages = Read(unread.pages, chunk.page_count());
+    std::vector<float> keys;
+    uint64_t history = 0;
+    for (int position = 0; position < chunk.end_position(); ++position) {
+      auto& [slot_token, slot_history] =
+          slots_[pages[position / kPageTokens] * kPageTokens +
+                 position % kPageTokens];
+      const int row = position - chunk.first_position;
+      if (row == 0) CheckSource(chunk, history);
+      if (row >= 0) {
+        slot_token = tokens[row];
+        slot_history = Extend(history, slot_token);
+        keys.push_back(ScoreOf(history, slot_token));
+      }
+      history = Extend(history, slot_token);
+      if (slot_history != history) ADD_FAILURE() << "bad slot " << position;
+    }
+    states_[chunk.target_slot] = history;
+    if (chunk.inspected_count() > 0) {
+      result.attention.push_back({.head_dim = 1, .layers = {{.keys = {keys}}}});
+    }
+    keys.push_back(ScoreOf(history, chunk.next_token));
+    for (int row = 1; row <= chunk.prompt_score_count(); ++row) {
+      result.scores.push_back({keys[row]});
+    }
+    return history;
+  }
+
+  void Draw(const StepPlan::Chunk& chunk, uint64_t history, Unread& unread,
+            StepResult& result) {
+    std::vector<TokenBias>& biases = seats_[chunk.seat];
+    if (chunk.sends_biases) {
+      const auto sent = Read(unread.biases, chunk.bias_count);
+      biases.assign(sent.begin(), sent.end());
+    }
+    result.tokens.push_back(NextToken(
+        Adjust(history, Read(unread.history, chunk.history_count), biases),
+        chunk.sampling));
+    if (chunk.top_logprobs != StepPlan::kNone) {
+      result.scores.push_back({ScoreOf(history, result.tokens.back())});
+    }
+    if (chunk.also_scored != StepPlan::kNone) {
+      result.scores.push_back({ScoreOf(history, chunk.also_scored)});
+    }
+  }
+
+  std::vector<TokenId> last_sampled_;
+  std::vector<std::pair<TokenId, uint64_t>> slots_{64 * kPageTokens};
+  std::map<SlotId, uint64_t> states_;
+  std::map<int, std::vector<TokenBias>> seats_;
+};
+
+}  // namespace lockstep::simulated
+
+#endif  // LOCKSTEP_TESTS_WORKER_HASH_MODEL_H_
