@@ -38,6 +38,13 @@ class ResultReader {
   size_t snapshots_ = 0;
 };
 
+int64_t PixelBytes(const ValidRequest& request) {
+  int64_t bytes = 0;
+  for (const KeyedImage& image : request.images)
+    bytes += std::ssize(*image.pixels);
+  return bytes;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerLimits& limits)
@@ -52,14 +59,22 @@ absl::Status Scheduler::Submit(RequestId id, ValidRequest request) {
   CHECK(request.max_length <= limits_.pages * ops::kPageTokens);
   const bool resumes =
       request.moved || std::ssize(request.tokens) > request.prompt_length;
+  const int stretch = resumes ? 2 : 1;
   if (std::ssize(index_) >=
-      (int64_t{limits_.max_running} + limits_.max_waiting) *
-          (resumes ? 2 : 1)) {
+      (int64_t{limits_.max_running} + limits_.max_waiting) * stretch) {
     return Error(absl::StatusCode::kResourceExhausted,
                  "the queue is full with %d requests (--max-waiting); try "
                  "again later",
                  index_.size());
   }
+  const int64_t pixel_bytes = PixelBytes(request);
+  if (pixel_bytes > 0 && pixel_bytes_ > 0 &&
+      pixel_bytes_ + pixel_bytes > limits_.max_pixel_bytes * stretch) {
+    return Error(absl::StatusCode::kResourceExhausted,
+                 "the queue is full with %d MiB of images; try again later",
+                 pixel_bytes_ >> 20);
+  }
+  pixel_bytes_ += pixel_bytes;
   Queue& queue = request.moved ? replays_ : waiting_;
   queue.emplace_back(id, std::move(request), pool_, states_).memory =
       memory_.StartWatch();
@@ -73,6 +88,7 @@ void Scheduler::Cancel(RequestId id) {
   const auto sequence = node.mapped();
   Queue& queue = QueueOf(*sequence);
   if (&queue == &running_) free_seats_.push_back(sequence->seat);
+  pixel_bytes_ -= PixelBytes(sequence->request);
   queue.erase(sequence);
 }
 

@@ -39,6 +39,8 @@ struct SchedulerLimits {
   int64_t bytes_per_slot = 0;
   // 0 for a model without recurrent state, and else at least `max_running`.
   int64_t state_slots = 0;
+  // The pixels of all open requests. One request alone may have more.
+  int64_t max_pixel_bytes = int64_t{1} << 30;
 };
 
 struct SchedulerTotals {
@@ -71,9 +73,9 @@ class Scheduler {
  public:
   explicit Scheduler(const SchedulerLimits& limits);
 
-  // `id` must be new. ResourceExhausted if too many are waiting, though a
-  // request that was moved, or resumes an answer, may find the queue twice as
-  // long.
+  // `id` must be new. ResourceExhausted if too many are waiting, or too many
+  // images, though a request that was moved, or resumes an answer, may find the
+  // queue twice as long.
   absl::Status Submit(RequestId id, ValidRequest request);
   // Ignores an unknown `id`.
   void Cancel(RequestId id);
@@ -131,6 +133,7 @@ class Scheduler {
   Queue waiting_;  // The rest, oldest first.
   absl::flat_hash_map<RequestId, Queue::iterator> index_;
   std::vector<int> free_seats_;
+  int64_t pixel_bytes_ = 0;
 
   StepPlan plan_;
   std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.

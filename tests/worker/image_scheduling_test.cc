@@ -85,6 +85,23 @@ TEST(ImageSchedulingTest, OnlyTheSameImageInTheSamePlaceSharesPages) {
   EXPECT_EQ(simulation.CachedTokensOf(Showing({Pixel(40, 1)}, 81)), 64);
 }
 
+TEST(ImageSchedulingTest, TheQueueHoldsOnlySoManyPixels) {
+  SchedulerLimits limits = kRoomy;
+  limits.max_pixel_bytes = 5;
+  Scheduler scheduler(limits);
+  ValidRequest request = Showing({Pixel(0, 1), Pixel(40, 1)});
+  EXPECT_OK(scheduler.Submit(1, request));
+  request.images.pop_back();
+  EXPECT_THAT(
+      scheduler.Submit(2, request),
+      testing::FailsWith(absl::StatusCode::kResourceExhausted, "of images"));
+  EXPECT_OK(scheduler.Submit(3, Showing({})));
+  scheduler.Cancel(1);
+  EXPECT_OK(scheduler.Submit(4, request));
+  request.moved = true;
+  EXPECT_OK(scheduler.Submit(5, request));
+}
+
 TEST(ImageSchedulingTest, ImagesThatDoNotFitTheirPromptAreRefused) {
   const auto expect = [](std::vector<PromptImage> images, const char* words,
                          const std::optional<ImageFormat>& format =
