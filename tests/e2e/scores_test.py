@@ -1,5 +1,7 @@
 """Logprobs and attention snapshots from `lockstep serve`, against transformers."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,18 @@ def test_they_match_transformers_with_the_same_bits_at_any_size(name):
     assert_near(alone, expected, TOLERANCE)
     assert_all_same_bits(run(2, 45), alone)
     assert_all_same_bits(run(3, 100), alone)
+
+
+def test_recurrent_layers_are_left_out_and_the_others_keep_their_index():
+    folder = TINY_MODELS / "qwen3_next"
+    types = json.loads((folder / "config.json").read_text())["layer_types"]
+    with_keys = [index for index, kind in enumerate(types) if kind != "linear_attention"]
+    assert with_keys[0] > 0
+    with serve(folder) as server:
+        request = text_model_pb2.InspectAttentionRequest(prompt_ids=[1, 2, 3])
+        layers = list(server.text_model.InspectAttention(request))
+    assert [layer.layer for layer in layers] == with_keys
+    assert {layer.num_layers for layer in layers} == {len(with_keys)}
 
 
 def test_keys_are_given_before_the_cache_rounds_them():

@@ -30,7 +30,7 @@ def prompt_logprobs(server: Server, prompt: Sequence[int], top: int) -> Arrays:
 
 
 def attention(server: Server, prompt: Sequence[int]) -> Arrays:
-    """Keys and queries, each as [layer, head, position, head_dim]."""
+    """Keys and queries, each as [layer, head, position, head_dim], of the layers that have keys."""
     request = text_model_pb2.InspectAttentionRequest(prompt_ids=prompt)
     layers = list(server.text_model.InspectAttention(request, timeout=HANG_GUARD))
     shape = (len(layers), -1, len(prompt), layers[0].head_dim)

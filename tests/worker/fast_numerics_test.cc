@@ -86,6 +86,7 @@ class CountingSource final : public WeightSource {
     ASSIGN_OR_RETURN(auto tensor, source_.Open(name, shape));
     return std::make_unique<Counted>(std::move(tensor), elements_[name]);
   }
+  bool Has(const std::string& name) const override { return source_.Has(name); }
   absl::StatusOr<std::string> Identity() const override { return ""; }
 
   int64_t elements(const std::string& name) const { return elements_.at(name); }
