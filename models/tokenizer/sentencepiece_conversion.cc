@@ -219,7 +219,9 @@ class SentencePieceConverter {
     constexpr size_t kMaxBytes = size_t{64} << 20;
     std::vector<TokenId> ranked(model_.tokens.size());
     std::iota(ranked.begin(), ranked.end(), 0);
-    if (as_trained()) {
+    // AutoTokenizer's Llama and Gemma classes go by id. But a file may give
+    // low ids to pieces that it merges last, such as runs of spaces.
+    if (as_trained() || model_.algorithm == Model::kBpe) {
       std::ranges::stable_sort(ranked, std::greater(), [&](TokenId id) {
         return model_.tokens[id].score;
       });

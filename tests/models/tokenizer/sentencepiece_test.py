@@ -139,8 +139,17 @@ def assert_equals_auto_tokenizer(tool, reference):
 @pytest.mark.parametrize("name", FOLDERS)
 def test_a_folder_equals_auto_tokenizer(name, tmp_path):
     trained, *rest = FOLDERS[name]
-    model = edited(train(trained), merge_spaces_last)
-    assert_equals_auto_tokenizer(*load_both(tmp_path, model, *rest))
+    assert_equals_auto_tokenizer(*load_both(tmp_path, train(trained), *rest))
+
+
+@pytest.mark.parametrize("tokenizer_class", ["LlamaTokenizer", "TokenizersBackend"])
+def test_pieces_merge_by_score_as_in_sentencepiece(tokenizer_class, tmp_path):
+    model = edited(train("llama"), merge_spaces_last)
+    texts = [text.strip() for text in plain_texts()]
+    expected = SentencePieceProcessor(model_proto=model).encode(texts)
+    assert expected != SentencePieceProcessor(model_proto=train("llama")).encode(texts)
+    folder = write_folder(tmp_path, model, tokenizer_config={"tokenizer_class": tokenizer_class})
+    assert_same(texts, Tool(folder).encode(texts), expected)
 
 
 @pytest.mark.parametrize("name", ["mistral", "gemma3", "minicpm"])
