@@ -160,10 +160,18 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   absl::StatusOr<std::string> Identity() const override {
+    // Each sample is some scattered reads, and experts come in tens of
+    // thousands. The stride does not keep step with their three matrices.
+    constexpr size_t kMaxSmallSamples = 2048;
+    constexpr int64_t kLargeBytes = int64_t{8} << 20;
+    const size_t stride = tensors_.size() / kMaxSmallSamples * 3 + 1;
     std::string identity;
-    for (const auto& [name, location] : tensors_) {
+    for (size_t index = 0; const auto& [name, location] : tensors_) {
+      absl::StrAppend(&identity, name, " ");
+      if (index++ % stride != 0 && location.entry->bytes < kLargeBytes)
+        continue;
       ASSIGN_OR_RETURN(const std::string sample, Sample(location));
-      absl::StrAppend(&identity, name, " ", sample);
+      identity += sample;
     }
     return identity;
   }
