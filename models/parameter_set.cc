@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -167,6 +168,12 @@ const ops::ConstView& ParameterSet::Vector(std::vector<WeightSlice> slices,
   CHECK(!slices.empty());
   parameters_.push_back({.slices = std::move(slices), .map = std::move(map)});
   return parameters_.back().view;
+}
+
+const ops::ConstView& ParameterSet::Ordinals(int64_t count) {
+  std::vector<int32_t> ordinals(count);
+  std::iota(ordinals.begin(), ordinals.end(), 0);
+  return Constant(ordinals);
 }
 
 const ops::ConstView& ParameterSet::AddConstant(

@@ -60,6 +60,10 @@ class ParameterSet {
     return AddConstant(ops::DTypeOf<T>(), std::as_bytes(std::span(values)));
   }
 
+  // The i32 constant 0, 1, 2 and so on, for an operator's map that moves
+  // nothing.
+  const ops::ConstView& Ordinals(int64_t count);
+
   // Finds each declared tensor in `source`, which must outlive Load().
   absl::Status Bind(const WeightSource& source, ops::DeviceType device);
 

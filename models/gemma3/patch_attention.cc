@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -41,12 +40,6 @@ layers::LinearSpec HeadProjection(const VisionConfig& config, int layer,
 
 }  // namespace
 
-const ops::ConstView& CountingNumbers(int64_t count, BuildContext& context) {
-  std::vector<int32_t> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return context.parameters.Constant(numbers);
-}
-
 PatchAttention::PatchAttention(const VisionConfig& config, int layer,
                                BuildContext& context)
     : head_dim_(config.head_dim),
@@ -60,7 +53,7 @@ PatchAttention::PatchAttention(const VisionConfig& config, int layer,
           config.patches(), context),
       output_(HeadProjection(config, layer, "out_proj"),
               all_heads_.Scaled(head_dim_), context),
-      kv_head_of_(&CountingNumbers(heads_.size(), context)),
+      kv_head_of_(&context.parameters.Ordinals(heads_.size())),
       cache_(&context.caches.Get<PatchCache>().Pages(config.patches(),
                                                      heads_.size(), head_dim_)),
       projected_(&context.activations.Declare("projected", config.patches(),

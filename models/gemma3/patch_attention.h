@@ -30,9 +30,6 @@ class PatchAttention {
   const ActivationBuffer* projected_;
 };
 
-// 0, 1, 2 and so on, as a constant of `count` values.
-const ops::ConstView& CountingNumbers(int64_t count, BuildContext& context);
-
 }  // namespace lockstep::models::gemma3
 
 #endif  // LOCKSTEP_MODELS_GEMMA3_PATCH_ATTENTION_H_

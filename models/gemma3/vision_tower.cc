@@ -58,7 +58,7 @@ VisionTower::Stack VisionTower::BuildStack(const VisionConfig& config,
 
 VisionTower::VisionTower(const VisionConfig& config, BuildContext& context)
     : stack_(BuildStack(config, context)),
-      places_(&CountingNumbers(config.patches(), context)),
+      places_(&context.parameters.Ordinals(config.patches())),
       ends_(&context.parameters.Constant(
           std::vector<int32_t>(config.patches(), config.patches()))),
       starts_(&context.parameters.Constant(

@@ -8,7 +8,6 @@
 
 #include "core/status_macros.h"
 #include "models/layers/output_linear.h"
-#include "models/minicpm_sala/ordinals.h"
 #include "models/minicpm_sala/sala_cache.h"
 #include "ops/base/activation.h"
 #include "ops/base/rope.h"
@@ -88,7 +87,7 @@ LightningAttention::LightningAttention(const Config& config, int layer,
       output_({MixerModule(config, layer, "o_proj"), columns_.total(),
                config.hidden_size},
               context.placement.max_tokens, context),
-      key_head_of_(&context.parameters.Constant(Ordinals(queries_.size()))),
+      key_head_of_(&context.parameters.Ordinals(queries_.size())),
       decays_(&context.parameters.Constant(
           DecaysOf(shard_.query_heads, config.num_heads))),
       states_(&context.caches.Get<Cache>().DeclareRecurrence(

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/status_macros.h"
-#include "models/minicpm_sala/ordinals.h"
 #include "models/minicpm_sala/sala_cache.h"
 #include "ops/base/select_rows.h"
 
@@ -40,14 +39,6 @@ int64_t MostKeptPages(const ops::BlockSparsity& sparsity, int longest) {
                                ops::kPageTokens);
 }
 
-ops::View IntegersIn(const ActivationBuffer& buffer,
-                     std::initializer_list<int64_t> shape) {
-  ops::Geometry geometry(ops::DType::kI32, shape);
-  const ops::View memory = buffer.DenseMatrix(1, geometry.elements());
-  geometry.device = memory.device();
-  return {memory.bytes(), geometry};
-}
-
 }  // namespace
 
 SparseAttention::SparseAttention(const Config& config, int layer,
@@ -64,7 +55,7 @@ SparseAttention::SparseAttention(const Config& config, int layer,
       placement.context > 0 ? placement.context : config.max_positions;
   const auto paged = static_cast<int>(ops::RoundUp(longest, ops::kPageTokens));
 
-  ordinals_ = &context.parameters.Constant(Ordinals(kRowsInTurn + 1));
+  ordinals_ = &context.parameters.Ordinals(kRowsInTurn + 1);
   pooled_ = &context.caches.Get<Cache>().DeclarePooledKeys(*sparsity_, kv_heads,
                                                            config.head_dim);
   lengths_ = &context.activations.Declare("selected_lengths", 1, entries);
@@ -101,8 +92,8 @@ absl::Status SparseAttention::Attend(const layers::Step& step,
   ASSIGN_OR_RETURN(const ops::ConstView groups, WholeGroups(step, queries));
   const int64_t entries = shard().kv_heads.size() * step.token_count();
   const ops::SelectedPages selected = {
-      IntegersIn(*lengths_, {entries}),
-      IntegersIn(*pages_, {entries, MostKeptPages(*sparsity_, longest)})};
+      lengths_->Integers({entries}),
+      pages_->Integers({entries, MostKeptPages(*sparsity_, longest)})};
   RETURN_IF_ERROR(ops::SelectBlocks::Call(step.handle, {}, groups,
                                           pooled_->view(), step.batch,
                                           *sparsity_, scale(), selected));
