@@ -110,9 +110,11 @@ absl::StatusOr<int> ConfigReader::Size(const std::string& key,
 
 absl::StatusOr<double> ConfigReader::Positive(
     const std::string& key, std::optional<double> fallback) const {
-  return Scalar(key, fallback, "a positive number", [](const json& v) {
-    return v.is_number() && v.get<double>() > 0;
-  });
+  return Scalar(key, fallback, "a positive number from 1e-30 to 1e30",
+                [](const json& v) {
+                  return v.is_number() && 1e-30 <= v.get<double>() &&
+                         v.get<double>() <= 1e30;
+                });
 }
 
 absl::StatusOr<bool> ConfigReader::Bool(const std::string& key,

@@ -39,6 +39,7 @@ class ConfigReader {
   // From 1 to kMaxSize.
   absl::StatusOr<int> Size(const std::string& key,
                            std::optional<int> fallback = {}) const;
+  // Well within what an f32 holds.
   absl::StatusOr<double> Positive(const std::string& key,
                                   std::optional<double> fallback = {}) const;
   absl::StatusOr<bool> Bool(const std::string& key, bool fallback) const;

@@ -27,6 +27,9 @@ struct Placement {
   // The most tokens of a sequence. 0 while that is still to be chosen, for a
   // model that is only measured.
   int context = 0;
+  // --context, or else the model's own. Unlike `context` it does not follow the
+  // machine's memory, so the arithmetic may depend on it.
+  int asked_context = 0;
 };
 
 // What the layers of a model are constructed with. They declare their memory

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "core/file.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
@@ -35,10 +37,23 @@ absl::StatusOr<ops::DType> ParseDType(const ConfigReader& json) {
   return Invalid("`%s` is \"%s\"; use bfloat16, float16 or float32", key, name);
 }
 
+// A model that brings its own Python code may name only its class.
+absl::StatusOr<std::string> ParseModelType(const ConfigReader& json) {
+  if (!json.Has("model_type")) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> classes,
+                     json.Strings("architectures"));
+    for (absl::string_view name : classes) {
+      if (absl::ConsumeSuffix(&name, "ForCausalLM"))
+        return absl::AsciiStrToLower(name);
+    }
+  }
+  return json.String("model_type");
+}
+
 absl::Status ReadConfig(const ConfigReader& json, bool random_weights,
                         ModelFolder& model) {
   model.canonical_config = json.Canonical();
-  ASSIGN_OR_RETURN(model.model_type, json.Outermost().String("model_type"));
+  ASSIGN_OR_RETURN(model.model_type, ParseModelType(json.Outermost()));
   // First as if every tensor and no other file were there, so that a fault of
   // the config is reported before one of theirs.
   ASSIGN_OR_RETURN(model.architecture,

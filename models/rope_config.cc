@@ -205,7 +205,7 @@ absl::StatusOr<RopeConfig> ParseRopeConfig(const ConfigReader& json,
     RETURN_IF_ERROR(ScaleLlama3(params, original, rope));
   } else if (type == "yarn") {
     RETURN_IF_ERROR(ScaleYarn(params, original, theta, rope));
-  } else if (type == "longrope") {
+  } else if (type == "longrope" || type == "su") {
     RETURN_IF_ERROR(ScaleLongRope(params, original, rope));
   } else if (type != "default") {
     return Invalid(

@@ -19,12 +19,13 @@ struct RopeConfig {
   std::vector<float> long_frequencies;
   int short_context = 0;
 
-  // The context is the one that the model is loaded with, and not a sequence's
+  // The context is the one that is asked for at load, and not a sequence's
   // length, so that cached keys stay valid as the sequence grows.
+  bool IsLong(int context) const {
+    return !long_frequencies.empty() && context > short_context;
+  }
   const std::vector<float>& FrequenciesFor(int context) const {
-    return long_frequencies.empty() || context <= short_context
-               ? frequencies
-               : long_frequencies;
+    return IsLong(context) ? long_frequencies : frequencies;
   }
 };
 

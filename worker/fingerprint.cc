@@ -74,6 +74,9 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
   if (!text.tokenizer_model.empty()) {
     digests += Digests({text.tokenizer_model, text.added_tokens_json});
   }
+  if (model.architecture.config.rope.IsLong(placement.asked_context)) {
+    digests += Sha256("long RoPE");
+  }
   if (const auto& format = model.architecture.config.image_format) {
     digests += Sha256(DescribeImageFormat(*format));
   }

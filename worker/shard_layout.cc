@@ -67,7 +67,10 @@ absl::StatusOr<ShardLayout> LayOutShard(const EngineOptions& given,
   Placement placement = {.device = &device,
                          .rank = rank,
                          .ranks = size,
-                         .fast_numerics = options.numerics == "fast"};
+                         .fast_numerics = options.numerics == "fast",
+                         .asked_context = options.context > 0
+                                              ? options.context
+                                              : config.max_positions};
   SizeSteps(options, config, placement);
   ASSIGN_OR_RETURN(const auto outline, Outline(folder, placement));
   const ops::DType dtype = CacheDType(options.kv_cache_dtype, *outline);

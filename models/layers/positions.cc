@@ -9,7 +9,7 @@ RotaryPositions::Angles::Angles(const RopeConfig& rope, const char* buffer,
                                 BuildContext& context)
     : amplitude_(rope.amplitude),
       frequencies_(&context.parameters.Constant(
-          rope.FrequenciesFor(context.placement.context))),
+          rope.FrequenciesFor(context.placement.asked_context))),
       buffer_(&context.activations.Declare(buffer, context.placement.max_tokens,
                                            2 * std::ssize(rope.frequencies))) {}
 

@@ -22,7 +22,7 @@ def assert_refused(folder, *fragments, flags=("--tp", 2)):
     ("changes", "fragments"),
     [
         ({"model_type": "mamba"}, ["config.json", '`model_type` is "mamba"', "gpt2, llama"]),
-        ({"model_type": ...}, ["config.json", "`model_type` is missing"]),
+        ({"model_type": ..., "architectures": ...}, ["config.json", "`model_type` is missing"]),
         ({"hidden_size": "big"}, ["config.json", "`hidden_size` must be an integer", '"big"']),
         ({"num_key_value_heads": 4}, ["config.json", "`num_key_value_heads` (4) must divide"]),
         ({"num_hidden_layers": 10**6}, ["config.json", "number of layers"]),
@@ -43,6 +43,7 @@ def test_a_bad_config(tmp_path, changes, fragments):
     ("name", "changes", "fragment"),
     [
         ("fm9g", {"scale_emb": 0}, "`scale_emb` must be a positive number"),
+        ("gemma3_text", {"query_pre_attn_scalar": 1e300}, "a positive number from 1e-30 to 1e30"),
         ("fm9g", {"num_experts": 8}, "`num_experts` is set"),
         ("fm9g", {"head_dim": 12}, "`rope_scaling.long_factor` must list 6 positive"),
         ("mistral", {"sliding_window": 0}, "`sliding_window` must be an integer"),

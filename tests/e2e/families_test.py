@@ -71,6 +71,7 @@ YARN = {"factor": 4, "original_max_position_embeddings": 128}
         ("llama", {"tie_word_embeddings": True}),
         ("llama_biased", {"num_key_value_heads": ...}),
         ("fm9g", {"model_type": "fm9g7b"}),
+        ("fm9g", {"model_type": ..., "architectures": ["MiniCPMForCausalLM"]}),
         ("fm9g", {"model_type": "minicpm", "tie_word_embeddings": ...}),
         ("mistral", {"layer_types": ["sliding_attention"] * 2}),
         (
@@ -102,6 +103,9 @@ def test_longrope_takes_its_short_factors_within_the_original_context(tmp_path):
     short = logits_of(copy_tiny_model("fm9g", tmp_path, rope_scaling=scaling))
     np.testing.assert_array_equal(logits_of(TINY_MODELS / "fm9g", "--context", 128), short)
     assert np.abs(logits_of(TINY_MODELS / "fm9g", "--context", 129) - short).max() > 0.1
+    # A context that memory cuts short is not asked for, and on a GPU would follow --tp.
+    fitted = logits_of(TINY_MODELS / "fm9g", "--kv-cache-tokens", 128)
+    np.testing.assert_array_equal(fitted, logits_of(TINY_MODELS / "fm9g"))
 
 
 @pytest.mark.parametrize("key", ["dtype", "torch_dtype"])
@@ -182,3 +186,8 @@ def test_the_fingerprint_follows_what_changes_the_bits(tmp_path):
     write_tensors(folder / "model.safetensors", tensors)
     others.add(fingerprint(folder))
     assert len(others - {original}) == 4
+
+    longrope = TINY_MODELS / "fm9g"
+    assert fingerprint(longrope, "--context", 128) != fingerprint(
+        longrope, "--kv-cache-tokens", 128
+    )
