@@ -314,9 +314,11 @@ TEST_P(ConformanceTest, InspectAttentionGivesEachHeadByPosition) {
   const auto heads = [](int count) {
     return ::testing::AllOf(SizeIs(count), Each(SizeIs(4 * 10)));
   };
-  const auto layer = FieldsAre(heads(2), heads(6));
+  const auto layer = [&](int index) {
+    return FieldsAre(heads(2), heads(6), index);
+  };
   ASSERT_THAT(whole,
-              FieldsAre("llama", 4, 10, 2, 6, ElementsAre(layer, layer)));
+              FieldsAre("llama", 4, 10, 2, 6, ElementsAre(layer(0), layer(1))));
   const auto here = LoadInProcess("tiny", {.threads = 1}).value();
   EXPECT_EQ(whole, here->InspectAttention("abc", {}).value());
 

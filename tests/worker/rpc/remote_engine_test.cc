@@ -11,6 +11,7 @@
 #include <stop_token>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -133,18 +134,26 @@ class EitherStreamTest : public RemoteEngineTest,
 INSTANTIATE_TEST_SUITE_P(Bulk, EitherStreamTest, ::testing::Bool());
 
 TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
-  EXPECT_THAT(remote_->info(), FieldsAre("name", "llama", "cpu", "print", 12, 3,
-                                         20, 16, 5, ElementsAre(7), 8, 2, 64));
+  EXPECT_THAT(remote_->info(),
+              FieldsAre("name", "llama", "cpu", "print", 12, 3, 20, 16, 5,
+                        ElementsAre(7), 8, 2, 64, std::nullopt));
+  engine_.engine_info.image_format = {
+      4, 3, ImageFormat::Filter::kBicubic, 2, 9, 10, 11, "\n"};
+  EXPECT_EQ(Worker(engine_).Connect()->info().image_format,
+            engine_.engine_info.image_format);
   const std::string large(40 << 20, '\xff');
-  engine_.assets = {large, "b", "c", "d", "e"};
+  engine_.assets = {large, "b", "c", "d", "e", "\xff", "g", "h"};
   ASSERT_OK_AND_ASSIGN(const TextAssets assets, remote_->ReadTextAssets());
   EXPECT_TRUE(assets.tokenizer_json == large);
-  EXPECT_THAT(assets, FieldsAre(::testing::_, "b", "c", "d", "e"));
+  EXPECT_THAT(assets,
+              FieldsAre(::testing::_, "b", "c", "d", "e", "\xff", "g", "h"));
 }
 
-// FieldsAre() stops compiling when a struct gains a field.
+// Like FieldsAre(), which takes at most 16, the binding stops compiling when
+// the struct gains a field.
 TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
   constexpr float kBan = -std::numeric_limits<float>::infinity();
+  const auto pixels = std::make_shared<std::vector<uint8_t>>(3, 255);
   client_.session->Submit(
       7, {.prompt = {1, 2},
           .generated = {3},
@@ -161,9 +170,18 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
           .attention = AttentionParts::kKeysAndQueries,
           .want_step_times = true,
           .log_id = "id \xff",
-          .moved = true});
+          .moved = true,
+          .images = {{1, pixels}}});
+  const auto [prompt, generated, sampling, max_tokens, stop_tokens,
+              use_prefix_cache, want_logits, logit_bias, min_tokens, thinking,
+              logprobs, prompt_logprobs, attention, want_step_times, log_id,
+              moved, images] = engine_.NextJob().request;
+  EXPECT_THAT(images, ElementsAre(FieldsAre(1, ::testing::Pointee(*pixels))));
   EXPECT_THAT(
-      engine_.NextJob().request,
+      std::tie(prompt, generated, sampling, max_tokens, stop_tokens,
+               use_prefix_cache, want_logits, logit_bias, min_tokens, thinking,
+               logprobs, prompt_logprobs, attention, want_step_times, log_id,
+               moved),
       FieldsAre(ElementsAre(1, 2), ElementsAre(3),
                 FieldsAre(0.5F, 4, 0.25F, ~uint64_t{0}, 0.125F, 2, -1, 1.5F), 5,
                 ElementsAre(6), false, true,
@@ -212,8 +230,8 @@ TEST_F(RemoteEngineTest, CarriesBulkDataOfManyPiecesAndThenMoreTokens) {
           2,
           1,
           {{.keys = {Ramp(200'000, 1), Ramp(3, 2)}, .queries = {Ramp(9, 3)}},
-           {},
-           {.keys = {{}, Ramp(1 << 16, 4)}}}})};
+           {.index = 3},
+           {.keys = {{}, Ramp(1 << 16, 4)}, .index = 7}}})};
   for (const float value : Ramp(2500, -2500)) {
     sent.prompt_scores.push_back({value, {{3, value / 2}}});
   }
