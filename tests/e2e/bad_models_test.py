@@ -21,7 +21,7 @@ def assert_refused(folder, *fragments, flags=("--tp", 2)):
 @pytest.mark.parametrize(
     ("changes", "fragments"),
     [
-        ({"model_type": "mamba"}, ["config.json", '`model_type` is "mamba"', "gpt2, llama"]),
+        ({"model_type": "mamba"}, ["config.json", '`model_type` is "mamba"', ", llama, "]),
         ({"model_type": ..., "architectures": ...}, ["config.json", "`model_type` is missing"]),
         ({"hidden_size": "big"}, ["config.json", "`hidden_size` must be an integer", '"big"']),
         ({"num_key_value_heads": 4}, ["config.json", "`num_key_value_heads` (4) must divide"]),

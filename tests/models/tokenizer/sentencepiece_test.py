@@ -61,7 +61,7 @@ def edited(model, change):
 def merge_spaces_last(proto):
     """Sets the order of the scores apart from that of the ids."""
     for piece in proto.pieces[259:300]:
-        piece.score = -1e9
+        piece.score -= 1e4
 
 
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
