@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_CORE_IMAGE_H_
 #define LOCKSTEP_CORE_IMAGE_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -30,12 +31,28 @@ struct ImageFormat {
   bool operator==(const ImageFormat&) const = default;
 };
 
+using ImageDigest = std::array<uint8_t, 32>;
+
+// The pixels of an image, and the SHA-256 that stands for them in caches.
+class ImagePixels {
+ public:
+  // Takes milliseconds, so it is not for an engine's thread, or under a lock.
+  explicit ImagePixels(std::vector<uint8_t> rgb);
+
+  // Red, green and blue of each pixel, row by row.
+  const std::vector<uint8_t>& rgb() const { return rgb_; }
+  const ImageDigest& digest() const { return digest_; }
+
+ private:
+  std::vector<uint8_t> rgb_;
+  ImageDigest digest_ = {};
+};
+
 // An image as it stands in a prompt.
 struct PromptImage {
   int position = 0;  // Of the first of its ImageFormat::tokens.
-  // Red, green and blue of each pixel, row by row, in the format's size. Copies
-  // of a request share them.
-  std::shared_ptr<const std::vector<uint8_t>> pixels;
+  // In the format's size. Copies of a request share them.
+  std::shared_ptr<const ImagePixels> pixels;
 };
 
 }  // namespace lockstep

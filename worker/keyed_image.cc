@@ -1,10 +1,7 @@
 #include "worker/keyed_image.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 
-#include "core/logging.h"
 #include "core/status_macros.h"
 
 namespace lockstep {
@@ -14,7 +11,8 @@ namespace {
 absl::Status CheckImage(size_t number, const PromptImage& image, int earliest,
                         std::span<const TokenId> prompt,
                         const ImageFormat& format) {
-  const int64_t bytes = image.pixels == nullptr ? 0 : std::ssize(*image.pixels);
+  const int64_t bytes =
+      image.pixels == nullptr ? 0 : std::ssize(image.pixels->rgb());
   const int64_t expected = int64_t{3} * format.width * format.height;
   if (bytes != expected) {
     return Invalid(
@@ -41,20 +39,9 @@ absl::Status CheckImage(size_t number, const PromptImage& image, int earliest,
 
 }  // namespace
 
-std::vector<ImageDigest> DigestImages(std::span<const PromptImage> images) {
-  std::vector<ImageDigest> digests(images.size());
-  for (size_t i = 0; i < images.size(); ++i) {
-    if (const auto& pixels = images[i].pixels; pixels != nullptr) {
-      SHA256(pixels->data(), pixels->size(), digests[i].data());
-    }
-  }
-  return digests;
-}
-
 absl::StatusOr<std::vector<KeyedImage>> KeyImages(
-    std::span<const PromptImage> images, std::span<const ImageDigest> digests,
-    std::span<const TokenId> prompt, const std::optional<ImageFormat>& format) {
-  CHECK(images.size() == digests.size());
+    std::span<const PromptImage> images, std::span<const TokenId> prompt,
+    const std::optional<ImageFormat>& format) {
   std::vector<KeyedImage> keyed;
   if (images.empty()) return keyed;
   if (!format) return Invalid("the model takes no images");
@@ -62,8 +49,8 @@ absl::StatusOr<std::vector<KeyedImage>> KeyImages(
     const PromptImage& image = images[i];
     RETURN_IF_ERROR(CheckImage(
         i + 1, image, keyed.empty() ? 0 : keyed.back().end, prompt, *format));
-    keyed.push_back({image.position, image.position + format->tokens,
-                     image.pixels, digests[i]});
+    keyed.push_back(
+        {image.position, image.position + format->tokens, image.pixels});
   }
   return keyed;
 }

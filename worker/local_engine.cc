@@ -81,11 +81,10 @@ class LocalEngine final : public Engine {
 
   void Obey(std::vector<Switchboard::Command> commands) {
     std::vector<EngineOutput> refusals;
-    for (auto& [id, request, image_digests] : commands) {
+    for (auto& [id, request] : commands) {
       if (!request) {
         scheduler_.Cancel(id);
-      } else if (absl::Status status =
-                     Submit(id, *std::move(request), image_digests);
+      } else if (absl::Status status = Submit(id, *std::move(request));
                  !status.ok()) {
         refusals.push_back({.id = id, .status = std::move(status)});
       }
@@ -93,12 +92,11 @@ class LocalEngine final : public Engine {
     switchboard_.Deliver(std::move(refusals));
   }
 
-  absl::Status Submit(RequestId id, EngineRequest request,
-                      std::span<const ImageDigest> image_digests) {
-    ASSIGN_OR_RETURN(ValidRequest valid,
-                     ValidRequest::From(std::move(request), info().vocab_size,
-                                        info().context_length,
-                                        info().image_format, image_digests));
+  absl::Status Submit(RequestId id, EngineRequest request) {
+    ASSIGN_OR_RETURN(
+        ValidRequest valid,
+        ValidRequest::From(std::move(request), info().vocab_size,
+                           info().context_length, info().image_format));
     return scheduler_.Submit(id, std::move(valid));
   }
 

@@ -112,7 +112,8 @@ PagePool::Contents PagePool::ContentsOf(size_t index, PrefixId earlier,
     if (image.begin >= begin + kPageTokens) break;
     if (image.begin < begin) continue;  // `earlier` stands for it.
     own_images += static_cast<char>(image.begin - begin);
-    own_images.append(image.digest.begin(), image.digest.end());
+    const ImageDigest& digest = image.pixels->digest();
+    own_images.append(digest.begin(), digest.end());
   }
   return contents;
 }

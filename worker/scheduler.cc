@@ -40,8 +40,9 @@ class ResultReader {
 
 int64_t PixelBytes(const ValidRequest& request) {
   int64_t bytes = 0;
-  for (const KeyedImage& image : request.images)
-    bytes += std::ssize(*image.pixels);
+  for (const KeyedImage& image : request.images) {
+    bytes += std::ssize(image.pixels->rgb());
+  }
   return bytes;
 }
 

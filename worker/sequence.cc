@@ -54,7 +54,7 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
     CHECK(plan.pixels.empty() && image.end <= chunk.end_position());
     chunk.image_begin = std::max(image.begin, computed);
     chunk.image_end = image.end;
-    plan.pixels = *image.pixels;
+    plan.pixels = image.pixels->rgb();
   }
   if (token_count == remaining()) {
     AddDraw(chunk, plan);

@@ -135,8 +135,7 @@ void Switchboard::Translate(Message message, std::vector<Command>& commands) {
     engine_ids[message.id] = ++last_id_;
     routes_[last_id_] = {message.client, message.id, message.request.log_id};
     LogArrival(message.request);
-    commands.push_back({last_id_, std::move(message.request),
-                        std::move(message.image_digests)});
+    commands.push_back({last_id_, std::move(message.request)});
   }
 }
 

@@ -12,7 +12,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/engine.h"
-#include "worker/keyed_image.h"
 
 namespace lockstep {
 
@@ -25,7 +24,6 @@ class Switchboard {
   struct Command {
     RequestId id;
     std::optional<EngineRequest> request;  // Absent for a cancellation.
-    std::vector<ImageDigest> image_digests;
   };
 
   // These two are thread-safe.
@@ -58,8 +56,6 @@ class Switchboard {
     std::shared_ptr<Client> client;
     RequestId id = 0;
     EngineRequest request;
-    // Computed on the session's thread, where that holds up no step.
-    std::vector<ImageDigest> image_digests = DigestImages(request.images);
   };
 
   struct Route {

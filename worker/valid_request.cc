@@ -158,8 +158,7 @@ absl::StatusOr<int> RoomToAnswer(const EngineRequest& request,
 
 absl::StatusOr<ValidRequest> ValidRequest::From(
     EngineRequest request, int vocab_size, int context_length,
-    const std::optional<ImageFormat>& image_format,
-    std::span<const ImageDigest> digests) {
+    const std::optional<ImageFormat>& image_format) {
   RETURN_IF_ERROR(CheckSampling(request.sampling));
   RETURN_IF_ERROR(CheckAmount("min_tokens", request.min_tokens));
   RETURN_IF_ERROR(CheckThinking(request.thinking, vocab_size));
@@ -167,9 +166,8 @@ absl::StatusOr<ValidRequest> ValidRequest::From(
   ASSIGN_OR_RETURN(const int room, RoomToAnswer(request, context_length));
   RETURN_IF_ERROR(CheckIds("the prompt", request.prompt, vocab_size));
   RETURN_IF_ERROR(CheckIds("the output so far", request.generated, vocab_size));
-  ASSIGN_OR_RETURN(
-      std::vector<KeyedImage> images,
-      KeyImages(request.images, digests, request.prompt, image_format));
+  ASSIGN_OR_RETURN(std::vector<KeyedImage> images,
+                   KeyImages(request.images, request.prompt, image_format));
 
   const auto prompt_length = static_cast<int>(request.prompt.size());
   ValidRequest valid = {

@@ -14,12 +14,10 @@ namespace lockstep {
 
 // An EngineRequest that the model can run.
 struct ValidRequest {
-  // InvalidArgument, naming the field and the limit. `digests` are those of its
-  // images.
+  // InvalidArgument, naming the field and the limit.
   static absl::StatusOr<ValidRequest> From(
       EngineRequest request, int vocab_size, int context_length,
-      const std::optional<ImageFormat>& image_format = std::nullopt,
-      std::span<const ImageDigest> digests = {});
+      const std::optional<ImageFormat>& image_format = std::nullopt);
 
   std::vector<TokenId> tokens;  // The prompt, then what was generated.
   int prompt_length = 0;

@@ -19,7 +19,7 @@ namespace lockstep::image {
 // Checks the file's outline and the limits, and decodes no pixel.
 absl::StatusOr<Header> ReadHeader(std::string_view file);
 
-// The pixels of PromptImage: upright, laid over white, and stretched to the
+// The bytes of ImagePixels: upright, laid over white, and stretched to the
 // size of `format`, with the values that Pillow gives. `cancelled` is asked
 // every row or so, and ends the work with Cancelled.
 absl::StatusOr<std::vector<uint8_t>> Decode(

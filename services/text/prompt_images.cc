@@ -176,8 +176,7 @@ absl::StatusOr<std::vector<PromptImage>> DecodePromptImages(
       ForEachImage(messages, [&](const std::string& file) -> absl::Status {
         ASSIGN_OR_RETURN(std::vector<uint8_t> pixels,
                          image::Decode(file, format, cancelled));
-        (next++)->pixels =
-            std::make_shared<const std::vector<uint8_t>>(std::move(pixels));
+        (next++)->pixels = std::make_shared<ImagePixels>(std::move(pixels));
         return absl::OkStatus();
       }));
   return images;

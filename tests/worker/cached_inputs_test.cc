@@ -59,10 +59,9 @@ EngineRequest ShowingShade(const ImageFormat& format, uint8_t shade) {
   EngineRequest request = {
       .prompt = TinyPrompt(10, 1), .max_tokens = 40, .want_logits = true};
   request.prompt.resize(10 + format.tokens, format.token);
-  auto pixels =
-      std::make_shared<std::vector<uint8_t>>(3 * format.width * format.height);
-  std::iota(pixels->begin(), pixels->end(), shade);
-  request.images = {{10, pixels}};
+  std::vector<uint8_t> rgb(size_t{3} * format.width * format.height);
+  std::iota(rgb.begin(), rgb.end(), shade);
+  request.images = {{10, std::make_shared<ImagePixels>(std::move(rgb))}};
   return request;
 }
 

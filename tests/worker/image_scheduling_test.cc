@@ -10,8 +10,8 @@ ImageFormat OnePixelAs(int tokens) {
 }
 
 PromptImage Pixel(int position, uint8_t blue) {
-  return {position, std::make_shared<std::vector<uint8_t>>(
-                        std::vector<uint8_t>{0, 0, blue})};
+  return {position,
+          std::make_shared<ImagePixels>(std::vector<uint8_t>{0, 0, blue})};
 }
 
 // Every token could be an image's, so only `images` tell two such apart.
@@ -106,10 +106,9 @@ TEST(ImageSchedulingTest, ImagesThatDoNotFitTheirPromptAreRefused) {
   const auto expect = [](std::vector<PromptImage> images, const char* words,
                          const std::optional<ImageFormat>& format =
                              OnePixelAs(2)) {
-    const std::vector<ImageDigest> digests = DigestImages(images);
     EXPECT_THAT(ValidRequest::From(
                     {.prompt = {1, 9, 9, 9}, .images = std::move(images)},
-                    kVocabulary, kContext, format, digests),
+                    kVocabulary, kContext, format),
                 testing::FailsWith(absl::StatusCode::kInvalidArgument, words));
   };
   expect({Pixel(1, 0)}, "takes no images", std::nullopt);

@@ -20,7 +20,7 @@ struct SoloRun {
       : request(std::move(valid)), tokens(request.tokens) {
     for (const KeyedImage& image : request.images) {
       std::fill(tokens.begin() + image.begin, tokens.begin() + image.end,
-                TokenOfImage(*image.pixels) + image.end);
+                TokenOfImage(image.pixels->rgb()) + image.end);
     }
     uint64_t history = 0;
     for (int position = 0; position < request.max_length; ++position) {
@@ -59,9 +59,7 @@ struct SoloRun {
 
 inline ValidRequest Request(EngineRequest request, int context = kContext,
                             const std::optional<ImageFormat>& format = {}) {
-  const std::vector<ImageDigest> digests = DigestImages(request.images);
-  return ValidRequest::From(std::move(request), kVocabulary, context, format,
-                            digests)
+  return ValidRequest::From(std::move(request), kVocabulary, context, format)
       .value();
 }
 

@@ -12,7 +12,7 @@ size_t RequestBytes(const EngineRequest& request) {
                      request.stop_tokens.size();
   size_t pixels = 0;
   for (const PromptImage& image : request.images) {
-    if (image.pixels) pixels += image.pixels->size();
+    if (image.pixels) pixels += image.pixels->rgb().size();
   }
   return sizeof(request) + pixels + (ids * sizeof(TokenId)) +
          (request.logit_bias.size() * sizeof(TokenBias));

@@ -112,15 +112,17 @@ std::optional<ImageFormat> FormatFromWire(const wire::EngineInfo& info) {
 wire::PromptImage ImageToWire(const PromptImage& image) {
   wire::PromptImage message;
   message.set_position(image.position);
-  if (image.pixels)
-    message.set_pixels(image.pixels->data(), image.pixels->size());
+  if (image.pixels) {
+    const std::vector<uint8_t>& rgb = image.pixels->rgb();
+    message.set_pixels(rgb.data(), rgb.size());
+  }
   return message;
 }
 
 PromptImage ImageFromWire(const wire::PromptImage& message) {
   return {.position = message.position(),
-          .pixels = std::make_shared<const std::vector<uint8_t>>(
-              message.pixels().begin(), message.pixels().end())};
+          .pixels = std::make_shared<ImagePixels>(std::vector<uint8_t>(
+              message.pixels().begin(), message.pixels().end()))};
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "services/router/replicas/prefix_table.h"
 
-#include <algorithm>
-
 #include "absl/hash/hash.h"
 #include "absl/types/span.h"
 
@@ -9,21 +7,6 @@ namespace lockstep::replicas {
 namespace {
 
 constexpr size_t kPrefixSlots = size_t{1} << 16;
-
-// Of a sample of the pixels, since all routing waits for this. Two images that
-// it confuses merely go to one replica.
-uint64_t HashSomePixels(const PromptImage& image) {
-  constexpr size_t kRuns = 1024;
-  constexpr size_t kRunBytes = 64;
-  if (image.pixels == nullptr) return 0;
-  const absl::Span<const uint8_t> pixels = *image.pixels;
-  const size_t stride = std::max(kRunBytes, pixels.size() / kRuns);
-  uint64_t hash = 0;
-  for (size_t start = 0; start < pixels.size(); start += stride) {
-    hash = absl::HashOf(hash, pixels.subspan(start, kRunBytes));
-  }
-  return hash;
-}
 
 }  // namespace
 
@@ -37,7 +20,7 @@ std::vector<uint64_t> HashPrefixes(const EngineRequest& request,
   for (int end = page_tokens; end <= std::ssize(tokens); end += page_tokens) {
     hash = absl::HashOf(hash, tokens.subspan(end - page_tokens, page_tokens));
     for (; image != request.images.end() && image->position < end; ++image) {
-      hash = absl::HashOf(hash, HashSomePixels(*image));
+      if (image->pixels) hash = absl::HashOf(hash, image->pixels->digest());
     }
     prefixes.push_back(hash);
   }

@@ -60,7 +60,7 @@ TEST_F(ImageChatTest, PixelsCountAgainstTheBudgetUntilTheirReaderLeaves) {
                 FailsWith(absl::StatusCode::kResourceExhausted, "try again"));
   }
   const TokenStream next = AskAboutImage();
-  EXPECT_EQ(engine_->WaitForRequest().request.images.at(0).pixels->size(),
+  EXPECT_EQ(engine_->WaitForRequest().request.images.at(0).pixels->rgb().size(),
             kPixelBytes);
 }
 

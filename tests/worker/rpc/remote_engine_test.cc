@@ -153,7 +153,8 @@ TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
 // the struct gains a field.
 TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
   constexpr float kBan = -std::numeric_limits<float>::infinity();
-  const auto pixels = std::make_shared<std::vector<uint8_t>>(3, 255);
+  const auto pixels =
+      std::make_shared<ImagePixels>(std::vector<uint8_t>{'a', 'b', 'c'});
   client_.session->Submit(
       7, {.prompt = {1, 2},
           .generated = {3},
@@ -176,7 +177,9 @@ TEST_F(RemoteEngineTest, CarriesEveryFieldOfARequest) {
               use_prefix_cache, want_logits, logit_bias, min_tokens, thinking,
               logprobs, prompt_logprobs, attention, want_step_times, log_id,
               moved, images] = engine_.NextJob().request;
-  EXPECT_THAT(images, ElementsAre(FieldsAre(1, ::testing::Pointee(*pixels))));
+  ASSERT_THAT(images, ElementsAre(FieldsAre(1, ::testing::NotNull())));
+  EXPECT_EQ(images[0].pixels->rgb(), pixels->rgb());
+  EXPECT_EQ(images[0].pixels->digest(), pixels->digest());
   EXPECT_THAT(
       std::tie(prompt, generated, sampling, max_tokens, stop_tokens,
                use_prefix_cache, want_logits, logit_bias, min_tokens, thinking,

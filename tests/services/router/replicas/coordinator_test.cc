@@ -195,7 +195,8 @@ TEST(RoutingTest, EqualTokensOfAnotherImageAreNoPrefix) {
   Rig rig(2);
   const auto lands = [&](uint8_t shade, int load_of_second) {
     rig.replicas[1].report.running = load_of_second;
-    const auto pixels = std::make_shared<std::vector<uint8_t>>(300, shade);
+    const auto pixels =
+        std::make_shared<ImagePixels>(std::vector<uint8_t>(300, shade));
     rig.Ask({.prompt = {1, 7, 7, 7, 7, 7, 7, 7},
              .max_tokens = 1,
              .images = {{.position = 1, .pixels = pixels}}});
