@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_CORE_ATTENTION_SNAPSHOT_H_
 #define LOCKSTEP_CORE_ATTENTION_SNAPSHOT_H_
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ struct AttentionSnapshot {
   int num_query_heads = 0;  // 0 if there are no queries.
   std::vector<AttentionLayer>
       layers;  // A recurrent one has no keys, and is left out.
+
+  // The model's index of `layers[position]`. A backend that leaves out no layer
+  // need not set any.
+  int LayerIndex(int position) const {
+    return std::max(position, layers[position].index);
+  }
 
   bool operator==(const AttentionSnapshot&) const = default;
 };

@@ -349,7 +349,7 @@ int CountParts(const AttentionSnapshot& snapshot) {
 v1::InspectAttentionResponse EncodePart(const AttentionSnapshot& snapshot,
                                         int index) {
   v1::InspectAttentionResponse out;
-  out.set_layer(snapshot.layers[index].index);
+  out.set_layer(snapshot.LayerIndex(index));
   out.set_num_layers(CountParts(snapshot));
   out.set_seq_len(snapshot.seq_len);
   out.set_head_dim(snapshot.head_dim);

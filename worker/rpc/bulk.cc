@@ -64,8 +64,8 @@ void CutAttention(const AttentionSnapshot& snapshot, PieceSink send) {
   shape.set_head_dim(snapshot.head_dim);
   shape.set_num_kv_heads(snapshot.num_kv_heads);
   shape.set_num_query_heads(snapshot.num_query_heads);
-  for (const AttentionLayer& layer : snapshot.layers) {
-    shape.add_layer_indices(layer.index);
+  for (int i = 0; i < shape.num_layers(); ++i) {
+    shape.add_layer_indices(snapshot.LayerIndex(i));
   }
   send(std::move(piece));
   for (int i = 0; std::cmp_less(i, snapshot.layers.size()); ++i) {

@@ -251,6 +251,14 @@ TEST_F(RemoteEngineTest, CarriesBulkDataOfManyPiecesAndThenMoreTokens) {
   EXPECT_TRUE(second.prompt_scores.empty() && second.attention == nullptr);
 }
 
+TEST_F(RemoteEngineTest, LayersWithoutAnIndexAreNumberedInOrder) {
+  auto snapshot = std::make_shared<AttentionSnapshot>();
+  snapshot->layers.resize(3);
+  client_.session->Submit(1, {.attention = AttentionParts::kKeys});
+  engine_.NextJob().Emit({.attention = std::move(snapshot)});
+  EXPECT_EQ(client_.outputs.Next().attention->layers.at(2).index, 2);
+}
+
 TEST_F(RemoteEngineTest, CarriesASnapshotThatIsLargerThanAnyMessage) {
   constexpr size_t kValues = (rpc::kMaxMessageBytes / sizeof(float)) + 1;
   auto snapshot = std::make_shared<AttentionSnapshot>();
