@@ -10,7 +10,9 @@
 #include "services/openai/conversation.h"
 #include "services/openai/request_body.h"
 #include "services/text/generation_config.h"
+#include "services/text/prompt_images.h"
 #include "services/text/request_error.h"
+#include "services/text/request_size.h"
 
 namespace lockstep::openai {
 namespace {
@@ -216,6 +218,16 @@ absl::Status CheckChoices(const CompletionRequest& request,
         "the number of prompts times n is %d, over the limit of %d "
         "(--max-prompts)",
         request.num_choices(), limits.request.max_prompts));
+  }
+  // Images are decoded slowly, so all choices wait at once, each with a copy.
+  const size_t bytes =
+      ByteSize(request.messages) + ByteSize(request.options, 1);
+  if (n > 1 && CountImages(request.messages) > 0 &&
+      bytes > kMaxWaitingBytes / n) {
+    return TooLarge(absl::StrFormat(
+        "n is %d, and each choice takes %d bytes with its images, over the "
+        "limit of %d for all together; lower n, or send smaller files",
+        n, bytes, kMaxWaitingBytes));
   }
   return absl::OkStatus();
 }

@@ -13,6 +13,9 @@ inline constexpr int kMaxConversationItems = 65'536;
 inline constexpr size_t kMaxRequestImages = 64;
 inline constexpr int64_t kMaxRequestPixels = int64_t{1} << 28;
 
+// Of the calls in each queue that leads to the tokenizer.
+inline constexpr size_t kMaxWaitingBytes = 128 << 20;
+
 // What one model takes. Each field mirrors the flag of the same name, and
 // errors cite that flag.
 struct RequestLimits {

@@ -6,6 +6,7 @@
 #include "core/status_macros.h"
 #include "services/text/callback_scope.h"
 #include "services/text/request_error.h"
+#include "services/text/request_limits.h"
 #include "services/text/token_scores.h"
 
 namespace lockstep {
@@ -13,7 +14,6 @@ namespace {
 
 // Input up to this size is tokenized within a few milliseconds.
 constexpr size_t kShortInputBytes = 16 << 10;
-constexpr size_t kMaxWaitingBytes = 128 << 20;
 
 int64_t SnapshotBytes(const EngineRequest& request, const EngineInfo& info) {
   if (request.attention == AttentionParts::kNone) return 0;

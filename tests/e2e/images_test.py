@@ -300,6 +300,17 @@ def test_bad_requests_are_refused_before_any_image_is_decoded(rig):
         assert got == code and complaint in message, message
 
 
+def test_more_choices_than_can_wait_with_their_files_are_refused_for_good(rig):
+    _, server = rig
+    url = "data:image/png;base64," + base64.b64encode(PNG + bytes(2 << 20)).decode()
+    messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+    create = openai_client(server).chat.completions.create
+    with pytest.raises(openai.APIStatusError, match=f"n is 64, .* limit of {128 << 20}") as refusal:
+        create(model="", messages=messages, n=64)
+    assert (refusal.value.status_code, refusal.value.param) == (413, "n")
+    assert len(create(model="", messages=messages, n=63).choices) == 63
+
+
 def test_without_images_their_tokens_are_like_any_other(rig):
     puppet, server = rig
     ask(server, messages=showing(content="<image><patch>"))
