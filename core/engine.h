@@ -40,6 +40,9 @@ struct EngineInfo {
   int num_kv_heads = 0;
   int head_dim = 0;
   std::optional<ImageFormat> image_format;  // Set if the model takes images.
+  int num_recurrent_layers = 0;  // Those of `num_layers` that have no keys.
+
+  int layers_with_keys() const { return num_layers - num_recurrent_layers; }
 };
 
 // The model's files that the text layer needs, as UTF-8. An absent file is

@@ -15,8 +15,9 @@ int64_t ValuesPerTokenAndLayer(const EngineInfo& info) {
 
 int AttentionCapture::MaxTokens(const EngineInfo& info) {
   constexpr int64_t kValuesPerStep = int64_t{16} << 20;
-  return static_cast<int>(std::max<int64_t>(
-      kValuesPerStep / (info.num_layers * ValuesPerTokenAndLayer(info)), 1));
+  const int64_t per_token =
+      std::max(info.layers_with_keys(), 1) * ValuesPerTokenAndLayer(info);
+  return static_cast<int>(std::max<int64_t>(kValuesPerStep / per_token, 1));
 }
 
 AttentionCapture::AttentionCapture(const EngineInfo& info,

@@ -84,7 +84,9 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                   .num_query_heads = config.num_heads,
                   .num_kv_heads = config.num_kv_heads,
                   .head_dim = config.head_dim,
-                  .image_format = config.image_format};
+                  .image_format = config.image_format,
+                  .num_recurrent_layers = static_cast<int>(std::ranges::count(
+                      config.layer_types, LayerType::kLinearAttention))};
   ASSIGN_OR_RETURN(
       shard->info_.fingerprint,
       Fingerprint(folder, placement, cache.dtype, placement.context));

@@ -20,8 +20,8 @@ int64_t SnapshotBytes(const EngineRequest& request, const EngineInfo& info) {
   const bool has_queries = request.attention == AttentionParts::kKeysAndQueries;
   const int heads =
       info.num_kv_heads + (has_queries ? info.num_query_heads : 0);
-  return std::ssize(request.prompt) * info.num_layers * heads * info.head_dim *
-         int64_t{sizeof(float)};
+  return std::ssize(request.prompt) * info.layers_with_keys() * heads *
+         info.head_dim * int64_t{sizeof(float)};
 }
 
 }  // namespace

@@ -54,6 +54,17 @@ TEST(CachedInputsTest, AlsoWithTheGraphsAndTheLookaheadOfAGpu) {
 }
 #endif
 
+TEST(CachedInputsTest, TheInfoCountsTheLayersThatAnInspectionGives) {
+  ASSERT_OK_AND_ASSIGN(const auto engine,
+                       LoadLocalEngine(TinyFamily("qwen3_next", "cpu")));
+  const Outputs outputs = RunAlone(
+      *engine,
+      {.prompt = {1}, .max_tokens = 1, .attention = AttentionParts::kKeys});
+  EXPECT_GT(engine->info().num_recurrent_layers, 0);
+  EXPECT_EQ(outputs.at(0).attention->layers.size(),
+            engine->info().layers_with_keys());
+}
+
 // Its image ends the prompt, and the first page ends inside the image.
 EngineRequest ShowingShade(const ImageFormat& format, uint8_t shade) {
   EngineRequest request = {

@@ -148,6 +148,7 @@ wire::EngineInfo ToWire(const EngineInfo& info) {
   message.set_num_query_heads(info.num_query_heads);
   message.set_num_kv_heads(info.num_kv_heads);
   message.set_head_dim(info.head_dim);
+  message.set_num_recurrent_layers(info.num_recurrent_layers);
   if (info.image_format) {
     *message.mutable_image_format() = FormatToWire(*info.image_format);
   }
@@ -168,7 +169,8 @@ EngineInfo FromWire(const wire::EngineInfo& message) {
           .num_query_heads = message.num_query_heads(),
           .num_kv_heads = message.num_kv_heads(),
           .head_dim = message.head_dim(),
-          .image_format = FormatFromWire(message)};
+          .image_format = FormatFromWire(message),
+          .num_recurrent_layers = message.num_recurrent_layers()};
 }
 
 wire::Report ToWire(const EngineLoad& load) {

@@ -93,8 +93,9 @@ class PlayedEngine final : public Engine {
     return std::move(batch.front());
   }
 
-  EngineInfo engine_info = {"name", "llama", "cpu", "print", 12, 3, 20,
-                            16,     5,       {7},   8,       2,  64};
+  EngineInfo engine_info = {"name", "llama",      "cpu", "print", 12, 3,
+                            20,     16,           5,     {7},     8,  2,
+                            64,     std::nullopt, 1};
   TextAssets assets;
   std::atomic<int> waiting = 2;
   Inbox<std::vector<Job>> batches;

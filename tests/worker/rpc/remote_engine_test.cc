@@ -136,7 +136,7 @@ INSTANTIATE_TEST_SUITE_P(Bulk, EitherStreamTest, ::testing::Bool());
 TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
   EXPECT_THAT(remote_->info(),
               FieldsAre("name", "llama", "cpu", "print", 12, 3, 20, 16, 5,
-                        ElementsAre(7), 8, 2, 64, std::nullopt));
+                        ElementsAre(7), 8, 2, 64, std::nullopt, 1));
   engine_.engine_info.image_format = {
       4, 3, ImageFormat::Filter::kBicubic, 2, 9, 10, 11, "\n"};
   EXPECT_EQ(Worker(engine_).Connect()->info().image_format,
