@@ -67,10 +67,11 @@ struct Inspection {
 // The image whose tokens a step holds. A step has at most one.
 struct StepImage {
   // i32[height, width] on the device, with red in a word's lowest byte, then
-  // green and blue. Absent if the step has no image.
+  // green and blue. Absent if the step has no image, or the same as the last
+  // step that had one, so a model must keep what it made of that.
   ops::ConstView pixels;
   // The image's last tokens, as rows of the step. The prefix cache has supplied
-  // any before them.
+  // any before them. Empty if the step has no image.
   ops::Range rows;
 };
 

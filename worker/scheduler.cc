@@ -256,7 +256,19 @@ void Scheduler::AddChunk(Sequence& sequence, int token_count) {
   }
   if (token_count == 0) return;
   sequence.AddChunk(token_count, plan_);
+  if (plan_.chunks.back().has_image()) AddPixels(sequence);
   chunk_owners_.push_back(&sequence);
+}
+
+// A repeated prompt tends to resume inside its last image, as few tokens
+// follow.
+void Scheduler::AddPixels(const Sequence& sequence) {
+  const ImagePixels& pixels =
+      *ImagesFrom(sequence.request.images, sequence.computed).front().pixels;
+  std::optional<ImageDigest> digest;
+  if (sequence.request.use_prefix_cache) digest = pixels.digest();
+  if (!digest || digest != encoded_image_) plan_.pixels = pixels.rgb();
+  encoded_image_ = digest;
 }
 
 // Publishing can free a page that this step writes, so it comes after all of

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <list>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -120,6 +121,7 @@ class Scheduler {
   Queue& QueueOf(const Sequence& sequence);
   void PreemptNewest();
   void AddChunk(Sequence& sequence, int token_count);
+  void AddPixels(const Sequence& sequence);
   void AdvancePastPlan();
   void CountChunk(const Sequence& sequence, const StepPlan::Chunk& chunk);
   void Publish(Sequence& sequence);
@@ -136,6 +138,8 @@ class Scheduler {
   int64_t pixel_bytes_ = 0;
 
   StepPlan plan_;
+  // The image whose encoding the ranks have kept, if it may be reused.
+  std::optional<ImageDigest> encoded_image_;
   std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.
   std::vector<Sequence*> prefilling_;    // Likewise.
   std::array<PlannedStep, 2> steps_;     // Step n is at n % 2.

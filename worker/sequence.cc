@@ -51,10 +51,10 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
   if (const auto images = ImagesFrom(request.images, computed);
       !images.empty() && images.front().begin < chunk.end_position()) {
     const KeyedImage& image = images.front();
-    CHECK(plan.pixels.empty() && image.end <= chunk.end_position());
+    CHECK(plan.Total(&StepPlan::Chunk::has_image) == 0 &&
+          image.end <= chunk.end_position());
     chunk.image_begin = std::max(image.begin, computed);
     chunk.image_end = image.end;
-    plan.pixels = image.pixels->rgb();
   }
   if (token_count == remaining()) {
     AddDraw(chunk, plan);

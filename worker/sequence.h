@@ -44,7 +44,7 @@ struct Sequence {
     return request.use_prefix_cache && !scores_prompt() && !is_inspected();
   }
 
-  // Adds its next `token_count` tokens to `plan`.
+  // Adds its next `token_count` tokens to `plan`, but no image's pixels.
   void AddChunk(int token_count, StepPlan& plan);
   // Takes the result of its oldest open chunk. One that samples gives an
   // output, which is an error if the token is negative.

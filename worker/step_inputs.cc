@@ -251,7 +251,7 @@ ops::StateBatch StepInputs::LayOutStates(const StepPlan& plan,
 }
 
 void StepInputs::LayOutImage(const StepPlan& plan, ForwardInput& forward) {
-  if (plan.pixels.empty()) return;
+  if (plan.Total(&StepPlan::Chunk::has_image) == 0) return;
   const Section ends = Take({forward.token_count()});
   int64_t first_row = 0;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
@@ -268,6 +268,7 @@ void StepInputs::LayOutImage(const StepPlan& plan, ForwardInput& forward) {
     first_row += chunk.token_count;
   }
   forward.batch.visible_ends = ends.device;
+  if (plan.pixels.empty()) return;
 
   const Section pixels = Take({image_format_.height, image_format_.width});
   CHECK(plan.pixels.size() == 3 * pixels.host.size());

@@ -103,7 +103,9 @@ struct StepPlan {
   std::vector<PageId> pages;      // For each chunk, all up to its end.
   std::vector<TokenId> history;   // Each chunk's last may be a placeholder.
   std::vector<TokenBias> biases;  // Those of each chunk that sends them.
-  std::vector<uint8_t> pixels;    // Of the one image that a chunk may have.
+  // Of the one image that a chunk may have. Empty if that is the last one whose
+  // pixels were sent.
+  std::vector<uint8_t> pixels;
 };
 
 // What a step gives, in the order of its chunks.

@@ -46,7 +46,7 @@ ImageRows::ImageRows(const Config& config, BuildContext& context) {
 
 absl::Status ImageRows::Apply(const layers::Step& step,
                               const layers::Hidden& hidden) const {
-  if (!projection_ || !step.image.pixels.present()) return absl::OkStatus();
+  if (!projection_ || step.image.rows.size() == 0) return absl::OkStatus();
   const ops::View features = projection_->features.view();
   const ops::Range last = {features.size(0) - step.image.rows.size(),
                            features.size(0)};

@@ -14,7 +14,8 @@
 // the text's stack, and its second half inside it.
 namespace lockstep::models::gemma3 {
 
-// The buffer in which the halves meet: a row for each of an image's tokens.
+// The buffer in which the halves meet: a row for each of an image's tokens. It
+// keeps them until the next image, for steps that come without pixels.
 class ImageFeatures {
  public:
   ImageFeatures(const VisionConfig& vision, BuildContext& context)

@@ -89,6 +89,8 @@ TEST(CachedInputsTest, ImagesKeepTheirBitsThroughTheCacheAndPreemption) {
   const Outputs again = RunAlone(*roomy, ShowingShade(format, 0));
   EXPECT_EQ(again.front().cached_tokens, 32);
   ExpectSameLogits(again, first);
+  // This time the tower does not run.
+  ExpectSameLogits(RunAlone(*roomy, requests[0]), first);
 
   options.kv_cache_tokens = 128;  // Each request grows to three pages.
   options.max_prefill_tokens = 7;

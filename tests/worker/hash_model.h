@@ -91,16 +91,16 @@ class HashModel {
     }
   }
 
-  static void PutInImage(StepPlan& plan) {
-    ASSERT_EQ(plan.Total(&StepPlan::Chunk::has_image),
-              plan.pixels.empty() ? 0 : 1);
+  void PutInImage(StepPlan& plan) {
+    ASSERT_LE(plan.Total(&StepPlan::Chunk::has_image), 1);
+    if (!plan.pixels.empty()) last_image_ = TokenOfImage(plan.pixels);
     int row = 0;
     for (const StepPlan::Chunk& chunk : plan.chunks) {
       for (int position = chunk.first_position; position < chunk.end_position();
            ++position, ++row) {
         if (chunk.image_begin <= position && position < chunk.image_end) {
           // The end counts too, since the image's tokens see up to it.
-          plan.tokens[row] = TokenOfImage(plan.pixels) + chunk.image_end;
+          plan.tokens[row] = last_image_ + chunk.image_end;
         }
       }
     }
@@ -170,6 +170,7 @@ class HashModel {
   }
 
   std::vector<TokenId> last_sampled_;
+  TokenId last_image_ = 0;
   std::vector<std::pair<TokenId, uint64_t>> slots_{64 * kPageTokens};
   std::map<SlotId, uint64_t> states_;
   std::map<int, std::vector<TokenBias>> seats_;

@@ -85,6 +85,29 @@ TEST(ImageSchedulingTest, OnlyTheSameImageInTheSamePlaceSharesPages) {
   EXPECT_EQ(simulation.CachedTokensOf(Showing({Pixel(40, 1)}, 81)), 64);
 }
 
+TEST(ImageSchedulingTest, TheLastImageIsNotSentAgain) {
+  const auto is_sent = [](Scheduler& scheduler, uint8_t blue,
+                          bool cached = true) {
+    ValidRequest request = Showing({Pixel(0, blue)}, 40);
+    request.use_prefix_cache = cached;
+    EXPECT_OK(scheduler.Submit(1, request));
+    const StepPlan& plan = scheduler.Plan();
+    EXPECT_TRUE(plan.chunks.at(0).has_image());
+    const bool sent = !plan.pixels.empty();
+    StepResult result = {.tokens = {1}};
+    scheduler.Commit(result);
+    return sent;
+  };
+  Scheduler scheduler(kRoomy);
+  EXPECT_TRUE(is_sent(scheduler, 1));
+  EXPECT_FALSE(is_sent(scheduler, 1));
+  EXPECT_TRUE(is_sent(scheduler, 2));
+  EXPECT_TRUE(is_sent(scheduler, 1));
+  // A request that shuns the prefix cache neither takes nor leaves one.
+  EXPECT_TRUE(is_sent(scheduler, 1, /*cached=*/false));
+  EXPECT_TRUE(is_sent(scheduler, 1));
+}
+
 TEST(ImageSchedulingTest, TheQueueHoldsOnlySoManyPixels) {
   SchedulerLimits limits = kRoomy;
   limits.max_pixel_bytes = 5;
