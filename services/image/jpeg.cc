@@ -37,14 +37,13 @@ bool HasLength(uint32_t marker) {
 // What the segments of a file say.
 struct JpegOutline {
   absl::Status Add(uint32_t marker, std::string_view data) {
-    constexpr std::string_view kExifTag("Exif\0\0", 6);
     if (marker == kStartOfScan && ++scans > kMaxJpegScans) {
       return Error(absl::StatusCode::kResourceExhausted,
                    "the JPEG has over the limit of %d scans", kMaxJpegScans);
     }
     if (marker == kApplication1 && scans == 0) {
-      if (exif.empty() && data.starts_with(kExifTag)) {
-        exif = data.substr(kExifTag.size());
+      if (exif.empty() && data.starts_with(kExifPrefix)) {
+        exif = data.substr(kExifPrefix.size());
       }
       if (data.starts_with("http://ns.adobe.com/xap/1.0/")) xmp = data;
     }

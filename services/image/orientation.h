@@ -12,6 +12,9 @@ struct Orientation {
   bool transpose = false;
 };
 
+// What stands before the EXIF data in a JPEG.
+inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
+
 // From a file's EXIF data, or else from its XMP packet. Either may be empty.
 // What is malformed leaves the image as it is stored, as viewers do.
 Orientation ReadOrientation(std::string_view exif, std::string_view xmp);

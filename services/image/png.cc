@@ -150,6 +150,8 @@ absl::StatusOr<Header> ReadPngHeader(std::string_view file) {
     if (type == "iTXt" && data.starts_with("XML:com.adobe.xmp")) xmp = data;
     rest.remove_prefix(kFrameBytes + length);
   }
+  // Some writers keep the prefix that it has in a JPEG.
+  if (exif.starts_with(kExifPrefix)) exif.remove_prefix(kExifPrefix.size());
   return Header{.width = NumberAt(size, 0, 4),
                 .height = NumberAt(size, 4, 4),
                 .orientation = ReadOrientation(exif, xmp)};

@@ -102,6 +102,7 @@ FILES = dict(every_png()) | {
     ),
     "gamma": png_of(SHADES, 8, 2, before=chunk(b"gAMA", struct.pack(">I", 20000))),
     "EXIF after the pixels": png_of(SHADES, 8, 2, after=chunk(b"eXIf", exif(6)[6:])),
+    "EXIF with a JPEG's prefix": png_of(SHADES, 8, 2, before=chunk(b"eXIf", exif(6))),
     "big-endian EXIF": save("JPEG", exif=exif(8, ">")),
     "an unknown orientation": save("JPEG", exif=exif(9)),
     "XMP": save("JPEG", xmp=b'<x tiff:Orientation="6"/>'),
