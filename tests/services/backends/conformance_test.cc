@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/file.h"
 #include "tests/services/backends/conformance_fixture.h"
 
 namespace lockstep::testing {
@@ -307,6 +308,30 @@ TEST_P(ConformanceTest, BatchGenerateGivesEachPromptItsOwnAnswerOrError) {
       EXPECT_EQ(result.end.finish_reason, alone.outcome().finish_reason);
     }
   }
+}
+
+TEST_P(ConformanceTest, AnImageStandsWhereItsOffsetSays) {
+  const std::filesystem::path data = LOCKSTEP_SOURCE_DIR "/tests/data";
+  std::filesystem::copy(data / "tiny_models/gemma3", root_.path() / "vision");
+  ASSERT_OK_AND_ASSIGN(const auto model, Load("vision"));
+  ASSERT_OK_AND_ASSIGN(const auto here,
+                       LoadInProcess("vision", {.threads = 1}));
+  EXPECT_TRUE(model->Info().accepts_images);
+  Message message = {
+      "user",
+      "before after",
+      {ReadBinaryFile(data / "vision/rgb.png", 1 << 20).value()}};
+  const auto answer = [&](TextModel& asked) {
+    return ReadAll(
+               asked.Chat({message},
+                          {.max_tokens = 2, .temperature = 0, .logprobs = 0}))
+        .tokens;
+  };
+  const std::vector<Token> image_first = answer(*model);
+  message.image_offsets = {6};
+  const std::vector<Token> image_between = answer(*model);
+  EXPECT_NE(image_between, image_first);
+  EXPECT_EQ(image_between, answer(*here));
 }
 
 TEST_P(ConformanceTest, InspectAttentionGivesEachHeadByPosition) {

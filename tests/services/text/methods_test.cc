@@ -186,6 +186,15 @@ TEST_F(MethodsTest, InspectAttentionGivesTheEnginesSnapshot) {
               FieldsAre(_, _, _, _, _, _, _, _, _, _, 4, 2, 5, 0, 0));
 }
 
+TEST_F(MethodsTest, RecurrentLayersTakeNoneOfTheBulkBudget) {
+  engine_->engine_info.num_recurrent_layers = 2;
+  // A position takes the one other layer's 6 heads of 5 floats.
+  limits_.max_bulk_bytes = int64_t{8} * 6 * 5 * sizeof(float);
+  EXPECT_TRUE(IsTooLarge(model().InspectAttention(Ids(9), {}).status()));
+  const auto fits = model().StartInspectAttention(Ids(8), {});
+  EXPECT_THAT(engine_->WaitForRequest().request.prompt, SizeIs(8));
+}
+
 TEST_F(MethodsTest, BulkIsHeldUntilItsReaderLetsGo) {
   limits_.max_bulk_bytes = 2 * 320 * sizeof(float);
   const auto is_busy = [](const absl::Status& error) {
