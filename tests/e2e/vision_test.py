@@ -123,11 +123,14 @@ def test_an_answer_about_images_survives_a_killed_worker():
 
 @pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
 def test_on_simulated_gpus():
-    def logits(tp):
+    def logits(tp, *earlier):
         with worker_group(VISION_MODEL, tp, "--kv-cache-tokens", 512, program=SIMULATED) as group:
+            for chat in earlier:
+                chat.run(group, max_tokens=2)
             return ONE_IMAGE.run(group, max_tokens=3).logits
 
     alone = logits(1)
     # Tensor cores round the activations to bf16.
     np.testing.assert_allclose(alone, ONE_IMAGE.logits[:3], rtol=0, atol=0.1)
-    assert_same_bits(logits(3), alone)
+    # This time it resumes inside the image, whose encoding the ranks have kept.
+    assert_same_bits(logits(3, replace(ONE_IMAGE, prompt=ONE_IMAGE.prompt[:50])), alone)
