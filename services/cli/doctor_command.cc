@@ -1,8 +1,10 @@
 #include "services/cli/doctor_command.h"
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -66,8 +68,14 @@ absl::StatusOr<std::vector<Subject>> SubjectsFromFlags() {
 // Prints a row as soon as its checks have run.
 class CheckTable {
  public:
-  explicit CheckTable(std::vector<Subject> subjects)
+  // Its columns are wide enough for `checks`.
+  CheckTable(std::vector<Subject> subjects,
+             std::span<const ops::KernelCheck> checks)
       : subjects_(std::move(subjects)) {
+    for (const ops::KernelCheck& check : checks) {
+      kernel_width_ = std::max(kernel_width_, check.kernel.size());
+      variant_width_ = std::max(variant_width_, check.variant.size());
+    }
     std::vector<std::string> names;
     names.reserve(subjects_.size());
     for (const Subject& subject : subjects_) names.push_back(subject.name);
@@ -97,9 +105,10 @@ class CheckTable {
   }
 
  private:
-  static void PrintRow(std::string_view kernel, std::string_view variant,
-                       const std::vector<std::string>& cells) {
-    std::string row = absl::StrFormat("  %-34s%-38s", kernel, variant);
+  void PrintRow(std::string_view kernel, std::string_view variant,
+                const std::vector<std::string>& cells) const {
+    std::string row = absl::StrFormat("  %-*s  %-*s  ", kernel_width_, kernel,
+                                      variant_width_, variant);
     for (const std::string& cell : cells) {
       absl::StrAppendFormat(&row, "%-10s", cell);
     }
@@ -129,6 +138,8 @@ class CheckTable {
   }
 
   const std::vector<Subject> subjects_;
+  size_t kernel_width_ = 0;
+  size_t variant_width_ = 0;
   int run_ = 0;
   std::set<std::string> absences_;
   std::vector<std::string> failures_;
@@ -147,10 +158,9 @@ absl::Status RunDoctor() {
   std::cout << "Each kernel's largest difference from the reference, as a "
                "share of the largest result\n";
   const ops::DeviceType type = subjects.front().device->type();
-  CheckTable table(std::move(subjects));
-  for (const ops::KernelCheck& check : ops::KernelChecks(type)) {
-    table.Run(check, {});
-  }
+  const std::vector<ops::KernelCheck> checks = ops::KernelChecks(type);
+  CheckTable table(std::move(subjects), checks);
+  for (const ops::KernelCheck& check : checks) table.Run(check, {});
   if (type == ops::DeviceType::kCuda) {
     for (const ops::KernelCheck& check : ops::VendorChecks()) {
       table.Run(check, {ops::kVendorSlot});

@@ -33,7 +33,8 @@ def test_checks_each_operator_that_a_model_or_a_worker_calls():
     assert all(result.startswith("ok ") for _, _, result in rows)
     assert report.endswith(f"All {len(rows)} checks passed.")
 
-    sources = [file for folder in ("models", "worker") for file in (ROOT / folder).rglob("*.cc")]
+    files = [file for folder in ("models", "worker") for file in (ROOT / folder).rglob("*")]
+    sources = [file for file in files if file.suffix in (".cc", ".h")]
     called = {op for file in sources for op in re.findall(r"(\w+)::Call\(", file.read_text())}
     assert {op for kernel, _, _ in rows for op in kernel.split(", ")} == called | {"Gemm"}
 
