@@ -137,7 +137,7 @@ std::vector<float> BaseFrequencies(double theta, int head_dim) {
 absl::StatusOr<ConfigReader> RopeSection(const ConfigReader& json,
                                          const std::string& key,
                                          RopeOptions::Layers layers) {
-  ASSIGN_OR_RETURN(const ConfigReader all, json.Object(key));
+  ASSIGN_OR_RETURN(ConfigReader all, json.Object(key));
   if (layers == RopeOptions::Layers::kSliding) {
     return all.Object("sliding_attention");
   }

@@ -87,10 +87,10 @@ absl::StatusOr<ShardLayout> LayOutShard(const EngineOptions& given,
   SizeSteps(options, config, placement);
   ASSIGN_OR_RETURN(const Footprint exact, Measure(folder, placement, dtype));
   ASSIGN_OR_RETURN(const MemoryPlan plan, plan_memory(options, exact, memory));
-  const ShardLayout layout = {options,
-                              placement,
-                              {plan.pages, dtype, plan.state_slots},
-                              exact.all_ranks};
+  ShardLayout layout = {options,
+                        placement,
+                        {plan.pages, dtype, plan.state_slots},
+                        exact.all_ranks};
   if (rank == 0) {
     LogLayout(layout);
     WarnOfLoweredDefaults(wanted, config.max_positions, layout);

@@ -21,7 +21,7 @@ void NameTextStack(const WeightSource& weights, StackNames& names) {
 }
 
 std::optional<std::string> TowerPrefix(const WeightSource& weights) {
-  for (const std::string prefix :
+  for (std::string prefix :
        {"model.vision_tower.vision_model.", "model.vision_tower."}) {
     if (weights.Has(prefix + "embeddings.patch_embedding.weight")) {
       return prefix;

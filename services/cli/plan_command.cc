@@ -18,7 +18,7 @@ namespace lockstep {
 namespace {
 
 absl::StatusOr<std::filesystem::path> FindConfig(const std::string& model) {
-  const std::filesystem::path path = hub::ExpandHome(model);
+  std::filesystem::path path = hub::ExpandHome(model);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored)) return path;
   ASSIGN_OR_RETURN(const ModelLocation location,

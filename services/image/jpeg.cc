@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <utility>
 #include <vector>
 
 // These need <cstdio> first, and each other in this order.
@@ -122,8 +123,8 @@ class JpegReader {
     jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file_.data()),
                  file_.size());
     jpeg_read_header(&jpeg_, TRUE);
-    if (jpeg_.image_width != header.width ||
-        jpeg_.image_height != header.height) {
+    if (std::cmp_not_equal(jpeg_.image_width, header.width) ||
+        std::cmp_not_equal(jpeg_.image_height, header.height)) {
       exit_.Escape("it has two sizes");
     }
     if (jpeg_.out_color_space != JCS_CMYK) jpeg_.out_color_space = JCS_RGB;

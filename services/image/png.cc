@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/logging.h"
@@ -62,8 +63,8 @@ class PngReader {
     // text or profile is inflated.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
-    if (png_get_image_width(png_, info_) != header.width ||
-        png_get_image_height(png_, info_) != header.height) {
+    if (std::cmp_not_equal(png_get_image_width(png_, info_), header.width) ||
+        std::cmp_not_equal(png_get_image_height(png_, info_), header.height)) {
       exit_.Escape("it has two sizes");
     }
     deep_grey_ = png_get_color_type(png_, info_) == PNG_COLOR_TYPE_GRAY &&

@@ -37,11 +37,11 @@ TEST_P(PatchesTest, EachPixelGoesToItsPlaceInItsPatch) {
       const int64_t x = i / 3 % kWidth;
       const int64_t y = i / 3 / kWidth;
       if (x >= across * side || y >= down * side) continue;
+      const uint8_t level = bytes[i / 3 * 4 + channel];
       *expected.view().data<float>(
           y / side * across + x / side,
           (channel * side + y % side) * side + x % side) =
-          static_cast<float>(bytes[i / 3 * 4 + channel]) * scales[channel] +
-          offsets[channel];
+          static_cast<float>(level) * scales[channel] + offsets[channel];
     }
     const View out =
         Fresh({down * across, values + 3}).Columns({1, values + 1});

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
@@ -22,7 +22,7 @@ class FlushSubnormals {
   ~FlushSubnormals() { SetMode(before_); }
 
  private:
-#if defined(__x86_64__)
+#ifdef __x86_64__
   static constexpr uint32_t kFlush = 0x8040;  // MXCSR's FTZ and DAZ.
   static uint32_t Mode() { return _mm_getcsr(); }
   static void SetMode(uint32_t mode) { _mm_setcsr(mode); }
