@@ -121,7 +121,8 @@ def test_pythons_nan_and_infinity_fail_only_a_field_that_is_used(folder, answer)
         update(name, unused=[math.nan, math.inf, -math.inf, 'a "NaN" Infinity'])
     assert chat(folder).stdout == answer
     update("config.json", rms_norm_eps=math.inf)
-    assert '`rms_norm_eps` must be a positive number, not "Infinity"' in chat(folder).stderr
+    refusal = '`rms_norm_eps` must be a positive number from 1e-30 to 1e30, not "Infinity"'
+    assert refusal in chat(folder).stderr
 
 
 def test_a_template_in_a_windows_code_page_is_refused_with_its_line(folder):
