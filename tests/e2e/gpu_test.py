@@ -87,6 +87,14 @@ def test_same_bits_at_any_tensor_parallel_and_chunk_size(case, tp, chunk):
         case.check_together(group)
 
 
+@pytest.mark.parametrize("name", ["gemma3_text", "qwen3_next", "minicpm_sala"])
+def test_same_bits_with_windows_experts_state_and_selected_blocks(name):
+    case = Case(TINY_MODELS / name, SMALL_POOL, [1, 30, 150], 5, SIMULATED)
+    with case.group("--max-prefill-tokens", 45, tp=3) as group:
+        case.check_together(group)
+        assert case.check_together(group)[-1].cached_tokens == 128
+
+
 def test_same_bits_by_prefill_as_by_decode(case):
     solo = case.solo[-1]
     with case.group() as group:

@@ -52,7 +52,7 @@ REAL = Form(
     simulated=False,
     reference_models=TINY_MODEL_NAMES,
     longest_reference=512,
-    same_bits_models=["qwen3", "gpt2", "wide"],
+    same_bits_models=["qwen3", "gpt2", "gemma3_text", "qwen3_next", "minicpm_sala", "wide"],
     # The kernels choose their tiles and splits as they do in the benchmark.
     wide=replace(QWEN3_8B, name="wide", vocabulary=8191, layers=2, context=2048),
     prompt_lengths=[1, 20, 31, 33, 64, 100, 150, 280],
