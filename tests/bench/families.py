@@ -1,6 +1,8 @@
-"""What mixtures of experts and recurrent layers promise, measured on Lockstep's engine alone."""
+"""Mixtures of experts, recurrent layers and the vision tower, measured on Lockstep alone."""
 
 import json
+import os
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,13 +10,15 @@ from tests.bench.limits import measure_limits
 from tests.bench.lockstep import measure_engine
 from tests.bench.measurements import Speed, cell, print_table, say
 from tests.bench.shapes import QWEN3_30B_A3B_CUT
+from tests.support.cluster import worker_group
+from tests.support.protos import worker_pb2
 
 SHALLOW, DEEP = 1_000, 10_000
 # A step of these small models is short, so a steady figure takes many.
 RECURRENT_DECODE_TOKENS = 256
 
-# The MLP and the head are tiny, so that nearly all of a step is the recurrent layers.
-RECURRENT_BASE = {
+# The MLP and the head are tiny, so that nearly all of a step is what is measured.
+SMALL_DECODER = {
     "vocab_size": 256,
     "hidden_size": 1024,
     "intermediate_size": 64,
@@ -41,6 +45,26 @@ RECURRENT_CONFIGS: dict[str, dict[str, object]] = {
         "lightning_nkv": 16,
         "lightning_head_dim": 128,
     },
+}
+
+# Gemma 3's tower, which all its sizes share, before a decoder that costs next to nothing.
+TOWER = {
+    "hidden_size": 1152,
+    "intermediate_size": 4304,
+    "num_hidden_layers": 27,
+    "num_attention_heads": 16,
+    "image_size": 896,
+    "patch_size": 14,
+}
+IMAGE_TOKEN, IMAGE_TOKENS = 255, 256
+VISION_CONFIG = {
+    "model_type": "gemma3",
+    "text_config": SMALL_DECODER,
+    "vision_config": TOWER,
+    "mm_tokens_per_image": IMAGE_TOKENS,
+    "boi_token_index": 253,
+    "eoi_token_index": 254,
+    "image_token_index": IMAGE_TOKEN,
 }
 
 
@@ -83,7 +107,7 @@ def compare_depths(threads: int, round_count: int) -> None:
         say(f"{name}: {round_count} rounds")
         with TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            (folder / "config.json").write_text(json.dumps(RECURRENT_BASE | config))
+            (folder / "config.json").write_text(json.dumps(SMALL_DECODER | config))
             rounds = [
                 [measure_after(folder, threads, tokens) for tokens in (SHALLOW, DEEP)]
                 for _ in range(round_count)
@@ -96,3 +120,29 @@ def compare_depths(threads: int, round_count: int) -> None:
     print("### Recurrent layers\n")
     depths = [f"With a prompt of {tokens:,}" for tokens in (SHALLOW, DEEP)]
     print_table(["Microseconds a token", *depths, "Ratio"], rows)
+
+
+def measure_tower(threads: int) -> None:
+    """One image, since it takes a minute or so."""
+    say("Vision tower: one image")
+    side, width = TOWER["image_size"], TOWER["hidden_size"]
+    request = worker_pb2.EngineRequest(
+        prompt=[1, *[IMAGE_TOKEN] * IMAGE_TOKENS, 1],
+        images=[{"position": 1, "pixels": os.urandom(3 * side * side)}],
+        max_tokens=1,
+    )
+    limits = measure_limits(threads)
+    with TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(VISION_CONFIG))
+        with worker_group(
+            folder, 1, "--random-weights", "--device=cpu", "--threads", threads
+        ) as group:
+            start = time.perf_counter()
+            list(group.stub.Logits(worker_pb2.LogitsRequest(request=request)))
+            seconds = time.perf_counter() - start
+    # A patch meets four square projections, the MLP, and each patch's key and value.
+    patches = (side // TOWER["patch_size"]) ** 2
+    per_patch = 2 * width * (4 * width + 2 * TOWER["intermediate_size"] + 2 * patches)
+    share = per_patch * patches * TOWER["num_hidden_layers"] / limits.flops / seconds
+    print("### Vision tower\n")
+    print(f"An image takes {seconds:.0f} s, at {share:.0%} of the FMA peak.\n")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench.families import compare_depths, measure_mixture
+from tests.bench.families import compare_depths, measure_mixture, measure_tower
 from tests.bench.limits import measure_limits
 from tests.bench.llama_cpp import PACKAGE, VERSION, LlamaCpp
 from tests.bench.lockstep import Served, measure_engine, measure_served
@@ -21,7 +21,7 @@ from tests.bench.measurements import Speed, cell, print_table, say
 from tests.bench.shapes import SHAPES, Shape
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "bench"
-PARTS = ["dense", "moe", "recurrent"]
+PARTS = ["dense", "moe", "recurrent", "vision"]
 
 
 @dataclass
@@ -156,6 +156,8 @@ def main() -> None:
         measure_mixture(CACHE, options.threads, options.rounds)
     if "recurrent" in options.parts:
         compare_depths(options.threads, options.rounds)
+    if "vision" in options.parts:
+        measure_tower(options.threads)
 
 
 if __name__ == "__main__":
