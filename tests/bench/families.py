@@ -1,8 +1,10 @@
 """Mixtures of experts, recurrent layers and the vision tower, measured on Lockstep alone."""
 
+import io
 import json
 import os
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -132,7 +134,7 @@ def measure_tower(threads: int) -> None:
         max_tokens=1,
     )
     limits = measure_limits(threads)
-    with TemporaryDirectory() as folder:
+    with redirect_stdout(io.StringIO()), TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(VISION_CONFIG))
         with worker_group(
             folder, 1, "--random-weights", "--device=cpu", "--threads", threads
