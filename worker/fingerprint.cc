@@ -59,8 +59,7 @@ std::string DescribeImageFormat(const ImageFormat& format) {
 
 absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                                         const Placement& placement,
-                                        ops::DType cache_dtype,
-                                        int context_length) {
+                                        ops::DType cache_dtype) {
   constexpr size_t kBytes = 8;
   ASSIGN_OR_RETURN(const std::string weights, model.weights->Identity());
   const TextAssets& text = model.text_assets;
@@ -70,7 +69,7 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                model.canonical_config, weights, text.tokenizer_json,
                text.tokenizer_config_json, text.special_tokens_map_json,
                text.chat_template_jinja, text.generation_config_json,
-               Name(cache_dtype), std::to_string(context_length)});
+               Name(cache_dtype), std::to_string(placement.context)});
   if (!text.tokenizer_model.empty()) {
     digests += Digests({text.tokenizer_model, text.added_tokens_json});
   }

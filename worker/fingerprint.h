@@ -15,8 +15,7 @@ namespace lockstep {
 // them.
 absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                                         const Placement& placement,
-                                        ops::DType cache_dtype,
-                                        int context_length);
+                                        ops::DType cache_dtype);
 
 }  // namespace lockstep
 

@@ -87,9 +87,8 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                   .image_format = config.image_format,
                   .num_recurrent_layers = static_cast<int>(std::ranges::count(
                       config.layer_types, LayerType::kLinearAttention))};
-  ASSIGN_OR_RETURN(
-      shard->info_.fingerprint,
-      Fingerprint(folder, placement, cache.dtype, placement.context));
+  ASSIGN_OR_RETURN(shard->info_.fingerprint,
+                   Fingerprint(folder, placement, cache.dtype));
   const Footprint::Sizes& all = layout.all_ranks;
   shard->limits_ = {
       .pages = cache.pages,
