@@ -41,6 +41,8 @@ struct EngineInfo {
   int head_dim = 0;
   std::optional<ImageFormat> image_format;  // Set if the model takes images.
   int num_recurrent_layers = 0;  // Those of `num_layers` that have no keys.
+  int quant_bits = 0;  // These two are 0 for weights that are not quantized.
+  int quant_group = 0;
 
   int layers_with_keys() const { return num_layers - num_recurrent_layers; }
 };

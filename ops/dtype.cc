@@ -25,6 +25,10 @@ std::string_view Name(DType dtype) {
       return "f16";
     case DType::kBf16:
       return "bf16";
+    case DType::kInt8:
+      return "int8";
+    case DType::kInt4:
+      return "int4";
     case DType::kI32:
       break;
   }

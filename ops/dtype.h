@@ -8,7 +8,9 @@
 
 namespace lockstep::ops {
 
-enum class DType : uint8_t { kF32, kF16, kBf16, kI32 };
+// kInt8 and kInt4 are integers in groups that share a scale. The elements of
+// such a tensor are bytes, and ops/layouts.h gives its shape.
+enum class DType : uint8_t { kF32, kF16, kBf16, kI32, kInt8, kInt4 };
 
 // Storage for the 16-bit formats. Arithmetic is always done in f32.
 struct F16 {
@@ -18,11 +20,25 @@ struct Bf16 {
   uint16_t bits;
 };
 
+constexpr bool IsQuantized(DType dtype) {
+  return dtype == DType::kInt8 || dtype == DType::kInt4;
+}
+
+// Of one integer, without its share of a scale.
+constexpr int QuantizedBits(DType dtype) {
+  return dtype == DType::kInt8 ? 8 : 4;
+}
+
 constexpr int64_t SizeOf(DType dtype) {
+  if (IsQuantized(dtype)) return 1;
   return dtype == DType::kF16 || dtype == DType::kBf16 ? 2 : 4;
 }
 
-constexpr bool IsFloat(DType dtype) { return dtype != DType::kI32; }
+constexpr bool IsFloat(DType dtype) {
+  return dtype != DType::kI32 && !IsQuantized(dtype);
+}
+
+constexpr bool CanHoldWeights(DType dtype) { return dtype != DType::kI32; }
 
 std::string_view Name(DType dtype);
 

@@ -28,10 +28,14 @@ struct EngineOptions {
   // exact keeps the same bits whatever the batch or the number of ranks. fast
   // gives that up for speed.
   std::string numerics = "exact";
+  // none, int8 or int4: what the weights become as they are loaded.
+  std::string quantize = "none";
+  // ngram or off. Speculation changes no token, only how many a step gives.
+  std::string speculate = "ngram";
 
   int context = 0;          // 0 takes the model's own length.
   int kv_cache_tokens = 0;  // 0 sizes the pool from the machine's memory.
-  // auto, f16 or f32. auto is f32 for f32 weights and f16 for the rest.
+  // auto, f32, f16 or int8. auto is f32 for f32 weights and f16 for the rest.
   std::string kv_cache_dtype = "auto";
 
   // For these three, 0 takes what suits the device.

@@ -35,9 +35,12 @@ absl::Status CheckEngineOptions(const EngineOptions& options) {
   for (const absl::Status& check : {
            Choose("device", options.device, {"auto", "cpu", "cuda"}).status(),
            Choose("kv-cache-dtype", options.kv_cache_dtype,
-                  {"auto", "f16", "f32"})
+                  {"auto", "f16", "f32", "int8"})
                .status(),
            Choose("numerics", options.numerics, {"exact", "fast"}).status(),
+           Choose("quantize", options.quantize, {"none", "int8", "int4"})
+               .status(),
+           Choose("speculate", options.speculate, {"ngram", "off"}).status(),
            CheckRange("gpus", options.gpu, 0, kNoLimit),
            CheckRange("threads", options.threads, 0, kMaxThreads),
            CheckRange("started-together", options.started_together, 0,

@@ -26,7 +26,7 @@ class Embedding
     return Contract(ids)
         .Rows("ids", ids, DType::kI32, {Contract::kAny})
         .Rows("out", out, DType::kF32, {ids.size(0), Contract::kAny})
-        .Require(IsFloat(table.dtype()), "`table` must hold floats")
+        .Require(CanHoldWeights(table.dtype()), "`table` must hold weights")
         .Exactly("table", table,
                  PackedGeometry(table.dtype(), held.range.size(), out.size(1),
                                 ids.device()))

@@ -96,7 +96,7 @@ class ExpertGemm
     }
     const int64_t places = (rows.tokens.present() ? rows.tokens : a).size(0);
     return contract.Rows("out", out, DType::kF32, {places, Contract::kAny})
-        .Require(IsFloat(b.dtype()), "`b` must hold floats")
+        .Require(CanHoldWeights(b.dtype()), "`b` must hold weights")
         .Exactly(
             "b", b,
             PackedGeometry(b.dtype(),

@@ -15,6 +15,9 @@ inline constexpr int kFirstTileSlot = 16;
 //
 // An output's bits depend on its row of `a` and its row of `weights` alone: not
 // on the other rows, the other outputs or the number of threads.
+//
+// An implementation may round `a` to the weights' precision: to 16 bits for
+// 16-bit weights, and to 8 bits in groups for quantized ones.
 class Gemm : public OperatorBase<Gemm, ConstView, ConstView, View> {
  public:
   static constexpr std::string_view kName = "Gemm";
@@ -25,7 +28,7 @@ class Gemm : public OperatorBase<Gemm, ConstView, ConstView, View> {
         .Rows("a", a, DType::kF32, {Contract::kAny, Contract::kAny})
         .Require(a.size(1) > 0, "`a` must have columns")
         .Rows("out", out, DType::kF32, {a.size(0), Contract::kAny})
-        .Require(IsFloat(b.dtype()), "`b` must hold floats")
+        .Require(CanHoldWeights(b.dtype()), "`b` must hold weights")
         .Exactly("b", b,
                  PackedGeometry(b.dtype(), out.size(1), a.size(1), a.device()))
         .status();

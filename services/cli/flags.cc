@@ -45,6 +45,11 @@ ABSL_FLAG(double, gpu_memory_utilization,
 ABSL_FLAG(std::string, numerics, lockstep::EngineOptions().numerics,
           "exact gives the same bits whatever the batch or --tp; fast gives "
           "that up for speed");
+ABSL_FLAG(std::string, quantize, lockstep::EngineOptions().quantize,
+          "Round the weights to 8 or 4 bits as they are loaded, for speed and "
+          "memory");
+ABSL_FLAG(std::string, speculate, lockstep::EngineOptions().speculate,
+          "ngram drafts tokens from the text so far, and changes no answer");
 ABSL_FLAG(int, threads, 0,
           "Compute threads per rank (default: the usable cores, shared out "
           "among the ranks)");
@@ -81,10 +86,12 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"gpus", "N,..."},
     {"gpu-memory-utilization", "SHARE"},
     {"numerics", "exact|fast"},
+    {"quantize", "none|int8|int4"},
+    {"speculate", "ngram|off"},
     {"threads", "N"},
     {"context", "N"},
     {"kv-cache-tokens", "N"},
-    {"kv-cache-dtype", "auto|f16|f32"},
+    {"kv-cache-dtype", "auto|f16|f32|int8"},
     {"max-prefill-tokens", "N"},
     {"max-interleaved-tokens", "N"},
     {"max-running", "N"},
@@ -143,6 +150,8 @@ absl::StatusOr<EngineOptions> EngineOptionsFromFlags(int index, int ranks) {
       .gpu = index,
       .gpu_memory_utilization = absl::GetFlag(FLAGS_gpu_memory_utilization),
       .numerics = absl::GetFlag(FLAGS_numerics),
+      .quantize = absl::GetFlag(FLAGS_quantize),
+      .speculate = absl::GetFlag(FLAGS_speculate),
       .context = absl::GetFlag(FLAGS_context),
       .kv_cache_tokens = absl::GetFlag(FLAGS_kv_cache_tokens),
       .kv_cache_dtype = absl::GetFlag(FLAGS_kv_cache_dtype),

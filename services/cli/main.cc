@@ -116,7 +116,7 @@ std::vector<Command> Commands() {
                   {"Planning",
                    {{"plan", "DIR|FILE|HUB_ID"},
                     kTp,
-                    {"kv-cache-dtype", "auto|f16|f32"}}}},
+                    {"kv-cache-dtype", "auto|f16|f32|int8"}}}},
        .run = RunModels},
       {.name = "router",
        .summary = "Run a router for workers that were started separately",

@@ -14,6 +14,9 @@
 ABSL_FLAG(std::string, model, "", "The model's folder.");
 ABSL_FLAG(bool, random_weights, false, "Run from config.json alone.");
 ABSL_FLAG(int, threads, 0, "Threads; 0 takes all cores.");
+ABSL_FLAG(std::string, quantize, "none", "As for `lockstep serve`.");
+ABSL_FLAG(std::string, kv_cache_dtype, "auto", "As for `lockstep serve`.");
+ABSL_FLAG(int, max_prefill_tokens, 0, "As for `lockstep serve`.");
 ABSL_FLAG(int, prefill, 512, "Tokens of the timed prompt.");
 ABSL_FLAG(int, decode, 64, "Tokens to time in each stream.");
 ABSL_FLAG(int, depth, 0, "Tokens of context before the timed decode.");
@@ -39,10 +42,14 @@ testing::EngineTimer::Speeds Measure(testing::EngineTimer& timer) {
 }
 
 int Main() {
-  const absl::StatusOr<std::unique_ptr<Engine>> engine =
-      LoadLocalEngine({.model_folder = absl::GetFlag(FLAGS_model),
-                       .random_weights = absl::GetFlag(FLAGS_random_weights),
-                       .threads = absl::GetFlag(FLAGS_threads)});
+  const absl::StatusOr<std::unique_ptr<Engine>> engine = LoadLocalEngine(
+      {.model_folder = absl::GetFlag(FLAGS_model),
+       .random_weights = absl::GetFlag(FLAGS_random_weights),
+       .threads = absl::GetFlag(FLAGS_threads),
+       .quantize = absl::GetFlag(FLAGS_quantize),
+       .speculate = "off",
+       .kv_cache_dtype = absl::GetFlag(FLAGS_kv_cache_dtype),
+       .max_prefill_tokens = absl::GetFlag(FLAGS_max_prefill_tokens)});
   if (!engine.ok()) {
     LogError("%s", engine.status().message());
     return 1;

@@ -149,6 +149,8 @@ wire::EngineInfo ToWire(const EngineInfo& info) {
   message.set_num_kv_heads(info.num_kv_heads);
   message.set_head_dim(info.head_dim);
   message.set_num_recurrent_layers(info.num_recurrent_layers);
+  message.set_quant_bits(info.quant_bits);
+  message.set_quant_group(info.quant_group);
   if (info.image_format) {
     *message.mutable_image_format() = FormatToWire(*info.image_format);
   }
@@ -170,7 +172,9 @@ EngineInfo FromWire(const wire::EngineInfo& message) {
           .num_kv_heads = message.num_kv_heads(),
           .head_dim = message.head_dim(),
           .image_format = FormatFromWire(message),
-          .num_recurrent_layers = message.num_recurrent_layers()};
+          .num_recurrent_layers = message.num_recurrent_layers(),
+          .quant_bits = message.quant_bits(),
+          .quant_group = message.quant_group()};
 }
 
 wire::Report ToWire(const EngineLoad& load) {

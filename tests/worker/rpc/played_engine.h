@@ -95,7 +95,7 @@ class PlayedEngine final : public Engine {
 
   EngineInfo engine_info = {"name", "llama",      "cpu", "print", 12, 3,
                             20,     16,           5,     {7},     8,  2,
-                            64,     std::nullopt, 1};
+                            64,     std::nullopt, 1,     4,       32};
   TextAssets assets;
   std::atomic<int> waiting = 2;
   Inbox<std::vector<Job>> batches;

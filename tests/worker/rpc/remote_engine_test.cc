@@ -134,9 +134,16 @@ class EitherStreamTest : public RemoteEngineTest,
 INSTANTIATE_TEST_SUITE_P(Bulk, EitherStreamTest, ::testing::Bool());
 
 TEST_F(RemoteEngineTest, DescribesTheModelWithAssetsOfAnySizeAndEncoding) {
-  EXPECT_THAT(remote_->info(),
+  const auto& [name, type, device, fingerprint, vocabulary, layers, hidden,
+               context, ranks, eos, heads, kv_heads, head_dim, images,
+               recurrent, bits, group] = remote_->info();
+  EXPECT_THAT(std::tie(name, type, device, fingerprint, vocabulary, layers,
+                       hidden, context, ranks, eos),
               FieldsAre("name", "llama", "cpu", "print", 12, 3, 20, 16, 5,
-                        ElementsAre(7), 8, 2, 64, std::nullopt, 1));
+                        ElementsAre(7)));
+  EXPECT_THAT(
+      std::tie(heads, kv_heads, head_dim, images, recurrent, bits, group),
+      FieldsAre(8, 2, 64, std::nullopt, 1, 4, 32));
   engine_.engine_info.image_format = {
       4, 3, ImageFormat::Filter::kBicubic, 2, 9, 10, 11, "\n"};
   EXPECT_EQ(Worker(engine_).Connect()->info().image_format,
