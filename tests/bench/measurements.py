@@ -1,15 +1,23 @@
 """What the benchmark times, and the helpers that every contender shares."""
 
 import json
+import os
+import re
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "bench"
 PREFILL_TOKENS = 512
 DECODE_TOKENS = 64
+
+
+class BenchError(Exception):
+    """Something could not be installed, run or trusted."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +32,20 @@ def say(message: str) -> None:
     print(f"bench: {message}", file=sys.stderr, flush=True)
 
 
+def processor() -> str:
+    """Its name. A virtual machine's is vague, so the family and model numbers follow."""
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    name = facts.get("model name", os.uname().machine)
+    numbers = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU part") if key in facts]
+    return f"{name} ({', '.join(numbers)})".replace("cpu ", "")
+
+
 def run(*command: object) -> subprocess.CompletedProcess[str]:
     """Runs a program quietly, and shows its output only if it fails."""
     words = [str(word) for word in command]
     result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode != 0:
-        raise SystemExit(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
+        raise BenchError(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
     return result
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
+from tests.bench.vocabulary import write_tokenizer
 from tests.support.checkpoints import RawTensor, write_tensors
 
 
@@ -91,7 +92,7 @@ class Shape:
     def checkpoint(self, parent: Path) -> Path:
         """The folder of a bf16 checkpoint, which is written on first use."""
         folder = parent / self.name
-        if (folder / "config.json").exists():
+        if (folder / "tokenizer.json").exists():  # It is written last.
             return folder
         folder.mkdir(parents=True, exist_ok=True)
         tensors = {
@@ -100,11 +101,14 @@ class Shape:
         }
         write_tensors(folder / "model.safetensors", tensors)
         (folder / "config.json").write_text(json.dumps(self.config()))
+        write_tokenizer(folder, self.vocabulary)
         return folder
 
     def config(self) -> dict[str, object]:
         return {
             "model_type": self.model_type,
+            "architectures": [f"{self.model_type.title().replace('_', '')}ForCausalLM"],
+            "torch_dtype": "bfloat16",
             "vocab_size": self.vocabulary,
             "hidden_size": self.hidden,
             "intermediate_size": self.mlp,
