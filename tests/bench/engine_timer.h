@@ -27,9 +27,14 @@ class EngineTimer {
   }
 
   // The context comes from the prefix cache, so every step is of one token.
+  // Another run at the same depth finds it there still.
   double Decode(int tokens, int depth, int streams) {
-    EngineRequest request = {.prompt = FreshPrompt(depth / 32 * 32 + 1),
-                             .max_tokens = 1};
+    const int length = depth / 32 * 32 + 1;
+    if (length > std::ssize(context_)) context_ = FreshPrompt(length);
+    EngineRequest request = {
+        .prompt = {context_.begin(), context_.begin() + length},
+        .max_tokens = 1};
+    request.prompt.back() = token_(random_);
     Seconds(request, 1);
     request.max_tokens = tokens;
     return tokens * streams / Seconds(request, streams);
@@ -74,6 +79,7 @@ class EngineTimer {
   }
 
   EngineClient client_;
+  std::vector<TokenId> context_;
   std::mt19937 random_{std::random_device()()};
   std::uniform_int_distribution<TokenId> token_;
 };

@@ -77,7 +77,6 @@ def measure_mixture(cache: Path, threads: int, round_count: int) -> None:
     rounds = [
         (measure_limits(threads), measure_engine(folder, threads)) for _ in range(round_count)
     ]
-    print(f"### {shape.name}\n")
     print(
         f"A token reads {shape.multiplied_bytes / 1e9:.2f} GB",
         f"of the {shape.weight_bytes / 1e9:.1f} GB of weights.",
@@ -119,7 +118,6 @@ def compare_depths(threads: int, round_count: int) -> None:
             at_each_depth = [cell(column, ".0f") for column in zip(*costs, strict=True)]
             growth = cell((deep / shallow for shallow, deep in costs), ".2f")
             rows.append([f"{name}, {work}", *at_each_depth, growth])
-    print("### Recurrent layers\n")
     depths = [f"With a prompt of {tokens:,}" for tokens in (SHALLOW, DEEP)]
     print_table(["Microseconds a token", *depths, "Ratio"], rows)
 
@@ -146,5 +144,4 @@ def measure_tower(threads: int) -> None:
     patches = (side // TOWER["patch_size"]) ** 2
     per_patch = 2 * width * (4 * width + 2 * TOWER["intermediate_size"] + 2 * patches)
     share = per_patch * patches * TOWER["num_hidden_layers"] / limits.flops / seconds
-    print("### Vision tower\n")
     print(f"An image takes {seconds:.0f} s, at {share:.0%} of the FMA peak.\n")

@@ -38,3 +38,5 @@ LINES = [
     Line("prefill-int4", f"Prefill {PREFILL_TOKENS}, int4", Work.PREFILL, "int4", 1.8, None),
     Line("streams", f"{STREAMS} streams, served", Work.STREAMS, "bf16", 3.0, 0.55),
 ]
+LINE = {line.key: line for line in LINES}
+STALL_TARGET = 5  # How many times shorter than llama.cpp's our longest stall is to be.

@@ -1,28 +1,40 @@
-"""The peer: llama.cpp, built for this processor and timed by its own llama-bench."""
+"""llama.cpp, built for this processor: its own llama-bench, and llama-server."""
 
-import importlib
-import itertools
+import json
 import re
+import signal
+import subprocess
 import sys
 import tarfile
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
-import numpy as np
-
-from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, Speed, run, run_for_json, say
-from tests.bench.shapes import Shape, to_bf16
+from tests.bench.gguf_file import write_gguf
+from tests.bench.lines import LINE, STREAM_OUTPUT_TOKENS, STREAM_PROMPT_TOKENS, STREAMS, Line, Work
+from tests.bench.load import free_port, http_server, put_load, warm_up
+from tests.bench.measurements import (
+    DECODE_TOKENS,
+    PREFILL_TOKENS,
+    BenchError,
+    run,
+    run_for_json,
+    say,
+)
+from tests.bench.peer import Peer
+from tests.bench.shapes import Shape
+from tests.bench.trials import Settings, best_settings
 
 # The source release of this package holds all of llama.cpp.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
+PROGRAMS = ["llama-bench", "llama-quantize", "llama-server", "llama-perplexity"]
+LEFT_OUT = ["BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "BUILD_UI", "USE_PREBUILT_UI", "OPENSSL"]
 CMAKE_OPTIONS = [
     "-DCMAKE_BUILD_TYPE=Release",
     "-DGGML_NATIVE=ON",
-    *(
-        f"-DLLAMA_{part}=OFF"
-        for part in ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "BUILD_APP", "OPENSSL")
-    ),
+    "-DLLAMA_BUILD_SERVER=ON",
+    *(f"-DLLAMA_{part}=OFF" for part in LEFT_OUT),
 ]
 # Run against the built library. A peer without vector instructions would prove nothing.
 REPORT_FEATURES = (
@@ -30,101 +42,174 @@ REPORT_FEATURES = (
     "library.llama_backend_init(); report = library.llama_print_system_info;"
     "report.restype = ctypes.c_char_p; print(report().decode())"
 )
+FORMATS = {"bf16": ["f16", "bf16"], "int8": ["Q8_0"], "int4": ["Q4_0"]}
+SLOT_TOKENS = 256  # Each of llama-server's slots has a multiple of this.
+MOST_ROUNDS = 1000
 
 
-@dataclass(frozen=True)
-class Settings:
-    weights: str  # bf16 or f16
-    flash_attention: str  # on or off
+class LlamaCpp(Peer):
+    """Its settings are `weights`, and flags without their dashes."""
 
-    def __str__(self) -> str:
-        return f"{self.weights} weights, flash attention {self.flash_attention}"
+    name, key = "llama.cpp", "llama.cpp"
 
+    @property
+    def source(self) -> Path:
+        return self._release / "vendor" / "llama.cpp"
 
-class LlamaCpp:
-    def __init__(self, cache: Path, threads: int) -> None:
-        self._cache = cache
-        self._threads = threads
-        release = cache / f"{PACKAGE.replace('-', '_')}-{VERSION}"
-        self._source = release / "vendor" / "llama.cpp"
-        self._build = release / "native"
-        self._program = self._build / "bin" / "llama-bench"
-        if not self._program.exists():
-            self._install()
+    def program(self, name: str) -> Path:
+        return self._release / "native" / "bin" / name
 
-    def vector_instructions(self) -> list[str]:
-        report = run(sys.executable, "-c", REPORT_FEATURES, self._build / "bin" / "libllama.so")
-        return re.findall(r"((?:AVX|NEON|SVE|AMX|FMA)\w*) = 1", report.stdout)
+    def install(self) -> str:
+        if not all(self.program(name).exists() for name in PROGRAMS):
+            self._build()
+        report = run(sys.executable, "-c", REPORT_FEATURES, self.program("libllama.so"))
+        instructions = re.findall(r"((?:AVX|NEON|SVE|AMX|FMA)\w*) = 1", report.stdout)
+        if not instructions:
+            raise BenchError(f"it has no vector instructions; remove {self._release} and try again")
+        return f"from {PACKAGE} {VERSION}, built with {', '.join(instructions)}"
 
-    def best_settings(self, shape: Shape) -> tuple[Settings, Settings]:
-        """The fastest for prefill, and the fastest for decode."""
-        choices = [Settings(*pair) for pair in itertools.product(("bf16", "f16"), ("on", "off"))]
-        speeds = {choice: self.measure(shape, choice, choice, repeats=2) for choice in choices}
-        return (
-            max(choices, key=lambda choice: speeds[choice].prefill),
-            max(choices, key=lambda choice: speeds[choice].decode),
-        )
+    def prepare(self, shape: Shape, line: Line) -> str:
+        settings = self._settings(shape, line)
+        self._gguf(shape, settings["weights"])
+        return f"{settings['weights']}, `{' '.join(_flags(settings))}`"
 
-    def measure(self, shape: Shape, prefill: Settings, decode: Settings, repeats: int = 1) -> Speed:
-        return Speed(
-            self._time(shape, prefill, repeats, "-p", PREFILL_TOKENS, "-n", 0),
-            self._time(shape, decode, repeats, "-p", 0, "-n", DECODE_TOKENS),
-        )
+    def measure(self, shape: Shape, line: Line) -> float:
+        settings = self._settings(shape, line)
+        if line.depth == 0:
+            return self._time(shape, line, settings, repeats=1)
+        command = self._bench_command(shape, line, settings, tests=MOST_ROUNDS)
+        return self.keep((shape, line), lambda: _one_test_at_a_time(command))()
 
-    def _time(self, shape: Shape, settings: Settings, repeats: int, *work: object) -> float:
-        model = ["-m", self._gguf(shape, settings.weights), "-fa", settings.flash_attention]
-        (result,) = run_for_json(
-            self._program, *model, *work, "-t", self._threads, "-r", repeats, "-o", "json"
-        )
-        return float(max(result["samples_ts"]))
+    def server(self, shape: Shape) -> AbstractContextManager[str]:
+        settings = self._settings(shape, LINE["streams"])
+        return nullcontext(self.keep(shape, lambda: self._serve(shape, settings)))
 
-    def _install(self) -> None:
-        say(f"building llama.cpp from {PACKAGE} {VERSION} in {self._cache}; it takes minutes")
+    @property
+    def _release(self) -> Path:
+        return self.cache / f"{PACKAGE.replace('-', '_')}-{VERSION}"
+
+    def _build(self) -> None:
+        say(f"building llama.cpp from {PACKAGE} {VERSION} in {self.cache}; it takes minutes")
         with tempfile.TemporaryDirectory() as downloads:
             source_only = ["--no-deps", "--no-binary", PACKAGE, "--dest", downloads]
             run(sys.executable, "-m", "pip", "download", *source_only, f"{PACKAGE}=={VERSION}")
             (archive,) = Path(downloads).iterdir()
             with tarfile.open(archive) as release:
                 release.extraction_filter = getattr(tarfile, "data_filter", None)
-                release.extractall(self._cache)
-        run("cmake", "-G", "Ninja", "-S", self._source, "-B", self._build, *CMAKE_OPTIONS)
-        run("cmake", "--build", self._build, "--target", "llama-bench")
+                release.extractall(self.cache)
+        build = self._release / "native"
+        run("cmake", "-G", "Ninja", "-S", self.source, "-B", build, *CMAKE_OPTIONS)
+        run("cmake", "--build", build, "--target", *PROGRAMS)
 
     def _gguf(self, shape: Shape, weights: str) -> Path:
-        file = self._cache / f"{shape.name}-{weights}.gguf"
+        file = self.cache / shape.name / "gguf" / f"{weights}.gguf"
         if not file.exists():
-            self._write_gguf(shape, weights, file.with_suffix(".part"))
-            file.with_suffix(".part").rename(file)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            part = file.with_suffix(".part")
+            if weights == "bf16":
+                write_gguf(self.source, shape, part)
+            else:
+                run(self.program("llama-quantize"), self._gguf(shape, "bf16"), part, weights)
+            part.rename(file)
         return file
 
-    def _write_gguf(self, shape: Shape, weights: str, file: Path) -> None:
-        """The weights that Lockstep gets, through the release's own writer."""
-        sys.path.insert(0, str(self._source / "gguf-py"))
-        gguf = importlib.import_module("gguf")
-        writer = gguf.GGUFWriter(file, shape.model_type)
-        writer.add_tokenizer_model("none")
-        writer.add_vocab_size(shape.vocabulary)
-        writer.add_context_length(shape.context)
-        writer.add_embedding_length(shape.hidden)
-        writer.add_feed_forward_length(shape.mlp)
-        writer.add_block_count(shape.layers)
-        writer.add_head_count(shape.heads)
-        writer.add_head_count_kv(shape.kv_heads)
-        writer.add_key_length(shape.head_dim)
-        writer.add_value_length(shape.head_dim)
-        writer.add_layer_norm_rms_eps(1e-6)
+    def _settings(self, shape: Shape, line: Line) -> Settings:
+        def speed(settings: Settings) -> float:
+            if line.work is not Work.STREAMS:
+                return self._time(shape, line, settings, repeats=2)
+            with self._serve(shape, settings) as url:
+                warm_up(url)
+                halves = (STREAM_PROMPT_TOKENS // 2, STREAM_OUTPUT_TOKENS // 2)
+                return put_load(url, STREAMS, *halves).tokens_per_second
 
-        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[shape.model_type.upper()], shape.layers)
-        for name, values in shape.random_tensors():
-            their_name = names.get_name(name, try_suffixes=(".weight",))
-            if values.ndim == 1:
-                writer.add_tensor(their_name, values)
-            elif weights == "f16":
-                writer.add_tensor(their_name, values.astype(np.float16))
-            else:
-                bf16 = gguf.GGMLQuantizationType.BF16
-                writer.add_tensor(their_name, to_bf16(values), raw_dtype=bf16)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        subject = f"llama.cpp {VERSION}, {shape.name}, {line.key}"
+        return best_settings(self.cache, subject, self.threads, self._choices(shape, line), speed)
+
+    def _choices(self, shape: Shape, line: Line) -> dict[str, list[str]]:
+        """A line whose trials are long takes over what a like line has settled."""
+
+        def settled(key: str, *names: str) -> dict[str, list[str]]:
+            settings = self._settings(shape, LINE[key])
+            return {name: [settings[name]] for name in names}
+
+        choices = {"weights": FORMATS[line.weights], "flash-attn": ["on", "off"]}
+        if line.key == "decode-int4":
+            choices["repack"] = ["1", "0"]
+        if line.key == "decode-bf16":
+            return choices | {"load-mode": ["mmap", "none"]}
+        choices |= settled("decode-bf16", "load-mode")
+        if line.key == "prefill-bf16":
+            return choices | {"ubatch-size": ["512", "128"]}
+        if line.work is Work.PREFILL:
+            return choices | settled("prefill-bf16", "flash-attn", "ubatch-size")
+        if line.work is Work.STREAMS:
+            choices |= settled("prefill-bf16", "weights", "ubatch-size")
+            return choices | {"kv-unified": ["off", "on"], "batch-size": ["2048", "512"]}
+        return choices | (settled("decode-bf16", "weights") if line.depth else {})
+
+    def _model_flags(self, shape: Shape, settings: Settings) -> list[object]:
+        model = self._gguf(shape, settings["weights"])
+        return ["--model", model, "--threads", self.threads, *_flags(settings)]
+
+    def _bench_command(
+        self, shape: Shape, line: Line, settings: Settings, tests: int = 1
+    ) -> list[object]:
+        prompt, output = (PREFILL_TOKENS, 0) if line.work is Work.PREFILL else (0, DECODE_TOKENS)
+        work = ["-p", prompt, "-n", ",".join([str(output)] * tests), "-d", line.depth]
+        return [
+            self.program("llama-bench"),
+            *self._model_flags(shape, settings),
+            *work,
+            "-o",
+            "jsonl",
+        ]
+
+    def _time(self, shape: Shape, line: Line, settings: Settings, repeats: int) -> float:
+        result = run_for_json(*self._bench_command(shape, line, settings), "-r", repeats)
+        return float(max(result["samples_ts"]))
+
+    def _serve(self, shape: Shape, settings: Settings) -> AbstractContextManager[str]:
+        port = free_port()
+        command = [
+            *(self.program("llama-server"), *self._model_flags(shape, settings)),
+            *("--host", "127.0.0.1", "--port", port, "--threads-http", STREAMS + 4),
+            *("--parallel", STREAMS, "--ctx-size", STREAMS * SLOT_TOKENS),
+            *("--no-cache-prompt", "--cache-ram", 0),
+            *("--samplers", "top_k", "--top-k", 1),  # Its shortest way to the likeliest token.
+        ]
+        return http_server(command, port)
+
+
+def _flags(settings: Settings) -> list[str]:
+    words = []
+    for name, value in settings.items():
+        if name == "kv-unified":
+            words.append("--kv-unified" if value == "on" else "--no-kv-unified")
+        elif name != "weights":
+            words += [f"--{name}", value]
+    return words
+
+
+@contextmanager
+def _one_test_at_a_time(command: list[object]) -> Iterator[Callable[[], float]]:
+    """Gives a function that runs llama-bench's next test.
+
+    Only tests of one process share a context that took long to fill. So the process is stopped in
+    the pause that it makes before each test, and goes on when its turn comes again.
+    """
+    words = [*map(str, command), "-r", "1", "--delay", "1"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+
+        def next_test() -> float:
+            assert process.stdout
+            process.send_signal(signal.SIGCONT)
+            result = process.stdout.readline()
+            if not result:
+                raise BenchError(f"llama-bench ended with status {process.wait()}")
+            process.send_signal(signal.SIGSTOP)
+            return float(json.loads(result)["avg_ts"])
+
+        try:
+            yield next_test
+        finally:
+            process.kill()

@@ -30,7 +30,7 @@ def put_load(
     prompt_tokens: int = STREAM_PROMPT_TOKENS,
     output_tokens: int = STREAM_OUTPUT_TOKENS,
 ) -> Load:
-    """Opens all streams at once, with fresh prompts, and checks that the server did all the work."""
+    """Opens all streams at once, with fresh prompts, and checks that the server did the work."""
     report = run_for_json(
         *(LOCKSTEP, "bench", "--url", url, "--json", "--prompt-ids", "--temperature", 0),
         *("--requests", streams, "--concurrency", streams),

@@ -19,6 +19,11 @@ DECODE_TOKENS = 64
 class BenchError(Exception):
     """Something could not be installed, run or trusted."""
 
+    def summary(self) -> str:
+        """The last line, where programs put the cause, without this machine's folders."""
+        last = str(self).strip().rpartition("\n")[2]
+        return re.sub(r"(?<![\w/:])/\S*/", "", last)[:200]
+
 
 @dataclass(frozen=True)
 class Speed:
@@ -43,7 +48,12 @@ def processor() -> str:
 def run(*command: object) -> subprocess.CompletedProcess[str]:
     """Runs a program quietly, and shows its output only if it fails."""
     words = [str(word) for word in command]
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    try:
+        result = subprocess.run(
+            words, capture_output=True, text=True, errors="replace", check=False
+        )
+    except OSError as error:
+        raise BenchError(f"{words[0]} cannot be run: {error.strerror}") from error
     if result.returncode != 0:
         raise BenchError(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
     return result

@@ -1,11 +1,15 @@
 """What the benchmark asks of each contender."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from tests.bench.lines import Line
 from tests.bench.shapes import Shape
+
+T = TypeVar("T")
 
 
 class Peer(ABC):
@@ -24,6 +28,14 @@ class Peer(ABC):
         # What stays loaded from round to round goes in here, and must take no processor time while
         # it waits. It is closed when a shape is done.
         self.kept = ExitStack()
+        self._kept_by_key: dict[Hashable, Any] = {}
+
+    def keep(self, key: Hashable, start: Callable[[], AbstractContextManager[T]]) -> T:
+        """What `start` gives, started only if `kept` does not hold it under `key` yet."""
+        if key not in self._kept_by_key:
+            self._kept_by_key[key] = self.kept.enter_context(start())
+            self.kept.callback(self._kept_by_key.pop, key)
+        return cast(T, self._kept_by_key[key])
 
     @abstractmethod
     def install(self) -> str:

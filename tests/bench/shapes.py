@@ -11,6 +11,9 @@ import numpy.typing as npt
 from tests.bench.vocabulary import write_tokenizer
 from tests.support.checkpoints import RawTensor, write_tensors
 
+# Of a layer's weight and of the head's, with its share of its group's scale.
+WEIGHT_BITS = {"bf16": (16, 16), "int8": (8.5, 8.5), "int4": (4.5, 8.5)}
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -70,14 +73,29 @@ class Shape:
     def kv_bytes_per_token(self) -> int:
         return 2 * 2 * self.layers * self.kv_heads * self.head_dim
 
-    def decode_bytes(self, tokens: int) -> float:
-        """What a step reads, on average, while decoding `tokens` from an empty context."""
-        return self.multiplied_bytes + self.kv_bytes_per_token * tokens / 2
+    @property
+    def head_weights(self) -> int:
+        return self.vocabulary * self.hidden
+
+    @property
+    def layer_weights(self) -> int:
+        """Those that one token meets."""
+        return self.multiplied_bytes // 2 - self.head_weights
+
+    def decode_bytes(self, tokens: int, weights: str = "bf16", depth: int = 0) -> float:
+        """What a step reads, on average, while decoding `tokens` after a context of `depth`."""
+        layer_bits, head_bits = WEIGHT_BITS[weights]
+        bits = layer_bits * self.layer_weights + head_bits * self.head_weights
+        return bits / 8 + self.kv_bytes_per_token * (depth + tokens / 2)
 
     def prefill_operations(self, tokens: int) -> float:
         """For each of `tokens`. The output head runs for only the last, and is left out."""
-        layer_weights = self.multiplied_bytes / 2 - self.vocabulary * self.hidden
-        return 2 * layer_weights + 4 * self.layers * self.heads * self.head_dim * tokens / 2
+        return 2 * self.layer_weights + 4 * self.layers * self.heads * self.head_dim * tokens / 2
+
+    def request_operations(self, prompt_tokens: int, output_tokens: int) -> float:
+        """For a whole request. Its last token is drawn, and never run."""
+        run = prompt_tokens + output_tokens - 1
+        return run * self.prefill_operations(run) + 2 * self.head_weights * output_tokens
 
     def random_tensors(self) -> Iterator[tuple[str, npt.NDArray[np.float32]]]:
         """Values that bf16 holds exactly, and that keep activations near 1."""
