@@ -17,7 +17,7 @@ gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 # The suite above runs the best kernels. These runs cover the others.
 set(other_kernels portable)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  list(APPEND other_kernels avx2)
+  list(APPEND other_kernels avx2 avx512)
 endif()
 foreach(isa IN LISTS other_kernels)
   add_test(NAME ops_${isa}

@@ -6,6 +6,7 @@
 #include "ops/base/embedding.h"
 #include "ops/base/gemm.h"
 #include "ops/base/pack_weights.h"
+#include "ops/native/cpu/simd/kernels.h"
 #include "tests/ops/device_fixture.h"
 #include "tests/support/status_matchers.h"
 
@@ -78,9 +79,12 @@ class MatrixTest : public DeviceTest {
     return configs;
   }
 
-  // A GPU rounds activations to the weights' type.
-  static float AsMultiplied(float activation, DType dtype) {
-    return VisitFloatType(on_gpu() ? dtype : DType::kF32, [&]<typename T>(T) {
+  // A GPU rounds activations to the weights' type, and some CPUs do for bf16.
+  static float AsMultiplied(float activation, DType dtype, int64_t inputs) {
+    const bool paired = cpu::Kernels().pairs.multiply != nullptr &&
+                        dtype == DType::kBf16 && inputs % 2 == 0;
+    const DType rounded = on_gpu() || paired ? dtype : DType::kF32;
+    return VisitFloatType(rounded, [&]<typename T>(T) {
       return ToFloat(FromFloat<T>(activation));
     });
   }
@@ -161,7 +165,7 @@ class TunedMatrixTest : public MatrixTest {
         HostTensor::Random({rows + 9, stride(outputs)}, 3);
     HostTensor expected = before;
     for (float& value : std::span(a.view().data<float>(), rows * inputs)) {
-      value = AsMultiplied(value, dtype);
+      value = AsMultiplied(value, dtype, inputs);
     }
     ASSERT_OK(Gemm::Call({}, kReference, a.view(),
                          PackOnCpu(weights.view(), kReference).view(),
@@ -212,7 +216,8 @@ TEST_P(TunedMatrixTest, GemmMatchesTheReferenceForEachSmallBatch) {
       for (const int outputs : {32, 64, 96, 135}) {
         // The number of panels matters only to the CPU.
         if (on_gpu() && outputs != 32) continue;
-        ExpectReferenceProduct(dtype, {rows, outputs, 37}, 5, {config()});
+        ExpectReferenceProduct(dtype, {rows, outputs, 36 + outputs % 2}, 5,
+                               {config()});
       }
     }
     ExpectReferenceProduct(dtype, {2, 1100, 40}, 4, {config()});
@@ -311,7 +316,7 @@ TEST_P(TunedMatrixTest, GemmRoundsActivationsAndKeepsNanInItsRow) {
       const std::vector<float> out = Values(Multiply(config, a, b, 1).view());
       EXPECT_TRUE(std::isnan(out[0]));
       for (int row = 1; row < rows; ++row) {
-        EXPECT_EQ(out[row], AsMultiplied(values[row], dtype));
+        EXPECT_EQ(out[row], AsMultiplied(values[row], dtype, 1));
       }
     }
   }

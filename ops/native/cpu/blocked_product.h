@@ -11,7 +11,7 @@ namespace lockstep::ops::cpu {
 
 // A block of activations, kBlockRows by kBlockDepth, stays in the L2 cache
 // while the weights stream past it.
-inline constexpr int64_t kBlockRows = 96;
+inline constexpr int64_t kBlockRows = kMaxQuantizedRows;
 inline constexpr int64_t kBlockDepth = 1024;
 // How far ahead a kernel that streams its weights once prefetches them.
 inline constexpr int64_t kPrefetchBytes = 1024;
@@ -23,12 +23,19 @@ inline constexpr int64_t kPanelsPerTask = 16;
 // in `out` as an f32, so the cuts change no bit.
 class BlockedProduct {
  public:
-  // `packed_a` has room for the activations, in rows of whole lines.
-  BlockedProduct(const ConstView& b, const View& out, float* packed_a)
+  static int64_t PackedBytes(int64_t rows, int64_t depth) {
+    return rows * RoundUp(depth, kPanelWidth) * SizeOf(DType::kF32);
+  }
+
+  // `packed_a` has PackedBytes().
+  BlockedProduct(int64_t depth, const ConstView& b, const View& out,
+                 std::byte* packed_a)
       : b_(b),
         out_(out),
-        packed_a_(packed_a),
-        tiles_(DivideRoundingUp(out.size(0), kernels_.tile_rows)) {}
+        packed_a_(reinterpret_cast<float*>(packed_a)),
+        tiles_(DivideRoundingUp(out.size(0), kernels_.tile_rows)),
+        paired_(b.dtype() == DType::kBf16 && depth % 2 == 0 &&
+                kernels_.pairs.multiply != nullptr) {}
 
   int64_t tiles() const { return tiles_; }
 
@@ -37,6 +44,12 @@ class BlockedProduct {
     const Range rows = RowsOf(tile);
     for (int64_t row = 0; row < rows.size(); ++row) {
       const float* const from = activations(rows.begin + row);
+      if (paired_) {
+        kernels_.pairs.pack(from, b_.size(1),
+                            Packed(rows) + TileOffset(rows.size(), row, 0),
+                            rows.size() * kPanelWidth);
+        continue;
+      }
       for (int64_t k = 0; k < depth(); k += kPanelWidth) {
         CopyLine(from + k, depth() - k,
                  Packed(rows) + TileOffset(rows.size(), row, k));
@@ -63,8 +76,12 @@ class BlockedProduct {
   }
 
  private:
-  int64_t depth() const { return b_.size(1); }
-  int64_t line_bytes() const { return kPanelWidth * SizeOf(b_.dtype()); }
+  // With pairs, two lines of weights count as one.
+  int64_t lines_per_step() const { return paired_ ? 2 : 1; }
+  int64_t depth() const { return b_.size(1) / lines_per_step(); }
+  int64_t line_bytes() const {
+    return kPanelWidth * SizeOf(b_.dtype()) * lines_per_step();
+  }
   Range RowsOf(int64_t tile) const {
     return EvenPart(out_.size(0), tiles_, tile);
   }
@@ -92,14 +109,14 @@ class BlockedProduct {
         .a = Packed(rows) + ks.begin * rows.size(),
         .a_block_stride = rows.size() * kPanelWidth,
         .b = Line(panels.begin, ks.begin),
-        .b_panel_stride = b_.stride(0),
+        .b_panel_stride = depth() * kPanelWidth,
         .c = out_.data<float>(rows.begin, panels.begin * kPanelWidth),
         .c_row_stride = out_.stride(0),
         .c_panel_stride = kPanelWidth,
         .accumulate = ks.begin > 0,
         .prefetch_offset = prefetch_offset,
         .prefetch_step = prefetch_step};
-    kernels_.multiply(b_.dtype(), product);
+    RunKernel(product);
     if (whole_end < panels.end) {
       product.b = Line(whole_end, ks.begin);
       product.c = out_.data<float>(rows.begin, whole_end * kPanelWidth);
@@ -118,9 +135,17 @@ class BlockedProduct {
     product.panels = 1;
     product.c = sums.data();
     product.c_row_stride = kPanelWidth;
-    kernels_.multiply(b_.dtype(), product);
+    RunKernel(product);
     for (int row = 0; row < product.rows; ++row) {
       std::copy_n(&sums[row * kPanelWidth], width, out + row * out_.stride(0));
+    }
+  }
+
+  void RunKernel(const TileProduct& product) const {
+    if (paired_) {
+      kernels_.pairs.multiply(product);
+    } else {
+      kernels_.multiply(b_.dtype(), product);
     }
   }
 
@@ -133,6 +158,7 @@ class BlockedProduct {
   const View& out_;
   float* const packed_a_;
   const int64_t tiles_;
+  const bool paired_;
 };
 
 }  // namespace lockstep::ops::cpu

@@ -1,24 +1,27 @@
 #include "ops/base/embedding.h"
 
 #include <algorithm>
+#include <span>
 
 #include "ops/native/cpu/cpu_stream.h"
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/quantized_blocks.h"
 
 namespace lockstep::ops {
 namespace {
 
 void LookUp(const ConstView& table, const HeldIds& held, int32_t id,
-            float* out) {
+            std::span<float> out) {
   if (!held.range.contains(id)) {
-    std::fill_n(out, table.size(1), 0.0F);
+    std::ranges::fill(out, 0.0F);
     return;
   }
-  VisitFloatType(table.dtype(), [&]<typename T>(T) {
-    for (int64_t i = 0; i < table.size(1); ++i) {
-      out[i] = ToFloat(*cpu::PackedWeight<T>(table, id - held.range.begin, i));
-    }
-  });
+  for (int64_t i = 0; i < std::ssize(out); ++i) {
+    out[i] = cpu::WeightAt(table, id - held.range.begin, i);
+  }
+}
+
+std::span<float> RowOfEmbeddings(const View& out, int64_t row) {
+  return {out.data<float>(row), static_cast<size_t>(out.size(1))};
 }
 
 }  // namespace
@@ -30,7 +33,7 @@ class Operator<Embedding, DeviceType::kCpu, kReferenceSlot> final
                    const ConstView& table, const HeldIds& held,
                    const View& out) override {
     for (int64_t row = 0; row < ids.size(0); ++row) {
-      LookUp(table, held, *ids.data<int32_t>(row), out.data<float>(row));
+      LookUp(table, held, *ids.data<int32_t>(row), RowOfEmbeddings(out, row));
     }
     return absl::OkStatus();
   }
@@ -44,7 +47,7 @@ class Operator<Embedding, DeviceType::kCpu, kTunedSlot> final
                    const ConstView& table, const HeldIds& held,
                    const View& out) override {
     cpu::ForEachRow(handle, ids.size(0), table.stride(0), [&](int64_t row) {
-      LookUp(table, held, *ids.data<int32_t>(row), out.data<float>(row));
+      LookUp(table, held, *ids.data<int32_t>(row), RowOfEmbeddings(out, row));
     });
     return absl::OkStatus();
   }

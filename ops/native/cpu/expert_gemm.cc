@@ -6,6 +6,7 @@
 #include "ops/base/gemm.h"
 #include "ops/native/cpu/blocked_product.h"
 #include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/quantized_product.h"
 
 namespace lockstep::ops {
 namespace {
@@ -83,11 +84,21 @@ class Operator<ExpertGemm, DeviceType::kCpu, kTunedSlot> final
                    const ExpertRows& rows, const ConstView& b,
                    const View& out) override {
     if (out.geometry().elements() == 0) return absl::OkStatus();
+    return IsQuantized(b.dtype())
+               ? Multiply<cpu::QuantizedProduct>(handle, a, rows, b, out)
+               : Multiply<cpu::BlockedProduct>(handle, a, rows, b, out);
+  }
+
+  template <typename Product>
+  static absl::Status Multiply(const Handle& handle, const ConstView& a,
+                               const ExpertRows& rows, const ConstView& b,
+                               const View& out) {
+    constexpr int64_t kCacheLine = 64;
     cpu::ThreadPool& pool = cpu::PoolOf(handle);
-    const int64_t packed_floats = std::min(out.size(0), cpu::kBlockRows) *
-                                  RoundUp(a.size(1), kPanelWidth);
-    const int64_t packed_bytes =
-        packed_floats * pool.threads() * SizeOf(DType::kF32);
+    const int64_t bytes_per_thread = RoundUp(
+        Product::PackedBytes(std::min(out.size(0), cpu::kBlockRows), a.size(1)),
+        kCacheLine);
+    const int64_t packed_bytes = bytes_per_thread * pool.threads();
     const int64_t most_blocks = rows.experts() + out.size(0) / cpu::kBlockRows;
     ASSIGN_OR_RETURN(
         std::byte* const scratch,
@@ -104,9 +115,8 @@ class Operator<ExpertGemm, DeviceType::kCpu, kTunedSlot> final
       const ConstView weights =
           b.Rows(Range{block.expert, block.expert + 1}.Scaled(panels));
       const View results = out.Rows(block.places);
-      const cpu::BlockedProduct product(
-          weights, results,
-          reinterpret_cast<float*>(scratch) + thread * packed_floats);
+      const Product product(a.size(1), weights, results,
+                            scratch + thread * bytes_per_thread);
       const Range tiles = {0, product.tiles()};
       for (int64_t tile = 0; tile < tiles.end; ++tile) {
         product.PackTile(tile, [&](int64_t row) {

@@ -4,7 +4,7 @@
 
 #include "ops/native/cpu/blocked_product.h"
 #include "ops/native/cpu/cpu_stream.h"
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/quantized_product.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {
@@ -13,18 +13,15 @@ template <>
 class Operator<Gemm, DeviceType::kCpu, kReferenceSlot> final : public Gemm {
   absl::Status Run(const Handle& /*handle*/, const ConstView& a,
                    const ConstView& b, const View& out) override {
-    VisitFloatType(b.dtype(), [&]<typename T>(T) {
-      for (int64_t row = 0; row < out.size(0); ++row) {
-        for (int64_t output = 0; output < out.size(1); ++output) {
-          double sum = 0;
-          for (int64_t k = 0; k < a.size(1); ++k) {
-            sum += double{*a.data<float>(row, k)} *
-                   ToFloat(*cpu::PackedWeight<T>(b, output, k));
-          }
-          *out.data<float>(row, output) = static_cast<float>(sum);
+    for (int64_t row = 0; row < out.size(0); ++row) {
+      for (int64_t output = 0; output < out.size(1); ++output) {
+        double sum = 0;
+        for (int64_t k = 0; k < a.size(1); ++k) {
+          sum += double{*a.data<float>(row, k)} * cpu::WeightAt(b, output, k);
         }
+        *out.data<float>(row, output) = static_cast<float>(sum);
       }
-    });
+    }
     return absl::OkStatus();
   }
 };
@@ -33,11 +30,19 @@ template <>
 class Operator<Gemm, DeviceType::kCpu, kTunedSlot> final : public Gemm {
   absl::Status Run(const Handle& handle, const ConstView& a, const ConstView& b,
                    const View& out) override {
-    ASSIGN_OR_RETURN(float* const packed_a,
-                     cpu::Reserve<float>(
-                         handle, a.size(0) * RoundUp(a.size(1), kPanelWidth)));
+    return IsQuantized(b.dtype())
+               ? Multiply<cpu::QuantizedProduct>(handle, a, b, out)
+               : Multiply<cpu::BlockedProduct>(handle, a, b, out);
+  }
+
+  template <typename Product>
+  static absl::Status Multiply(const Handle& handle, const ConstView& a,
+                               const ConstView& b, const View& out) {
+    ASSIGN_OR_RETURN(
+        std::byte* const packed_a,
+        cpu::ReserveBytes(handle, Product::PackedBytes(a.size(0), a.size(1))));
     cpu::ThreadPool& pool = cpu::PoolOf(handle);
-    const cpu::BlockedProduct product(b, out, packed_a);
+    const Product product(a.size(1), b, out, packed_a);
     cpu::ForEachRow(handle, product.tiles(),
                     cpu::Kernels().tile_rows * a.size(1), [&](int64_t tile) {
                       product.PackTile(tile, [&](int64_t row) {

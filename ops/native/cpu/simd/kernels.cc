@@ -3,17 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <numbers>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
-#include "core/status_macros.h"
 #include "ops/native/cpu/panels.h"
 
 // Highway includes this file again for each instruction set that is left.
@@ -23,20 +18,25 @@
 // These must follow foreach_target.h.
 #include "ops/native/cpu/simd/attention-inl.h"
 #include "ops/native/cpu/simd/multiply-inl.h"
+#include "ops/native/cpu/simd/multiply_quantized-inl.h"
 #include "ops/native/cpu/simd/pack-inl.h"
 #include "ops/native/cpu/simd/pixels-inl.h"
 #include "ops/native/cpu/simd/pooled_keys-inl.h"
+#include "ops/native/cpu/simd/quantize-inl.h"
 #include "ops/native/cpu/simd/recurrent-inl.h"
 #include "ops/native/cpu/simd/rows-inl.h"
 
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
-const KernelTable* Table() {
+CompiledKernels Compiled() {
   static constexpr KernelTable kTable = {
       .isa = kIsa,
       .tile_rows = kTileRows,
       .multiply = MultiplyAnyType,
       .pack_panel = PackPanel,
+      .quantize_panel = QuantizePanel,
+      .quantize_activations = QuantizeActivations,
+      .multiply_quantized = MultiplyQuantized<false>,
       .attend_split = AttendSplit,
       .merge_split = MergeSplit,
       .recur = Recur,
@@ -56,55 +56,36 @@ const KernelTable* Table() {
       .softmax_weights = SoftmaxWeights,
       .softmax_sum = SoftmaxSum,
   };
-  return &kTable;
+  CompiledKernels compiled = {
+      .basic = kTable,
+      .dot_products = MultiplyQuantized < kIsa != "portable" > };
+#if HWY_TARGET <= HWY_AVX3
+  compiled.bf16_products = {PackPairs, Multiply<Bf16Pair>};
+#endif
+  return compiled;
 }
 
 }  // namespace lockstep::ops::cpu::HWY_NAMESPACE
 
 #if HWY_ONCE
 namespace lockstep::ops::cpu {
-namespace {
 
-// Best first.
-std::vector<const KernelTable*> RunnableKernels() {
-  using TableFunction = const KernelTable* (*)();
-  const std::array<std::pair<int64_t, TableFunction>, 3> candidates = {{
-      {HWY_AVX3, HWY_CHOOSE_AVX3(Table)},
-      {HWY_AVX2, HWY_CHOOSE_AVX2(Table)},
-      {HWY_NEON, HWY_CHOOSE_NEON(Table)},
+std::vector<CompiledKernels> CompiledKernelsThatRun() {
+  using Function = CompiledKernels (*)();
+  const std::array<std::pair<int64_t, Function>, 3> candidates = {{
+      {HWY_AVX3, HWY_CHOOSE_AVX3(Compiled)},
+      {HWY_AVX2, HWY_CHOOSE_AVX2(Compiled)},
+      {HWY_NEON, HWY_CHOOSE_NEON(Compiled)},
   }};
-  std::vector<const KernelTable*> tables;
-  for (const auto& [target, table] : candidates) {
-    if (table != nullptr && (hwy::SupportedTargets() & target) != 0) {
-      tables.push_back(table());
+  std::vector<CompiledKernels> all;
+  for (const auto& [target, compiled] : candidates) {
+    if (compiled != nullptr && (hwy::SupportedTargets() & target) != 0) {
+      all.push_back(compiled());
     }
   }
-  tables.push_back(HWY_STATIC_DISPATCH(Table)());
-  return tables;
+  all.push_back(HWY_STATIC_DISPATCH(Compiled)());
+  return all;
 }
-
-absl::StatusOr<const KernelTable*> SelectKernels() {
-  const std::vector<const KernelTable*> tables = RunnableKernels();
-  const char* const wanted = std::getenv("LOCKSTEP_CPU_ISA");
-  if (wanted == nullptr || *wanted == '\0') return tables.front();
-
-  std::vector<std::string> names;
-  for (const KernelTable* table : tables) {
-    if (table->isa == absl::AsciiStrToLower(wanted)) return table;
-    names.emplace_back(table->isa);
-  }
-  return Invalid("LOCKSTEP_CPU_ISA is \"%s\", but this processor runs only: %s",
-                 wanted, absl::StrJoin(names, ", "));
-}
-
-}  // namespace
-
-const absl::StatusOr<const KernelTable*>& SelectedKernels() {
-  static auto& selected = *new auto(SelectKernels());
-  return selected;
-}
-
-const KernelTable& Kernels() { return *SelectedKernels().value(); }
 
 }  // namespace lockstep::ops::cpu
 #endif  // HWY_ONCE

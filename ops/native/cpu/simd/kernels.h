@@ -3,13 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "ops/base/activation.h"
 #include "ops/base/norm.h"
 #include "ops/dtype.h"
 #include "ops/layouts.h"
+#include "ops/native/cpu/quantized_blocks.h"
 #include "ops/native/cpu/simd/recurrent.h"
 #include "ops/native/cpu/simd/window_scoring.h"
 
@@ -41,6 +44,22 @@ struct TileProduct {
   // `prefetch_offset + k * prefetch_step` bytes after that panel's start.
   int64_t prefetch_offset;
   int64_t prefetch_step;
+};
+
+inline constexpr int kMaxQuantizedRows = 96;
+
+// c = a * b, for rows of quantized activations and neighbouring panels of
+// quantized weights. Strides count elements.
+struct QuantizedTile {
+  int rows;  // At most kMaxQuantizedRows.
+  int64_t outputs;
+  int64_t groups;
+
+  const ActivationGroup* a;  // Rows are neighbours.
+  int64_t a_group_stride;
+  const std::byte* b;
+  float* c;
+  int64_t c_row_stride;
 };
 
 // Attention walks the cache in splits of this many absolute positions.
@@ -77,14 +96,34 @@ struct PartialAttention {
   float* data;
 };
 
+// For bf16 weights, two inputs at a time.
+struct PairKernels {
+  // Rounds `n` values, an even number, to bf16 for one row of a tile.
+  void (*pack)(const float* x, int64_t n, float* row,
+               int64_t block_stride) = nullptr;
+  // Each element of `a`, and each step of the depth, is a pair of inputs.
+  void (*multiply)(const TileProduct& product) = nullptr;
+};
+
 struct KernelTable {
-  std::string_view isa;  // avx512, avx2, neon or portable.
-  int tile_rows;         // The most rows that the registers hold.
+  // avx512bf16, avx512, avx2, neon or portable. Tables that agree in it give
+  // the same bits.
+  std::string_view isa;
+  int tile_rows;  // The most rows that the registers hold.
 
   void (*multiply)(DType b_dtype, const TileProduct& product);
+  PairKernels pairs;  // Null without the instructions for them.
   // Packs 32 rows, `row_stride` elements apart, whose `depth` is even.
   void (*pack_panel)(DType dtype, const void* rows, int64_t row_stride,
                      int64_t depth, void* panel);
+
+  // Makes blocks of a panel of floats.
+  void (*quantize_panel)(DType from, const void* panel, int64_t depth, DType to,
+                         std::byte* blocks);
+  // Makes groups of `n` values, for a product with that type of `weights`.
+  void (*quantize_activations)(const float* x, int64_t n, DType weights,
+                               ActivationGroup* out, int64_t out_stride);
+  void (*multiply_quantized)(DType b_dtype, const QuantizedTile& tile);
 
   // Fills the rows of `out` that see any token of `split`.
   void (*attend_split)(const AttentionTile& tile, int64_t split,
@@ -131,6 +170,24 @@ struct KernelTable {
   // The sum of exp(x - max).
   float (*softmax_sum)(const float* x, float max, int64_t n);
 };
+
+// One instruction set's kernels, and those that need an extension of it.
+struct CompiledKernels {
+  KernelTable basic;
+  decltype(KernelTable::multiply_quantized) dot_products = nullptr;
+  PairKernels bf16_products;
+};
+
+// Best first. The processor may lack the extensions.
+std::vector<CompiledKernels> CompiledKernelsThatRun();
+
+struct NamedKernels {
+  std::string name;  // As LOCKSTEP_CPU_ISA has it.
+  KernelTable table;
+};
+
+// Best first.
+const std::vector<NamedKernels>& RunnableKernels();
 
 // The best kernels that the processor runs, or those that the environment
 // variable LOCKSTEP_CPU_ISA names.

@@ -14,6 +14,7 @@
 #include <bit>
 #include <utility>
 
+#include "ops/native/cpu/simd/bf16_pairs-inl.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -53,6 +54,11 @@ HWY_INLINE void PrefetchWeights(const T* line, const char* ahead,
   if constexpr (kTall) {
     PrefetchLine<T, kIntoL1>(line + 8 * kPanelWidth, kPanelWidth * sizeof(T));
   }
+}
+
+HWY_INLINE Strip MulAddStripOf(auto /*type*/, Vec factor, Strip strip,
+                               Strip sum) {
+  return MulAddStrip(factor, strip, sum);
 }
 
 // Computes kStrips strips of each of kPanels panels, from output `first` on.
@@ -106,7 +112,7 @@ HWY_INLINE void MultiplyStrips(const TileProduct& product, int64_t first) {
 #pragma GCC unroll 16
         for (int row = 0; row < kRows; ++row) {
           Strip& sum = sums[row * kColumns + column];
-          sum = MulAddStrip(Splat(a[row * kPanelWidth]), weights, sum);
+          sum = MulAddStripOf(T(), Splat(a[row * kPanelWidth]), weights, sum);
         }
       }
     }

@@ -16,12 +16,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
-using Offsets = hn::RebindToSigned<Floats>;
-
 // The word at `from` in each of kLanes rows that lie `row_bytes` apart.
 HWY_INLINE auto GatherWords(const char* from, int64_t row_bytes) {
-  const auto offsets = hn::Mul(hn::Iota(Offsets(), 0),
-                               hn::Set(Offsets(), static_cast<int>(row_bytes)));
+  const auto offsets =
+      hn::Mul(hn::Iota(kInts, 0), hn::Set(kInts, static_cast<int>(row_bytes)));
   return hn::GatherOffset(kWords, reinterpret_cast<const uint32_t*>(from),
                           offsets);
 }

@@ -35,9 +35,12 @@ inline constexpr std::string_view kIsa = "portable";
 
 using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
+using Ints = hn::RebindToSigned<Floats>;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 using Vec = hn::Vec<Floats>;
+using IntVec = hn::Vec<Ints>;
 inline constexpr Floats kFloats;
+inline constexpr Ints kInts;
 inline constexpr Words kWords;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
