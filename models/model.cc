@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/status_macros.h"
+#include "ops/base/gemm.h"
 
 namespace lockstep {
 
@@ -32,6 +33,11 @@ CacheBytes Model::cache_bytes(ops::DType dtype) const {
 }
 
 absl::Status Model::ResetCache(const CacheConfig& config) {
+  // An f32 cache would gain nothing from keys that were rounded on their way.
+  const bool unrounded = config.dtype == ops::DType::kF32 &&
+                         device().type() == ops::DeviceType::kCpu;
+  context_.gemm.set_own_config(unrounded ? ops::Config{ops::kUnroundedSlot}
+                                         : ops::Config{});
   return context_.caches.Reset(device(), config);
 }
 

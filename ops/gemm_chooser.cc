@@ -137,7 +137,7 @@ absl::Status GemmChooser::Multiply(const Handle& handle, const ConstView& a,
       RETURN_IF_ERROR(status);
     }
   }
-  return Gemm::Call(handle, {}, a.Rows(rest), b, out.Rows(rest));
+  return Gemm::Call(handle, own_config_, a.Rows(rest), b, out.Rows(rest));
 }
 
 }  // namespace lockstep::ops

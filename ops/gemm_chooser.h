@@ -56,11 +56,16 @@ class GemmChooser {
                                          std::span<const Use> uses,
                                          const Worthwhile& least);
 
+  // The slot of our own Gemm, and of ExpertGemm.
+  const Config& own_config() const { return own_config_; }
+  void set_own_config(const Config& config) { own_config_ = config; }
+
   // As Gemm::Call(). It can be captured in a graph.
   absl::Status Multiply(const Handle& handle, const ConstView& a,
                         const ConstView& b, const View& out) const;
 
  private:
+  Config own_config_;
   bool everywhere_ = false;
   std::vector<Weights> matching_;
   int64_t checked_rows_ = 0;

@@ -2,7 +2,6 @@
 #define LOCKSTEP_OPS_QUANTIZATION_H_
 
 #include "ops/dtype.h"
-#include "ops/layouts.h"
 
 // How every device rounds a group of weights to integers and a scale.
 
@@ -41,12 +40,12 @@ constexpr float NearestQuantized(DType dtype, float value) {
 // A group with no larger weight has a scale that f16 rounds to 0.
 inline constexpr float kNegligibleWeight = 0x1p-30F;
 
-// The scale for kGroupInputs `weights`, before it is rounded to f16. It is NaN
+// The scale for a group of `weights`, before it is rounded to f16. It is NaN
 // if any of them is not finite.
-constexpr float BestScale(DType dtype, const float* weights) {
+constexpr float BestScale(DType dtype, const float* weights, int count) {
   float peak = kNegligibleWeight;
   float nan_or_zero = 0;
-  for (int i = 0; i < kGroupInputs; ++i) {
+  for (int i = 0; i < count; ++i) {
     if (weights[i] * weights[i] > peak * peak) peak = weights[i];
     nan_or_zero += weights[i] * 0;
   }
@@ -56,7 +55,7 @@ constexpr float BestScale(DType dtype, const float* weights) {
   for (int trial = 0; trial < kScaleTrials; ++trial) {
     float products = 0;
     float squares = 0;
-    for (int i = 0; i < kGroupInputs; ++i) {
+    for (int i = 0; i < count; ++i) {
       const float relative = weights[i] / peak;
       const float q =
           NearestQuantized(dtype, relative * -TrialReach(dtype, trial));

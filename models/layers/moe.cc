@@ -69,7 +69,8 @@ bool ExpertsShardByInput(const MoeConfig& moe, const Placement& placement) {
 
 Moe::Moe(const TextConfig& config, const MoeConfig& moe,
          const std::string& module, BuildContext& context)
-    : experts_(moe.experts),
+    : gemm_(&context.gemm),
+      experts_(moe.experts),
       choices_(moe.experts_per_token),
       renormalize_(moe.renormalize),
       activation_(config.activation),
@@ -200,12 +201,13 @@ absl::StatusOr<ops::ConstView> Moe::RunExperts(
     const ops::ExpertRows& rows) const {
   const int64_t places = rows.tokens.size(0);
   const ops::View gate_up = projected_->Matrix(places, 2 * wide_.own.size());
-  RETURN_IF_ERROR(
-      ops::ExpertGemm::Call(step.handle, {}, x, rows, *gate_up_, gate_up));
+  RETURN_IF_ERROR(ops::ExpertGemm::Call(step.handle, gemm_->own_config(), x,
+                                        rows, *gate_up_, gate_up));
   ASSIGN_OR_RETURN(const ops::ConstView wide, Activate(step, wide_, gate_up));
   const ops::View terms = terms_->Matrix(places, own_out_.size());
-  RETURN_IF_ERROR(ops::ExpertGemm::Call(
-      step.handle, {}, wide, {.offsets = rows.offsets}, *down_, terms));
+  RETURN_IF_ERROR(ops::ExpertGemm::Call(step.handle, gemm_->own_config(), wide,
+                                        {.offsets = rows.offsets}, *down_,
+                                        terms));
   return terms;
 }
 

@@ -73,6 +73,7 @@ class Moe {
   absl::StatusOr<ops::SharedExpertTerm> RunSharedExpert(
       const Step& step, const ops::ConstView& x, const ops::View& gate) const;
 
+  const ops::GemmChooser* gemm_;
   int64_t experts_;
   int64_t choices_;
   bool renormalize_;

@@ -11,6 +11,9 @@ namespace lockstep::ops {
 // whatever the sizes, so that checks reach every tile with small matrices.
 inline constexpr int kFirstTileSlot = 16;
 
+// On the CPU, as the tuned slot, but `a` stays f32 unless `b` is quantized.
+inline constexpr int kUnroundedSlot = 3;
+
 // out = a * transpose(weights), where `b` holds the packed `weights`.
 //
 // An output's bits depend on its row of `a` and its row of `weights` alone: not

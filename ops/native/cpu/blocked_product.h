@@ -21,6 +21,9 @@ inline constexpr int64_t kPanelsPerTask = 16;
 // One product, in parts that threads can take. A part is a block of rows times
 // a range of panels over the whole depth. Between blocks of depth a sum rests
 // in `out` as an f32, so the cuts change no bit.
+//
+// With kMayRound, bf16 weights get bf16 activations where that is faster.
+template <bool kMayRound>
 class BlockedProduct {
  public:
   static int64_t PackedBytes(int64_t rows, int64_t depth) {
@@ -34,7 +37,7 @@ class BlockedProduct {
         out_(out),
         packed_a_(reinterpret_cast<float*>(packed_a)),
         tiles_(DivideRoundingUp(out.size(0), kernels_.tile_rows)),
-        paired_(b.dtype() == DType::kBf16 && depth % 2 == 0 &&
+        paired_(kMayRound && b.dtype() == DType::kBf16 && depth % 2 == 0 &&
                 kernels_.pairs.multiply != nullptr) {}
 
   int64_t tiles() const { return tiles_; }

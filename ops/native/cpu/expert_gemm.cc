@@ -77,16 +77,16 @@ class Operator<ExpertGemm, DeviceType::kCpu, kReferenceSlot> final
 
 // A task packs its own rows, which costs one copy for hundreds of
 // multiply-adds, and lets all experts run in one parallel loop.
-template <>
-class Operator<ExpertGemm, DeviceType::kCpu, kTunedSlot> final
-    : public ExpertGemm {
+template <bool kMayRound>
+class ThreadedExpertGemm : public ExpertGemm {
   absl::Status Run(const Handle& handle, const ConstView& a,
                    const ExpertRows& rows, const ConstView& b,
                    const View& out) override {
     if (out.geometry().elements() == 0) return absl::OkStatus();
     return IsQuantized(b.dtype())
                ? Multiply<cpu::QuantizedProduct>(handle, a, rows, b, out)
-               : Multiply<cpu::BlockedProduct>(handle, a, rows, b, out);
+               : Multiply<cpu::BlockedProduct<kMayRound>>(handle, a, rows, b,
+                                                          out);
   }
 
   template <typename Product>
@@ -129,7 +129,16 @@ class Operator<ExpertGemm, DeviceType::kCpu, kTunedSlot> final
   }
 };
 
+template <>
+class Operator<ExpertGemm, DeviceType::kCpu, kTunedSlot> final
+    : public ThreadedExpertGemm<true> {};
+
+template <>
+class Operator<ExpertGemm, DeviceType::kCpu, kUnroundedSlot> final
+    : public ThreadedExpertGemm<false> {};
+
 LOCKSTEP_REGISTER_OPERATOR(ExpertGemm, kCpu, kReferenceSlot);
 LOCKSTEP_REGISTER_OPERATOR(ExpertGemm, kCpu, kTunedSlot);
+LOCKSTEP_REGISTER_OPERATOR(ExpertGemm, kCpu, kUnroundedSlot);
 
 }  // namespace lockstep::ops

@@ -26,13 +26,13 @@ class Operator<Gemm, DeviceType::kCpu, kReferenceSlot> final : public Gemm {
   }
 };
 
-template <>
-class Operator<Gemm, DeviceType::kCpu, kTunedSlot> final : public Gemm {
+template <bool kMayRound>
+class ThreadedGemm : public Gemm {
   absl::Status Run(const Handle& handle, const ConstView& a, const ConstView& b,
                    const View& out) override {
     return IsQuantized(b.dtype())
                ? Multiply<cpu::QuantizedProduct>(handle, a, b, out)
-               : Multiply<cpu::BlockedProduct>(handle, a, b, out);
+               : Multiply<cpu::BlockedProduct<kMayRound>>(handle, a, b, out);
   }
 
   template <typename Product>
@@ -63,7 +63,16 @@ class Operator<Gemm, DeviceType::kCpu, kTunedSlot> final : public Gemm {
   }
 };
 
+template <>
+class Operator<Gemm, DeviceType::kCpu, kTunedSlot> final
+    : public ThreadedGemm<true> {};
+
+template <>
+class Operator<Gemm, DeviceType::kCpu, kUnroundedSlot> final
+    : public ThreadedGemm<false> {};
+
 LOCKSTEP_REGISTER_OPERATOR(Gemm, kCpu, kReferenceSlot);
 LOCKSTEP_REGISTER_OPERATOR(Gemm, kCpu, kTunedSlot);
+LOCKSTEP_REGISTER_OPERATOR(Gemm, kCpu, kUnroundedSlot);
 
 }  // namespace lockstep::ops

@@ -56,7 +56,8 @@ void QuantizePanelPlainly(const ConstView& rows, const View& panel) {
     auto* const words = reinterpret_cast<uint32_t*>(block + cpu::kScaleBytes);
     for (int64_t output = 0; output < kPanelWidth; ++output) {
       const auto weights = PaddedGroup(rows, output, group);
-      const F16 scale = FromFloat<F16>(BestScale(dtype, weights.data()));
+      const F16 scale =
+          FromFloat<F16>(BestScale(dtype, weights.data(), kGroupInputs));
       reinterpret_cast<F16*>(block)[output] = scale;
       for (int64_t input = 0; input < kGroupInputs; ++input) {
         const cpu::PlaceInBlock place(dtype, output, input);
