@@ -24,6 +24,7 @@ struct Placement {
   int max_logit_rows = 0;
   // Whether a result's bits may depend on the batch and the number of ranks.
   bool fast_numerics = false;
+  Quantization quantization;  // Of the matrices whose layers allow it.
   // The most tokens of a sequence. 0 while that is still to be chosen, for a
   // model that is only measured.
   int context = 0;

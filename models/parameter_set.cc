@@ -31,21 +31,20 @@ int64_t CountOutputs(const std::vector<WeightSlice>& slices) {
   return count;
 }
 
-// Cuts `outputs` of a packed matrix into whole panels of about `bytes`.
-std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
-                                      const ops::Geometry& packed,
-                                      int64_t bytes) {
-  const int64_t panel_bytes = packed.strides[0] * SizeOf(packed.dtype);
+}  // namespace
+
+std::vector<ops::Range> ParameterSet::Parameter::CutIntoPanels(
+    ops::Range outputs, int64_t staged_bytes) const {
+  const int64_t panel_bytes =
+      ops::kPanelWidth * inputs.size() * SizeOf(staged_dtype);
   const int64_t step =
-      std::max<int64_t>(bytes / panel_bytes, 1) * ops::kPanelWidth;
+      std::max<int64_t>(staged_bytes / panel_bytes, 1) * ops::kPanelWidth;
   std::vector<ops::Range> parts;
   for (int64_t first = outputs.begin; first < outputs.end; first += step) {
     parts.push_back({first, std::min(first + step, outputs.end)});
   }
   return parts;
 }
-
-}  // namespace
 
 // One thread's means of moving parameters from their source to the device.
 class ParameterSet::Loader {
@@ -75,7 +74,7 @@ class ParameterSet::Loader {
       return Upload(host, target);
     }
     for (const ops::Range piece :
-         CutIntoPanels(outputs, parameter.geometry, piece_bytes_)) {
+         parameter.CutIntoPanels(outputs, piece_bytes_)) {
       ASSIGN_OR_RETURN(const ops::View host, ReadOutputs(parameter, piece));
       RETURN_IF_ERROR(Pack(
           host,
@@ -89,7 +88,7 @@ class ParameterSet::Loader {
   // Stages rows that may come from several slices.
   absl::StatusOr<ops::View> ReadOutputs(const Parameter& parameter,
                                         ops::Range wanted) {
-    const ops::Geometry geometry(parameter.geometry.dtype,
+    const ops::Geometry geometry(parameter.staged_dtype,
                                  {wanted.size(), parameter.inputs.size()});
     ASSIGN_OR_RETURN(const std::span<std::byte> host,
                      staging_.Next(geometry.bytes()));
@@ -140,24 +139,27 @@ class ParameterSet::Loader {
 
 const ops::ConstView& ParameterSet::Matrix(std::vector<WeightSlice> slices,
                                            int64_t stored_inputs,
-                                           ops::Range inputs,
-                                           int64_t max_rows) {
+                                           ops::Range inputs, int64_t max_rows,
+                                           Quantization quantization) {
   CHECK(!slices.empty() && inputs.size() > 0 && inputs.end <= stored_inputs);
   parameters_.push_back({.slices = std::move(slices),
                          .stored_inputs = stored_inputs,
                          .inputs = inputs,
                          .max_rows = max_rows,
-                         .is_matrix = true});
+                         .is_matrix = true,
+                         .quantization = quantization});
   return parameters_.back().view;
 }
 
 const ops::ConstView& ParameterSet::MatrixStack(int64_t count,
                                                 StackLayout layout,
                                                 int64_t stored_inputs,
-                                                ops::Range inputs) {
+                                                ops::Range inputs,
+                                                Quantization quantization) {
   CHECK(count > 0 && inputs.size() > 0 && inputs.end <= stored_inputs);
   parameters_.push_back({.stored_inputs = stored_inputs,
                          .inputs = inputs,
+                         .quantization = quantization,
                          .stack_size = count,
                          .stack_layout = std::move(layout)});
   return parameters_.back().view;
@@ -207,8 +209,10 @@ absl::Status ParameterSet::BindOne(const WeightSource& source,
   for (const auto& tensor : parameter.stored) {
     if (tensor->dtype() != dtype) dtype = ops::DType::kF32;
   }
+  parameter.staged_dtype = dtype;
   parameter.geometry =
-      ops::PackedGeometry(dtype, outputs, parameter.inputs.size(), device);
+      ops::PackedGeometry(parameter.quantization.value_or(dtype), outputs,
+                          parameter.inputs.size(), device);
   return absl::OkStatus();
 }
 
@@ -221,7 +225,8 @@ absl::Status ParameterSet::BindStack(const WeightSource& source,
     matrix = {.slices = stack.stack_layout(source, i),
               .stored_inputs = stack.stored_inputs,
               .inputs = stack.inputs,
-              .is_matrix = true};
+              .is_matrix = true,
+              .quantization = stack.quantization};
     RETURN_IF_ERROR(BindOne(source, device, matrix));
     if (i == 0) each = matrix.geometry;
     CHECK(matrix.geometry.shape == each.shape);
@@ -229,6 +234,7 @@ absl::Status ParameterSet::BindStack(const WeightSource& source,
   }
   int64_t offset = stack.offset;
   for (Parameter& matrix : stack.stacked) {
+    if (!stack.quantization) matrix.staged_dtype = each.dtype;
     matrix.geometry = each;
     matrix.offset = std::exchange(offset, offset + each.bytes());
   }
@@ -252,16 +258,16 @@ absl::Status ParameterSet::Bind(const WeightSource& source,
   return absl::OkStatus();
 }
 
-bool ParameterSet::has_16_bit_weights() const {
+bool ParameterSet::has_weights_narrower_than_f32() const {
   return std::ranges::any_of(parameters_, [](const Parameter& parameter) {
-    return SizeOf(parameter.geometry.dtype) == 2;
+    return SizeOf(parameter.geometry.dtype) < SizeOf(ops::DType::kF32);
   });
 }
 
 std::vector<ops::GemmChooser::Use> ParameterSet::Products() const {
   std::vector<ops::GemmChooser::Use> uses;
   for (const Parameter& parameter : parameters_) {
-    if (!parameter.is_matrix) continue;
+    if (!parameter.is_matrix || parameter.quantization) continue;
     uses.push_back({{parameter.geometry.dtype, CountOutputs(parameter.slices),
                      parameter.inputs.size()},
                     parameter.max_rows});
@@ -274,9 +280,9 @@ absl::Status ParameterSet::Load(ops::Device& device, int threads) {
   std::vector<std::pair<const Parameter*, ops::Range>> jobs;
   const auto add_jobs = [&jobs](const Parameter& parameter) {
     const ops::Range all = {0, CountOutputs(parameter.slices)};
-    for (const ops::Range part :
-         parameter.is_matrix ? CutIntoPanels(all, parameter.geometry, kJobBytes)
-                             : std::vector{all}) {
+    for (const ops::Range part : parameter.is_matrix
+                                     ? parameter.CutIntoPanels(all, kJobBytes)
+                                     : std::vector{all}) {
       jobs.emplace_back(&parameter, part);
     }
   };

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "models/checkpoint/weight_source.h"
+#include "models/quantization.h"
 #include "ops/device.h"
 #include "ops/gemm_chooser.h"
 
@@ -45,11 +46,12 @@ class ParameterSet {
   // will multiply at most `max_rows` rows at once.
   const ops::ConstView& Matrix(std::vector<WeightSlice> slices,
                                int64_t stored_inputs, ops::Range inputs,
-                               int64_t max_rows);
+                               int64_t max_rows, Quantization quantization);
   // `count` such matrices of one size, for ops::ExpertGemm. Each starts a
   // panel.
   const ops::ConstView& MatrixStack(int64_t count, StackLayout layout,
-                                    int64_t stored_inputs, ops::Range inputs);
+                                    int64_t stored_inputs, ops::Range inputs,
+                                    Quantization quantization);
   // The slices, one after the other, as f32. Each value passes through `map`,
   // if there is one.
   const ops::ConstView& Vector(std::vector<WeightSlice> slices,
@@ -69,10 +71,12 @@ class ParameterSet {
 
   // These three are known after Bind().
   int64_t bytes() const { return bytes_; }
-  bool has_16_bit_weights() const;
+  bool has_weights_narrower_than_f32() const;
+  // Those of matrices that are not quantized: no vendor reads our formats.
   std::vector<ops::GemmChooser::Use> Products() const;
 
-  // Reads only the declared slices, on `threads` threads.
+  // Reads only the declared slices, on `threads` threads. Each thread holds one
+  // small piece at a time in its stored type.
   absl::Status Load(ops::Device& device, int threads);
 
  private:
@@ -82,6 +86,7 @@ class ParameterSet {
     ops::Range inputs = {0, 1};
     int64_t max_rows = 0;
     bool is_matrix = false;
+    Quantization quantization;
     std::function<float(float)> map;
     std::vector<std::byte> constant;
     int64_t stack_size = 0;
@@ -89,9 +94,15 @@ class ParameterSet {
 
     std::vector<Parameter> stacked;  // The matrices of a stack.
     std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.
+    // Its values' type between being read and being packed.
+    ops::DType staged_dtype = ops::DType::kF32;
     ops::Geometry geometry;
     int64_t offset = 0;
     ops::ConstView view;
+
+    // Cuts `outputs` of a matrix into whole panels of about `staged_bytes`.
+    std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
+                                          int64_t staged_bytes) const;
   };
   class Loader;
 

@@ -70,6 +70,7 @@ absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                text.tokenizer_config_json, text.special_tokens_map_json,
                text.chat_template_jinja, text.generation_config_json,
                Name(cache_dtype), std::to_string(placement.context)});
+  if (placement.quantization) digests += Sha256(Name(*placement.quantization));
   if (!text.tokenizer_model.empty()) {
     digests += Digests({text.tokenizer_model, text.added_tokens_json});
   }

@@ -10,9 +10,9 @@
 namespace lockstep {
 
 // A short hash of all that decides which tokens a request gets: the build, the
-// kind of processor, the numerics, the config, the weights, the text files, the
-// cache's type and the context. Batch limits, threads and ranks are not among
-// them.
+// kind of processor, the numerics, the config, the weights and their format,
+// the text files, the cache's type and the context. Batch limits, threads and
+// ranks are not among them.
 absl::StatusOr<std::string> Fingerprint(const ModelFolder& model,
                                         const Placement& placement,
                                         ops::DType cache_dtype);

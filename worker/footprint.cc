@@ -6,8 +6,9 @@
 namespace lockstep {
 
 ops::DType CacheDType(const std::string& name, const Model& model) {
-  const bool narrow =
-      name == "auto" ? model.parameters().has_16_bit_weights() : name == "f16";
+  const bool narrow = name == "auto"
+                          ? model.parameters().has_weights_narrower_than_f32()
+                          : name == "f16";
   return narrow ? ops::DType::kF16 : ops::DType::kF32;
 }
 

@@ -27,11 +27,12 @@ double Gigabytes(int64_t bytes) { return static_cast<double>(bytes) / 1e9; }
 int64_t Megabytes(int64_t bytes) { return DivideRoundingUp(bytes, 1'000'000); }
 
 absl::Status TooLarge(int64_t needed, int64_t present, const char* which) {
-  return Error(absl::StatusCode::kResourceExhausted,
-               "the model is too large for memory: its weights need %.2f GB, "
-               "and %.2f GB is %s; choose a smaller --model or fewer "
-               "--replicas, or give the process more memory",
-               Gigabytes(needed), Gigabytes(present), which);
+  return Error(
+      absl::StatusCode::kResourceExhausted,
+      "the model is too large for memory: its weights need %.2f GB, "
+      "and %.2f GB is %s; choose a smaller --model, a narrower "
+      "--quantize or fewer --replicas, or give the process more memory",
+      Gigabytes(needed), Gigabytes(present), which);
 }
 
 absl::Status CheckWeightsFit(const EngineOptions& options,
@@ -242,7 +243,8 @@ absl::StatusOr<MemoryPlan> PlanGpuMemory(const EngineOptions& options,
         absl::StatusCode::kResourceExhausted,
         "the model is too large for GPU %d: a rank needs %d MB for weights and "
         "%d MB to work in, and %d of the GPU's %d MB are %s; %s, raise --tp, "
-        "or lower --max-prefill-tokens and --max-running",
+        "narrow the weights with --quantize, or lower --max-prefill-tokens and "
+        "--max-running",
         options.gpu, Megabytes(own.weight_bytes),
         Megabytes(own.activation_bytes + own.fixed_cache_bytes + reserve),
         Megabytes(usable), Megabytes(memory.total_bytes),

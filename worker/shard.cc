@@ -36,14 +36,16 @@ void WarnOfUnusedTensors(const WeightSource& weights) {
       unused.size(), unused.front());
 }
 
-absl::Status LoadWeights(Model& model, const ops::Device& device, int threads) {
+absl::Status LoadWeights(Model& model, const Placement& placement,
+                         int threads) {
   const auto start = std::chrono::steady_clock::now();
   RETURN_IF_ERROR(model.LoadWeights(threads));
   const std::chrono::duration<double> took =
       std::chrono::steady_clock::now() - start;
-  LogInfo("loaded %d MB of weights in %.2f s (%s, %d thread%s)",
-          model.parameters().bytes() / 1'000'000, took.count(), device.kind(),
-          threads, threads == 1 ? "" : "s");
+  LogInfo("loaded %d MB of %s in %.2f s (%s, %d thread%s)",
+          model.parameters().bytes() / 1'000'000,
+          DescribeWeights(placement.quantization), took.count(),
+          placement.device->kind(), threads, threads == 1 ? "" : "s");
   return absl::OkStatus();
 }
 
@@ -71,6 +73,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
 
   std::unique_ptr<Shard> shard(new Shard);
   shard->device_ = device;
+  shard->quantize_ = options.quantize;
   const TextConfig& config = folder.architecture.config;
   shard->info_ = {.model_name = options.model_name,
                   .model_type = folder.model_type,
@@ -87,6 +90,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
                   .image_format = config.image_format,
                   .num_recurrent_layers = static_cast<int>(std::ranges::count(
                       config.layer_types, LayerType::kLinearAttention))};
+  if (placement.quantization) {
+    shard->info_.quant_bits = QuantizedBits(*placement.quantization);
+    shard->info_.quant_group = ops::kGroupInputs;
+  }
   ASSIGN_OR_RETURN(shard->info_.fingerprint,
                    Fingerprint(folder, placement, cache.dtype));
   const Footprint::Sizes& all = layout.all_ranks;
@@ -110,7 +117,7 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
   const int threads =
       options.threads > 0 ? options.threads : std::max(UsableCores() / size, 1);
   const auto allocate = [&]() -> absl::Status {
-    RETURN_IF_ERROR(LoadWeights(*model, *device, threads));
+    RETURN_IF_ERROR(LoadWeights(*model, placement, threads));
     RETURN_IF_ERROR(model->ResetCache(cache));
     ASSIGN_OR_RETURN(shard->runner_,
                      StepRunner::Create(std::move(model), config, placement,
@@ -123,9 +130,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
 
 std::string Shard::group_signature() const {
   return absl::StrFormat(
-      "fingerprint %s, --tp %d, --max-prefill-tokens %d, --max-running %d",
-      info_.fingerprint, info_.tensor_parallel_size, limits_.max_prefill_tokens,
-      limits_.max_running);
+      "fingerprint %s, --quantize %s, --tp %d, --max-prefill-tokens %d, "
+      "--max-running %d",
+      info_.fingerprint, quantize_, info_.tensor_parallel_size,
+      limits_.max_prefill_tokens, limits_.max_running);
 }
 
 void Shard::LimitPages(int64_t pages) {

@@ -70,6 +70,7 @@ class Shard {
   absl::Status FinishAllBut(int unfinished, ops::Communicator& communicator);
 
   ops::Device* device_ = nullptr;
+  std::string quantize_;  // A fingerprint covers it, but cannot show it.
   EngineInfo info_;
   SchedulerLimits limits_;
   TextAssets text_assets_;

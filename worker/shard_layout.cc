@@ -68,6 +68,7 @@ absl::StatusOr<ShardLayout> LayOutShard(const EngineOptions& given,
                          .rank = rank,
                          .ranks = size,
                          .fast_numerics = options.numerics == "fast",
+                         .quantization = QuantizationNamed(options.quantize),
                          .asked_context = options.context > 0
                                               ? options.context
                                               : config.max_positions};

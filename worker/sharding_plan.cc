@@ -15,17 +15,21 @@ absl::StatusOr<ShardingPlan> PlanSharding(
                    ModelFolder::FromConfig(config_file));
   ASSIGN_OR_RETURN(ops::Device* const device, ops::CpuDevice());
   const TextConfig& config = folder.architecture.config;
+  const Quantization quantization = QuantizationNamed(options.quantize);
   ShardingPlan plan = {
       .model_type = folder.model_type,
       .num_layers = config.num_layers,
       .max_positions = config.max_positions,
+      .weights = DescribeWeights(quantization),
       .all = {{0, config.num_heads}, {0, config.num_kv_heads}}};
   for (int rank = 0; rank < ranks; ++rank) {
-    ASSIGN_OR_RETURN(const auto shard, Outline(folder, {.device = device,
-                                                        .rank = rank,
-                                                        .ranks = ranks,
-                                                        .max_tokens = 1,
-                                                        .max_logit_rows = 1}));
+    ASSIGN_OR_RETURN(const auto shard,
+                     Outline(folder, {.device = device,
+                                      .rank = rank,
+                                      .ranks = ranks,
+                                      .max_tokens = 1,
+                                      .max_logit_rows = 1,
+                                      .quantization = quantization}));
     plan.cache_dtype = CacheDType(options.kv_cache_dtype, *shard);
     const CacheBytes cache = shard->cache_bytes(plan.cache_dtype);
     const layers::HeadShard heads =

@@ -26,13 +26,14 @@ struct ShardingPlan {
   std::string model_type;
   int num_layers = 0;
   int max_positions = 0;
+  std::string weights;  // Such as "int4 weights".
   ops::DType cache_dtype = ops::DType::kF16;
   std::vector<Share> ranks;
   Share all;
 };
 
 // Reads `config_file` alone, and allocates no weights. Of `options` it takes
-// the KV cache's type.
+// the weights' format and the KV cache's type.
 absl::StatusOr<ShardingPlan> PlanSharding(
     const std::filesystem::path& config_file, const EngineOptions& options,
     int ranks);

@@ -39,7 +39,8 @@ ImageRows::ImageRows(const Config& config, BuildContext& context) {
       .inputs = config.vision->hidden_size,
       .outputs = config.hidden_size,
       .transposed = true,
-      .weight_suffix = "_weight"};
+      .weight_suffix = "_weight",
+      .precision = layers::Precision::kAsStored};
   projection_ = {{*config.vision, context},
                  {spec, config.vision->tokens(), context}};
 }

@@ -1,6 +1,5 @@
 #include "models/gemma3/vision_tower.h"
 
-#include <utility>
 #include <vector>
 
 #include "core/status_macros.h"
@@ -48,11 +47,13 @@ layers::MlpSpec PatchMlp(const VisionConfig& config, int layer) {
 
 VisionTower::Stack VisionTower::BuildStack(const VisionConfig& config,
                                            BuildContext& context) {
+  const Placement for_text = context.placement;
   // Layers size their buffers and products for the placement's largest step.
-  const int text_tokens =
-      std::exchange(context.placement.max_tokens, config.patches());
+  context.placement.max_tokens = config.patches();
+  // The tower is a small part of the weights, and decoding never reads it.
+  context.placement.quantization.reset();
   Stack stack(config, context);
-  context.placement.max_tokens = text_tokens;
+  context.placement = for_text;
   return stack;
 }
 

@@ -15,7 +15,10 @@ class Embedding {
  public:
   Embedding(const std::string& module, int64_t ids, int64_t width,
             BuildContext& context)
-      : table_({.module = module, .inputs = width, .outputs = ids},
+      : table_({.module = module,
+                .inputs = width,
+                .outputs = ids,
+                .precision = Precision::kAtLeast8Bits},
                context.placement.max_logit_rows, context) {}
 
   absl::Status Forward(const Step& step, const ops::ConstView& ids,

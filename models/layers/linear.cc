@@ -1,5 +1,6 @@
 #include "models/layers/linear.h"
 
+#include <optional>
 #include <utility>
 
 #include "core/status_macros.h"
@@ -7,6 +8,17 @@
 #include "ops/layouts.h"
 
 namespace lockstep::layers {
+namespace {
+
+Quantization QuantizationFor(Precision precision, const Placement& placement) {
+  if (!placement.quantization || precision == Precision::kAsStored) {
+    return std::nullopt;
+  }
+  return precision == Precision::kAtLeast8Bits ? ops::DType::kInt8
+                                               : placement.quantization;
+}
+
+}  // namespace
 
 ops::Partition ShardOutputs(int64_t outputs, const Placement& placement) {
   return ops::Partition::Even(outputs, placement.ranks, ops::kPanelWidth);
@@ -19,13 +31,15 @@ Linear::Linear(const std::vector<Part>& parts, ops::Range inputs,
   std::vector<WeightSlice> weights;
   std::vector<WeightSlice> biases;
   for (const auto& [spec, outputs] : parts) {
-    CHECK(spec.inputs == first.inputs && spec.has_bias == first.has_bias);
+    CHECK(spec.inputs == first.inputs && spec.has_bias == first.has_bias &&
+          spec.precision == first.precision);
     weights.push_back({spec.module + spec.weight_suffix, spec.outputs, outputs,
                        spec.transposed, spec.stored_shape});
     biases.push_back({spec.module + ".bias", spec.outputs, outputs});
   }
-  weights_ = &context.parameters.Matrix(std::move(weights), first.inputs,
-                                        inputs, max_rows);
+  weights_ = &context.parameters.Matrix(
+      std::move(weights), first.inputs, inputs, max_rows,
+      QuantizationFor(first.precision, context.placement));
   if (first.has_bias && inputs.contains(0)) {
     bias_ = &context.parameters.Vector(std::move(biases));
   }

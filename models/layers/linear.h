@@ -11,6 +11,13 @@
 
 namespace lockstep::layers {
 
+// How far --quantize may round a module's weights.
+enum class Precision : uint8_t {
+  kAny,
+  kAtLeast8Bits,  // For errors that no later layer averages out.
+  kAsStored,      // For a small module that steers larger ones, say.
+};
+
 // How a linear module is stored: its weight is "<module>.weight", and its bias
 // "<module>.bias".
 struct LinearSpec {
@@ -22,6 +29,7 @@ struct LinearSpec {
   // For a weight that is named or shaped otherwise; see WeightSlice.
   std::string weight_suffix = ".weight";
   std::vector<int64_t> stored_shape;
+  Precision precision = Precision::kAny;
 };
 
 // Cuts `outputs` among the ranks in whole panels.

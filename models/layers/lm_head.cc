@@ -13,7 +13,8 @@ LmHead::LmHead(const TextConfig& config, const Embedding& embedding,
                   ? embedding.AsLinear()
                   : GatheredLinear({.module = config.names.head,
                                     .inputs = config.hidden_size,
-                                    .outputs = config.vocab_size},
+                                    .outputs = config.vocab_size,
+                                    .precision = Precision::kAtLeast8Bits},
                                    context.placement.max_logit_rows, context)),
       selected_(&context.activations.Declare(
           "selected", context.placement.max_logit_rows, config.hidden_size)),

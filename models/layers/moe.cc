@@ -50,10 +50,17 @@ struct ExpertProjection {
 std::vector<Linear::Part> RouterParts(const MoeConfig& moe,
                                       const std::string& module,
                                       int64_t inputs) {
-  std::vector<Linear::Part> parts = {
-      {{module + ".gate", inputs, moe.experts}, {0, moe.experts}}};
+  // A small error in a router's logit can choose another expert.
+  const auto whole = [&](const char* name, int64_t outputs) {
+    return Linear::Part{{.module = module + name,
+                         .inputs = inputs,
+                         .outputs = outputs,
+                         .precision = Precision::kAsStored},
+                        {0, outputs}};
+  };
+  std::vector<Linear::Part> parts = {whole(".gate", moe.experts)};
   if (moe.shared_expert_width > 0) {
-    parts.push_back({{module + ".shared_expert_gate", inputs, 1}, {0, 1}});
+    parts.push_back(whole(".shared_expert_gate", 1));
   }
   return parts;
 }
@@ -130,17 +137,17 @@ void Moe::DeclareExperts(const std::string& module, BuildContext& context) {
                        .inputs = narrow,
                        .outputs = width,
                        .own_outputs = wide_.own},
-      narrow, {0, narrow});
-  down_ =
-      &context.parameters.MatrixStack(experts_,
-                                      ExpertProjection{.module = module,
-                                                       .fused = "down_proj",
-                                                       .parts = {"down_proj"},
-                                                       .experts = experts_,
-                                                       .inputs = width,
-                                                       .outputs = narrow,
-                                                       .own_outputs = own_out_},
-                                      width, wide_.held);
+      narrow, {0, narrow}, context.placement.quantization);
+  down_ = &context.parameters.MatrixStack(
+      experts_,
+      ExpertProjection{.module = module,
+                       .fused = "down_proj",
+                       .parts = {"down_proj"},
+                       .experts = experts_,
+                       .inputs = width,
+                       .outputs = narrow,
+                       .own_outputs = own_out_},
+      width, wide_.held, context.placement.quantization);
 }
 
 void Moe::DeclareSharedExpert(const std::string& module, int64_t width,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
+#include "ops/layouts.h"
 
 namespace lockstep::layers {
 namespace {
@@ -22,7 +23,9 @@ std::variant<GatheredLinear, Linear> Product(const LinearSpec& spec,
 
 bool ShardsByInput(const ops::Partition& inputs, const Placement& placement) {
   for (int rank = 0; rank < inputs.ranks(); ++rank) {
-    if (inputs[rank].size() == 0) return false;
+    const bool cuts_a_group =
+        placement.quantization && inputs[rank].begin % ops::kGroupInputs != 0;
+    if (inputs[rank].size() == 0 || cuts_a_group) return false;
   }
   return placement.fast_numerics;
 }

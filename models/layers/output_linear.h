@@ -16,7 +16,8 @@ bool ShardsByInput(const ops::Partition& inputs, const Placement& placement);
 // To keep the same bits, ranks gather the inputs, compute their share of the
 // outputs and gather those. With fast numerics each multiplies only its own
 // inputs, and one all-reduce adds the results. A module too narrow to give
-// every rank an input is gathered either way.
+// every rank an input is gathered either way, and so is one whose ranks would
+// cut a group of quantized weights.
 class OutputLinear {
  public:
   // The activation buffer that holds the inputs.

@@ -116,6 +116,7 @@ std::vector<Command> Commands() {
                   {"Planning",
                    {{"plan", "DIR|FILE|HUB_ID"},
                     kTp,
+                    {"quantize", "none|int8|int4"},
                     {"kv-cache-dtype", "auto|f16|f32|int8"}}}},
        .run = RunModels},
       {.name = "router",

@@ -75,8 +75,8 @@ absl::Status RunModels(std::span<const std::string> folders) {
     if (folders.empty()) return RunPlan(absl::GetFlag(FLAGS_plan));
     return Invalid("--plan takes one model, and no other folder");
   }
-  if (IsGiven("tp") || IsGiven("kv-cache-dtype")) {
-    return Invalid("--tp and --kv-cache-dtype need --plan");
+  if (IsGiven("tp") || IsGiven("quantize") || IsGiven("kv-cache-dtype")) {
+    return Invalid("--tp, --quantize and --kv-cache-dtype need --plan");
   }
   ASSIGN_OR_RETURN(
       const std::vector<DiscoveredModel> models,

@@ -57,10 +57,10 @@ absl::Status RunPlan(const std::string& model) {
   rows.push_back(PlanRow("all", plan.all));
 
   std::cout << absl::StreamFormat(
-      "%s, %d layers, %.2f GB of weights, %s KV cache, up to %d tokens\n",
+      "%s, %d layers, %.2f GB of %s, %s KV cache, up to %d tokens\n",
       plan.model_type, plan.num_layers,
-      static_cast<double>(plan.all.weight_bytes) / 1e9, Name(plan.cache_dtype),
-      plan.max_positions);
+      static_cast<double>(plan.all.weight_bytes) / 1e9, plan.weights,
+      Name(plan.cache_dtype), plan.max_positions);
   if (std::cout << FormatTable(rows) << std::flush) return absl::OkStatus();
   return absl::UnavailableError("cannot write to standard output");
 }

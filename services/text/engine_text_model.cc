@@ -32,7 +32,9 @@ ModelInfo Describe(const EngineInfo& engine) {
           .fingerprint = engine.fingerprint,
           .num_query_heads = engine.num_query_heads,
           .num_kv_heads = engine.num_kv_heads,
-          .head_dim = engine.head_dim};
+          .head_dim = engine.head_dim,
+          .quant_bits = engine.quant_bits,
+          .quant_group = engine.quant_group};
 }
 
 // A call whose prompts run together, and that has one result.

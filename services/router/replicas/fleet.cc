@@ -103,8 +103,8 @@ absl::Status Fleet::CheckListed() const {
     if (fingerprint == first->info().fingerprint) continue;
     return Error(absl::StatusCode::kFailedPrecondition,
                  "the workers at %s and %s have different fingerprints (%s "
-                 "and %s); give all the same build, model, --context and "
-                 "--kv-cache-dtype",
+                 "and %s); give all the same build, model, --context, "
+                 "--quantize and --kv-cache-dtype",
                  first->address(), address, first->info().fingerprint,
                  fingerprint);
   }

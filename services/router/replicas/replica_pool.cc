@@ -65,12 +65,12 @@ class ThreadedPool final : public ReplicaPool {
 
   absl::Status Add(std::shared_ptr<RemoteEngine> replica) override {
     if (replica->info().fingerprint != info_.fingerprint) {
-      return Error(absl::StatusCode::kFailedPrecondition,
-                   "the worker at %s and the model that is served have "
-                   "different fingerprints (%s and %s); give all workers the "
-                   "same build, model, --context and --kv-cache-dtype",
-                   replica->address(), replica->info().fingerprint,
-                   info_.fingerprint);
+      return Error(
+          absl::StatusCode::kFailedPrecondition,
+          "the worker at %s and the model that is served have "
+          "different fingerprints (%s and %s); give all workers the "
+          "same build, model, --context, --quantize and --kv-cache-dtype",
+          replica->address(), replica->info().fingerprint, info_.fingerprint);
     }
     const std::lock_guard membership(membership_mutex_);
     RemoteEngine& engine = *replica;
