@@ -4,4 +4,7 @@ lockstep_test_tool(machine_limits
 lockstep_test_tool(engine_bench
   SOURCES engine_bench.cc LIBRARIES lockstep_worker absl::flags absl::flags_parse)
 
-add_custom_target(lockstep_bench_tools DEPENDS machine_limits engine_bench)
+lockstep_test_tool(all_logits
+  SOURCES all_logits.cc LIBRARIES lockstep_worker absl::flags absl::flags_parse)
+
+add_custom_target(lockstep_bench_tools DEPENDS all_logits machine_limits engine_bench)
