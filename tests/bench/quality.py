@@ -48,13 +48,10 @@ ROWS_AT_ONCE = 8  # Their logits stay in the processor's cache.
 class Format:
     title: str
     flags: tuple[str, ...] = ()
-    isa: str | None = None
 
 
-# The AVX2 kernels keep activations in f32, and so do all of another architecture.
-F32_ISA = "avx2" if os.uname().machine == "x86_64" else None
 OUR_FORMATS = {
-    "f32": Format("bf16, in f32 arithmetic", ("--kv_cache_dtype=f32",), F32_ISA),
+    "f32": Format("bf16, in f32 arithmetic", ("--kv_cache_dtype=f32",)),
     "bf16": Format("bf16"),
     "kv8": Format("bf16, int8 KV cache", ("--kv_cache_dtype=int8",)),
     "int8": Format("int8", ("--quantize=int8",)),
@@ -104,12 +101,11 @@ class Comparison:
     def ours(self, form: Format) -> Quality:
         tool = [str(TEST_TOOLS / "all_logits"), f"--model={self._model}"]
         command = [*tool, f"--threads={self._threads}", *form.flags]
-        env = os.environ | ({"LOCKSTEP_CPU_ISA": form.isa} if form.isa else {})
         with tempfile.TemporaryFile("w+") as ids, tempfile.TemporaryFile("w+") as log:
             ids.writelines(" ".join(map(str, text)) + "\n" for text in self._texts)
             ids.seek(0)
             with subprocess.Popen(
-                command, stdin=ids, stdout=subprocess.PIPE, stderr=log, env=env, pipesize=1 << 20
+                command, stdin=ids, stdout=subprocess.PIPE, stderr=log, pipesize=1 << 20
             ) as process:
                 output = process.stdout
                 assert output is not None
