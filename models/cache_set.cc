@@ -5,6 +5,13 @@
 #include "core/status_macros.h"
 
 namespace lockstep {
+namespace {
+
+// The system's huge pages are read faster, but commit 2 MiB of a layer at once.
+// From this size of a layer's page on, that is at most 32 pages ahead of use.
+constexpr int64_t kLargePageBytes = 64 << 10;
+
+}  // namespace
 
 const ops::Tensor& CacheAllocator::Declare(Shape shape) {
   entries_.push_back({.shape = std::move(shape)});
@@ -24,10 +31,15 @@ absl::Status CacheAllocator::Reset(ops::Device& device,
                                    const CacheConfig& config) {
   for (Entry& entry : entries_) {
     entry.tensor = {};
+    const auto bytes_of = [&](int64_t pages) {
+      return entry.shape({pages, config.dtype}, device.type()).bytes();
+    };
+    const bool large = bytes_of(1) - bytes_of(0) >= kLargePageBytes;
     ASSIGN_OR_RETURN(
         entry.tensor,
-        ops::Tensor::Allocate(device, entry.shape(config, device.type()),
-                              ops::MemoryUse::kSparse));
+        ops::Tensor::Allocate(
+            device, entry.shape(config, device.type()),
+            large ? ops::MemoryUse::kDense : ops::MemoryUse::kSparse));
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 namespace lockstep {
 
 ops::DType CacheDType(const std::string& name, const Model& model) {
+  if (name == "int8") return ops::DType::kInt8;
   const bool narrow = name == "auto"
                           ? model.parameters().has_weights_narrower_than_f32()
                           : name == "f16";

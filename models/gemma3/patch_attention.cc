@@ -20,9 +20,12 @@ class PatchCache final : public CacheAllocator {
   const ops::Tensor& Pages(int64_t patches, int64_t heads, int64_t head_dim) {
     if (pages_ == nullptr) {
       pages_ = &Declare([=](const CacheConfig& config, ops::DeviceType device) {
+        // So few pages are not worth the error of integers.
+        const ops::DType dtype =
+            IsQuantized(config.dtype) ? ops::DType::kF16 : config.dtype;
         return ops::KvCacheGeometry(
-            config.dtype, ops::DivideRoundingUp(patches, ops::kPageTokens),
-            heads, head_dim, device);
+            dtype, ops::DivideRoundingUp(patches, ops::kPageTokens), heads,
+            head_dim, device);
       });
     }
     return *pages_;

@@ -7,12 +7,15 @@
 
 namespace lockstep::ops {
 
+inline constexpr float kMaxCachedInteger = 127;
+
 // Adds the demands on a KV `cache` to `contract`.
 inline Contract& CheckKvCache(const ConstView& cache, int64_t kv_heads,
                               int64_t head_dim, Contract& contract) {
   return contract
-      .Require(cache.dtype() == DType::kF32 || cache.dtype() == DType::kF16,
-               "`cache` must be f32 or f16")
+      .Require(cache.dtype() == DType::kF32 || cache.dtype() == DType::kF16 ||
+                   cache.dtype() == DType::kInt8,
+               "`cache` must be f32, f16 or int8")
       .Exactly("cache", cache,
                KvCacheGeometry(cache.dtype(), cache.size(0), kv_heads, head_dim,
                                cache.device()));
@@ -20,7 +23,12 @@ inline Contract& CheckKvCache(const ConstView& cache, int64_t kv_heads,
 
 // Stores `keys` and `values` of [tokens, kv_heads, head_dim] in `cache`. Token
 // i goes to `slots[i]`, which is page * kPageTokens + its place in the page.
-// An f16 cache saturates instead of overflowing.
+// An f16 or int8 cache saturates at +-kMaxF16.
+//
+// An int8 cache gives each head of a key, and of a value, one f32 scale: its
+// largest magnitude divided by kMaxCachedInteger, or NaN if it holds a NaN. An
+// integer is the f32 quotient of its number and that scale, rounded to nearest
+// with ties to even. Where the scale is not a normal number, they are all 0.
 class WriteKv
     : public OperatorBase<WriteKv, ConstView, ConstView, ConstView, View> {
  public:

@@ -60,9 +60,18 @@ void CopyHeads(const View& from, const View& to) {
 
 HostTensor RoundedTo(DType dtype, HostTensor tensor) {
   if (dtype == DType::kF32) return tensor;
-  for (float& value :
-       std::span(tensor.view().data<float>(), tensor.geometry().elements())) {
-    value = ToFloat(FromFloat<F16>(value));
+  const View heads = tensor.view();
+  const std::span all(heads.data<float>(), tensor.geometry().elements());
+  if (dtype == DType::kF16) {
+    for (float& value : all) value = ToFloat(FromFloat<F16>(value));
+    return tensor;
+  }
+  for (size_t first = 0; first < all.size(); first += heads.size(2)) {
+    const std::span head = all.subspan(first, heads.size(2));
+    const auto [least, most] = std::ranges::minmax(head);
+    const float step = std::max(-least, most) / 127;
+    if (step == 0) continue;
+    for (float& value : head) value = std::rint(value / step) * step;
   }
   return tensor;
 }

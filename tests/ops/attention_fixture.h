@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_TESTS_OPS_ATTENTION_FIXTURE_H_
 #define LOCKSTEP_TESTS_OPS_ATTENTION_FIXTURE_H_
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -14,6 +15,9 @@
 // For the operators over the KV cache. Its layout is each device's own, so what
 // was written shows through attention.
 namespace lockstep::ops {
+
+inline constexpr std::array kCacheTypes = {DType::kF16, DType::kF32,
+                                           DType::kInt8};
 
 struct Shape {
   DType cache;
@@ -43,6 +47,7 @@ std::span<float> Head(const View& heads, int64_t row, int64_t head);
 
 void CopyHeads(const View& from, const View& to);
 
+// What a cache of `dtype` keeps of [tokens, heads, head_dim].
 HostTensor RoundedTo(DType dtype, HostTensor tensor);
 
 // Sequences on shuffled pages. Slots that they have not written hold NaN.
@@ -63,7 +68,9 @@ class AttentionTest : public DeviceTest {
   }
 
   // Tensor cores take the queries and the softmax's weights as f16.
-  DType product_type() const { return on_gpu() ? shape_.cache : DType::kF32; }
+  DType product_type() const {
+    return on_gpu() && shape_.cache != DType::kF32 ? DType::kF16 : DType::kF32;
+  }
   float tolerance() const {
     return product_type() == DType::kF16 ? 1e-3F : 1e-5F;
   }

@@ -28,7 +28,8 @@ TEST_P(AttentionMaskTest, AWindowMatchesTheDefinition) {
                              {DType::kF16, 40, {0, 0}, 300, 128},
                              {DType::kF16, 256, {0}, 300, 37},
                              {DType::kF32, 38, {0, 1, 1}, 300, 5},
-                             {DType::kF32, 6, {0}, 300, 140}}) {
+                             {DType::kF32, 6, {0}, 300, 140},
+                             {DType::kInt8, 38, {0, 1, 1}, 300, 37}}) {
     for (const Batch& batch : {small, large}) {
       Start(shape);
       WriteThrough(batch);
@@ -71,7 +72,8 @@ TEST_P(AttentionMaskTest, VisibleEndsNeedNoOrder) {
   };
   for (const Shape& shape : {Shape{DType::kF16, 6, {0, 1, 1}, 170},
                              {DType::kF16, 6, {0}, 170, 20},
-                             {DType::kF32, 6, {0}, 170, 20}}) {
+                             {DType::kF32, 6, {0}, 170, 20},
+                             {DType::kInt8, 6, {0}, 170, 20}}) {
     Start(shape);
     WriteThrough({{{100, 170}}});
     EXPECT_TRUE(AttendsAsDefined({{{100, 170}}}));
@@ -117,7 +119,8 @@ TEST_P(TunedAttentionMaskTest, BitsIgnoreChunksAndOtherHeads) {
   visible_end_ = EndWithAnImage;
   for (const Shape& shape : {Shape{DType::kF16, 6, {0, 0, 0}, 270, 7},
                              {DType::kF16, 40, {0, 0}, 270, 131},
-                             {DType::kF32, 6, {0, 0}, 270, 45}}) {
+                             {DType::kF32, 6, {0, 0}, 270, 45},
+                             {DType::kInt8, 6, {0, 0}, 270, 45}}) {
     Start(shape);
     const Range all = {0, shape.length};
     Write({all});
@@ -138,7 +141,7 @@ TEST_P(TunedAttentionMaskTest, BitsIgnoreChunksAndOtherHeads) {
 }
 
 TEST_P(TunedAttentionMaskTest, MasksThatHideNothingChangeNoBit) {
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     for (const Chunk& chunk : {Chunk{{70, 140}}, Chunk{{139, 140}}}) {
       Start({dtype, 6, {0, 0}, 140});
       visible_end_ = nullptr;
@@ -180,7 +183,7 @@ TEST_P(TunedAttentionMaskTest, ANanOrInfinityReachesNoTokenPastItsWindow) {
   constexpr int32_t kWindow = 20;
   constexpr int64_t kFirst = 70;
   constexpr int64_t kFirstClean = kBad + kWindow - kFirst;
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 6, {0}, 140, kWindow});
     Write({{0, 140}});
     HostTensor clean = Attend({{{kFirst, 140}}});

@@ -26,7 +26,10 @@ TEST_P(AttentionTest, MatchesTheDefinitionForRaggedBatches) {
                              {DType::kF16, 150, {0}, 140},
                              {DType::kF16, 256, {0}, 140},
                              {DType::kF32, 38, {0, 1, 1}, 140},
-                             {DType::kF32, 256, {0}, 140}}) {
+                             {DType::kF32, 256, {0}, 140},
+                             {DType::kInt8, 38, {0, 1, 1}, 140},
+                             {DType::kInt8, 128, {0, 0}, 140},
+                             {DType::kInt8, 200, {0}, 140}}) {
     Start(shape);
     WriteThrough(large);
     EXPECT_TRUE(AttendsAsDefined(small));
@@ -39,7 +42,7 @@ TEST_P(AttentionTest, MatchesTheDefinitionForRaggedBatches) {
 TEST_P(AttentionTest, FollowsAnyMapOfHeads) {
   std::vector<int32_t> kv_head_of(71, 2);
   kv_head_of[1] = kv_head_of[32] = kv_head_of[70] = 0;
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 4, kv_head_of, 8});
     const Batch decode = {{{7, 8}, 0}, {{2, 3}, 1}};
     WriteThrough(decode);
@@ -51,7 +54,7 @@ TEST_P(AttentionTest, FollowsAnyMapOfHeads) {
 }
 
 TEST_P(AttentionTest, WeighsScoresFarApart) {
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 4, {0}});
     // Each token outweighs all before it, by more than an f32 can hold.
     for (int64_t row = 0; row < shape_.length; ++row) {
@@ -62,8 +65,9 @@ TEST_P(AttentionTest, WeighsScoresFarApart) {
     Write(all);
     HostTensor expected = RoundedTo(dtype, values_);
     for (const Range tokens : {all.tokens, Range{256, 257}}) {
-      EXPECT_TRUE(
-          SameBits(Attend({{tokens}}).view(), expected.view().Rows(tokens)));
+      // A GPU may round a scale, or its product with an integer, to f16.
+      EXPECT_TRUE(Near(Attend({{tokens}}).view(), expected.view().Rows(tokens),
+                       dtype == DType::kInt8 ? tolerance() : 0));
     }
   }
 }
@@ -79,8 +83,27 @@ TEST_P(AttentionTest, AnF16CacheRoundsToEvenAndSaturates) {
             (std::vector<float>{65504, -65504, 2048, 2052, 5 * 0x1p-24F}));
 }
 
+TEST_P(AttentionTest, AnInt8CacheRoundsToEvenInStepsOfItsOwnForEachHead) {
+  using Row = std::vector<float>;
+  const auto stored = [&](const Row& heads) {
+    Start({DType::kInt8, 4, {0, 1}, 1});
+    std::ranges::copy(heads, values_.view().data<float>());
+    Write({{0, 1}});
+    return Values(Attend({{{0, 1}}}).view());
+  };
+  EXPECT_EQ(stored({-254, 1, 3, 5.1F, 63.5F, -0.75F, 0.2F, 7}),
+            (Row{-254, 0, 4, 6, 63.5F, -1, 0, 7}));
+  EXPECT_EQ(stored({0, 0, 0, 0, 1e-42F, 0, -1e-43F, 0}), Row(8));
+
+  const Row extreme = stored({-kInfinity, 1e9F, 9, 0, 1, 2, NAN, 3});
+  EXPECT_NEAR(extreme[0], -65504, 65504 * tolerance());
+  EXPECT_EQ(extreme[1], -extreme[0]);
+  EXPECT_EQ(extreme[2], 0);
+  for (int i = 4; i < 8; ++i) EXPECT_TRUE(std::isnan(extreme[i]));
+}
+
 TEST_P(AttentionTest, PaddingRowsAreStoredNowhere) {
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 6, {0, 1}, 3});
     const View whole = cache_;
     const HostTensor blank = Get(whole);
@@ -98,7 +121,7 @@ TEST_P(AttentionTest, PaddingRowsAreStoredNowhere) {
 
 // Only the pool's last pages exist. They lie 2^36 bytes or more into it.
 TEST_P(AttentionTest, ReachesTheEndOfAHugePool) {
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 6, {0, 1, 1}, 70});
     const int64_t absent = (int64_t{1} << 35) / cache_.stride(0) + 1;
     for (int32_t& page : pages_) page += static_cast<int32_t>(absent);
@@ -119,7 +142,8 @@ TEST_P(TunedAttentionTest, BitsIgnoreChunksAndOtherHeads) {
   for (const Shape& shape : {Shape{DType::kF16, 6},
                              {DType::kF16, 128, {0, 1, 1}, 140},
                              {DType::kF16, 200, {0, 0}, 140},
-                             {DType::kF32, 38, {0, 1, 1}, 140}}) {
+                             {DType::kF32, 38, {0, 1, 1}, 140},
+                             {DType::kInt8, 38, {0, 1, 1}, 140}}) {
     Start(shape);
     const Range all = {0, shape.length};
     Write({all});
@@ -140,7 +164,7 @@ TEST_P(TunedAttentionTest, BitsIgnoreChunksAndOtherHeads) {
 }
 
 TEST_P(TunedAttentionTest, BitsIgnoreOtherSequencesAndPadding) {
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 20, {0, 1, 1}});
     WriteThrough({{{0, 300}, 0}, {{0, 140}, 1}, {{0, 70}, 2}});
     for (const Chunk& own : {Chunk{{299, 300}}, Chunk{{254, 259}}}) {
@@ -184,7 +208,7 @@ TEST_P(TunedAttentionTest, ALongSequenceHasTheSameBitsInPrefillAndDecode) {
 
 TEST_P(TunedAttentionTest, ALaterNanOrInfinityReachesNoEarlierToken) {
   constexpr int64_t kBad = 133;
-  for (const DType dtype : {DType::kF16, DType::kF32}) {
+  for (const DType dtype : kCacheTypes) {
     Start({dtype, 6, {0, 0}, 140});
     Write({{0, 140}});
     HostTensor clean = Attend({{{70, 140}}});

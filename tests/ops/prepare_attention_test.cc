@@ -134,6 +134,19 @@ TEST_P(PrepareAttentionTest, NormalizesRotatesAndStores) {
   }
 }
 
+// The keys are the queries, so what the norm and the rotation make of them is
+// known to the bit, and no rounding can fall the other way.
+TEST_P(PrepareAttentionTest, QuantizesKeysOnceTheyAreTransformed) {
+  for (const int64_t head_dim : {7, 70, 256}) {
+    StartWith({DType::kInt8, head_dim, {0, 1}, kTokens.end}, NormKind::kRms,
+              head_dim / 2);
+    keys_ = queries_;
+    key_norm_ = query_norm_;
+    keys_ = Prepare(kTokens);
+    EXPECT_TRUE(AttendsAsDefined({{{31, 35}}}));
+  }
+}
+
 TEST_P(PrepareAttentionTest, BitsIgnoreOtherTokensAndOtherHeads) {
   StartWith({DType::kF32, 70, {0, 1, 1}, kTokens.end}, NormKind::kRms, 35);
   HostTensor queries = Prepare(kTokens);

@@ -156,7 +156,8 @@ TEST_P(SparseBlocksTest, SelectsAsDefinedForRaggedBatches) {
   for (const auto& [shape, rules] :
        {std::pair(Shape{DType::kF16, 10, {0, 0, 0, 1, 1, 1}}, kSmallWindows),
         {Shape{DType::kF32, 6, many_heads}, kSmallWindows},
-        {Shape{DType::kF16, 40, {0, 0}}, odd_windows}}) {
+        {Shape{DType::kF16, 40, {0, 0}}, odd_windows},
+        {Shape{DType::kInt8, 40, {0, 0, 1, 1}}, odd_windows}}) {
     Begin(shape, rules);
     Pool({{{0, 197}, 0}, {{0, 3}, 1}, {{0, 286}, 2}});
     const Batch batch = {{{197, 202}, 0}, {{3, 4}, 1}, {{286, 290}, 2}};
@@ -217,16 +218,20 @@ TEST_P(SparseBlocksTest, KeepsTheQuerysOwnBlockHoweverHighTheOthersScore) {
 
 // So the prefix cache may share it.
 TEST_P(SparseBlocksTest, APageIsCompleteOnceItsTokensAreWhateverTheChunks) {
-  const auto pooled_after = [&](const Batch& chunks) {
-    Begin({DType::kF16, 10, {0, 1}, 160}, kSmallWindows);
+  const auto pooled_after = [&](DType dtype, const Batch& chunks) {
+    Begin({dtype, 10, {0, 1}, 160}, kSmallWindows);
     for (const Chunk& chunk : chunks) Pool({chunk});
     const int64_t page = PageOf(0, 95);
     return Get(pooled_.Rows({page, page + 1}));
   };
-  HostTensor whole = pooled_after({{{0, 160}}});
-  EXPECT_EQ(pooled_after({{{0, 65}}, {{65, 95}}, {{95, 96}}}).bytes(),
-            whole.bytes());
-  for (const float mean : Values(whole.view())) EXPECT_FALSE(std::isnan(mean));
+  for (const DType dtype : {DType::kF16, DType::kInt8}) {
+    HostTensor whole = pooled_after(dtype, {{{0, 160}}});
+    EXPECT_EQ(pooled_after(dtype, {{{0, 65}}, {{65, 95}}, {{95, 96}}}).bytes(),
+              whole.bytes());
+    for (const float mean : Values(whole.view())) {
+      EXPECT_FALSE(std::isnan(mean));
+    }
+  }
 }
 
 TEST_P(SparseBlocksTest, RefusesBlocksThatAreNotWholePages) {

@@ -5,55 +5,30 @@
 #include <cmath>
 #include <vector>
 
+#include "ops/native/cpu/attention_work.h"
 #include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/prefetch.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {
 namespace {
 
-// The arguments of one call.
-struct Problem {
-  Range QueryRows(int64_t sequence) const {
-    const auto* const starts = batch.query_starts.data<int32_t>(sequence);
-    return {starts[0], starts[1]};
-  }
-  // The positions that the query in `row` sees.
-  Range Visible(int64_t sequence, int64_t row) const {
-    const int64_t next = *batch.lengths.data<int32_t>(sequence) -
-                         (QueryRows(sequence).end - 1 - row);
-    return {batch.window == 0 ? 0 : std::max<int64_t>(next - batch.window, 0),
-            batch.visible_ends.present()
-                ? *batch.visible_ends.data<int32_t>(row)
-                : next};
-  }
-  int32_t KvHead(int64_t head) const { return *kv_head_of.data<int32_t>(head); }
-  int64_t head_dim() const { return queries.size(2); }
+using cpu::AttentionProblem;
+using cpu::QueryGroup;
 
-  const ConstView& queries;
-  const ConstView& cache;
-  const PagedBatch& batch;
-  const ConstView& kv_head_of;
-  float scale;
-  const View& out;
-};
-
-template <typename T>
-void AttendPlainly(const Problem& problem, int64_t sequence, int64_t row,
-                   int64_t head) {
-  const auto cached = [&](int part, int64_t token, int64_t offset) -> double {
-    const int32_t page =
-        *problem.batch.page_table.data<int32_t>(sequence, token / kPageTokens);
-    return ToFloat(
-        *problem.cache.data<T>(page, problem.KvHead(head), part, offset));
-  };
+void AttendPlainly(const AttentionProblem& problem, int64_t sequence,
+                   int64_t row, int64_t head) {
+  const cpu::CachedHead cached(problem.cache, problem.Pages(sequence),
+                               problem.KvHead(head), problem.head_dim());
   const auto [begin, end] = problem.Visible(sequence, row);
   std::vector<double> weights(end - begin);
   for (int64_t token = begin; token < end; ++token) {
     for (int64_t dim = 0; dim < problem.head_dim(); ++dim) {
-      weights[token - begin] +=
-          cached(cpu::kKeys, token, cpu::KeyOffset(token % kPageTokens, dim)) *
-          *problem.queries.data<float>(row, head, dim) * problem.scale;
+      weights[token - begin] += cached.At(cpu::kKeys, token, dim) *
+                                *problem.queries.data<float>(row, head, dim) *
+                                problem.scale;
     }
   }
   const double max = std::ranges::max(weights);
@@ -62,58 +37,73 @@ void AttendPlainly(const Problem& problem, int64_t sequence, int64_t row,
   for (int64_t dim = 0; dim < problem.head_dim(); ++dim) {
     double sum = 0;
     for (int64_t token = begin; token < end; ++token) {
-      sum += weights[token - begin] *
-             cached(cpu::kValues, token,
-                    cpu::ValueOffset(token % kPageTokens, dim));
+      sum += weights[token - begin] * cached.At(cpu::kValues, token, dim);
     }
     *problem.out.data<float>(row, head, dim) = static_cast<float>(sum / total);
   }
 }
 
-// Some queries of one sequence that read one KV head. `items` counts pairs of
-// a token and one of `heads`, token by token.
-struct QueryGroup {
-  int64_t sequence;
-  Range heads;
-  Range items;
-};
+cpu::CachedSplit SplitOf(const AttentionProblem& problem,
+                         const QueryGroup& group, int64_t split) {
+  return {cpu::PartOf(problem.cache, 0, problem.KvHead(group.heads.begin),
+                      cpu::kKeys),
+          problem.Pages(group.sequence),
+          Intersect(group.positions,
+                    Range{split, split + 1}.Scaled(cpu::kSplitTokens))};
+}
 
 // Runs the kernels on one QueryGroup.
 class TileRunner {
  public:
-  // `scratch` has room for a tile of queries.
-  TileRunner(const Problem& problem, const QueryGroup& group, float* scratch)
+  TileRunner(const AttentionProblem& problem, const QueryGroup& group)
       : problem_(problem), group_(group) {
     const int rows = static_cast<int>(group.items.size());
+    int64_t row = problem.QueryRows(group.sequence).begin +
+                  group.items.begin / group.heads.size();
+    int64_t head = group.heads.begin + group.items.begin % group.heads.size();
     for (int i = 0; i < rows; ++i) {
-      visible_[i] = problem.Visible(group.sequence, Row(i));
-      end_ = std::max(end_, visible_[i].end);
-      const float* const query = problem.queries.data<float>(Row(i), Head(i));
-      for (int64_t dim = 0; dim < problem.head_dim(); dim += kPanelWidth) {
-        cpu::CopyLine(query + dim, problem.head_dim() - dim,
-                      scratch + cpu::TileOffset(rows, i, dim));
+      visible_[i] = problem.Visible(group.sequence, row);
+      queries_[i] = problem.queries.data<float>(row, head);
+      results_[i] = problem.out.data<float>(row, head);
+      if (++head == group.heads.end) {
+        head = group.heads.begin;
+        ++row;
       }
     }
-    const int64_t kv_head = problem.KvHead(group.heads.begin);
+    const int64_t element = SizeOf(problem.cache.dtype());
     tile_ = {.rows = rows,
-             .queries = scratch,
              .visible = visible_.data(),
              .head_dim = problem.head_dim(),
              .scale = problem.scale,
              .cache_dtype = problem.cache.dtype(),
-             .keys = problem.cache.Slice(1, {kv_head, kv_head + 1}).bytes(),
-             .page_stride = problem.cache.stride(0),
-             .pages = problem.batch.page_table.data<int32_t>(group.sequence)};
+             .page_bytes = problem.cache.stride(0) * element,
+             .part_bytes = problem.cache.stride(2) * element};
   }
 
-  // Those that any row sees. No row's window starts before the first row's.
-  Range splits() const {
-    return {visible_[0].begin / cpu::kSplitTokens,
-            DivideRoundingUp(end_, cpu::kSplitTokens)};
+  // Another operator, perhaps on another core, last touched those rows.
+  void PrefetchRows() const {
+    const int64_t bytes = tile_.head_dim * int64_t{sizeof(float)};
+    for (int i = 0; i < tile_.rows; ++i) {
+      cpu::PrefetchBytes(queries_[i], bytes);
+      cpu::PrefetchBytes(results_[i], bytes);
+    }
   }
 
-  void Attend(int64_t split, float* partial) const {
-    kernels_.attend_split(tile_, split, {partial});
+  // Before Attend(). `scratch` has room for a tile.
+  void GatherQueries(float* scratch) {
+    for (int i = 0; i < tile_.rows; ++i) {
+      for (int64_t dim = 0; dim < tile_.head_dim; dim += kPanelWidth) {
+        cpu::CopyLine(queries_[i] + dim, tile_.head_dim - dim,
+                      scratch + cpu::QueryOffset(i, dim));
+      }
+    }
+    tile_.queries = scratch;
+  }
+
+  void Attend(int64_t split, const cpu::CachedSplit& next,
+              float* partial) const {
+    kernels_.attend_split(tile_, SplitOf(problem_, group_, split), next,
+                          {partial});
   }
 
   void Merge(int64_t split, float* partial, float* total) const {
@@ -123,106 +113,125 @@ class TileRunner {
   void WriteResult(cpu::PartialAttention total) const {
     for (int i = 0; i < tile_.rows; ++i) {
       kernels_.scale(total.values(i, tile_.head_dim), 1 / total.weight(i),
-                     tile_.head_dim, problem_.out.data<float>(Row(i), Head(i)));
+                     tile_.head_dim, results_[i]);
     }
   }
 
  private:
-  int64_t Row(int i) const {
-    return problem_.QueryRows(group_.sequence).begin +
-           (group_.items.begin + i) / group_.heads.size();
-  }
-  int64_t Head(int i) const {
-    return group_.heads.begin + (group_.items.begin + i) % group_.heads.size();
-  }
-
   const cpu::KernelTable& kernels_ = cpu::Kernels();
-  const Problem& problem_;
+  const AttentionProblem& problem_;
   const QueryGroup& group_;
-  std::array<Range, cpu::kMaxTileRows> visible_;
-  int64_t end_ = 0;  // The last of their ends.
+  std::array<Range, cpu::kMaxQueryRows> visible_;
+  std::array<const float*, cpu::kMaxQueryRows> queries_;
+  std::array<float*, cpu::kMaxQueryRows> results_;
   cpu::AttentionTile tile_ = {};
 };
 
-// Longer tiles come first, so that the threads finish together.
-void ListGroups(const Problem& problem, std::vector<QueryGroup>& groups) {
-  groups.clear();
-  const int64_t head_count = problem.queries.size(1);
-  for (int64_t sequence = 0; sequence < problem.batch.lengths.size(0);
-       ++sequence) {
-    for (Range heads; heads.end < head_count;) {
-      heads = {heads.end, heads.end + 1};
-      while (heads.end < head_count &&
-             problem.KvHead(heads.end) == problem.KvHead(heads.begin)) {
-        ++heads.end;
+// A group's splits merge in order, whoever computes them. The task that has the
+// first one merges as it goes. Later tasks keep theirs for FinishSharedGroup().
+class AttentionTasks {
+ public:
+  AttentionTasks(const AttentionProblem& problem,
+                 const cpu::AttentionWork& work, int threads)
+      : problem_(problem),
+        work_(work),
+        threads_(threads),
+        size_(cpu::PartialAttention::Size(problem.head_dim())),
+        most_splits_(DivideRoundingUp(problem.batch.page_table.size(1),
+                                      cpu::kSplitPages)) {}
+
+  absl::Status Run(const Handle& handle) {
+    const int64_t groups = std::ssize(work_.groups());
+    const int64_t kept = work_.shares_groups() ? groups * most_splits_ : 0;
+    ASSIGN_OR_RETURN(
+        scratch_,
+        cpu::Reserve<float>(handle, size_ * (kPerThread * threads_ + kept)));
+    cpu::ThreadPool& pool = cpu::PoolOf(handle);
+    pool.Run(work_.tasks(),
+             [this](int64_t task, int thread) { RunTask(task, thread); });
+    if (!work_.shares_groups()) return absl::OkStatus();
+    // With two threads there is at most one, which needs no second barrier.
+    pool.Run(work_.tasks() - 1,
+             [this](int64_t task, int /*thread*/) { FinishSharedGroup(task); });
+    return absl::OkStatus();
+  }
+
+ private:
+  // The queries, a split's result and the total.
+  static constexpr int64_t kPerThread = 3;
+
+  float* Kept(int64_t group, int64_t split) const {
+    return scratch_ +
+           size_ * (kPerThread * threads_ + group * most_splits_ + split);
+  }
+
+  void RunTask(int64_t task, int thread) const {
+    const auto [first, end] = work_.GroupsOf(task);
+    for (int64_t index = first; index < end; ++index) {
+      const Range splits = work_.SplitsOf(task, work_.groups()[index]);
+      if (splits.size() == 0) continue;
+      cpu::CachedSplit after = {};
+      if (index + 1 < end) {
+        const QueryGroup& next = work_.groups()[index + 1];
+        after = SplitOf(problem_, next, next.splits().begin);
+        TileRunner(problem_, next).PrefetchRows();
       }
-      const int64_t items = problem.QueryRows(sequence).size() * heads.size();
-      const int64_t tiles = DivideRoundingUp(items, cpu::Kernels().tile_rows);
-      for (int64_t tile = tiles - 1; tile >= 0; --tile) {
-        groups.push_back({sequence, heads, EvenPart(items, tiles, tile)});
-      }
+      RunSplits(index, splits, after, scratch_ + size_ * kPerThread * thread);
     }
   }
-}
 
-// Each task walks all the splits of one group.
-absl::Status AttendByGroup(const Handle& handle, const Problem& problem,
-                           const std::vector<QueryGroup>& groups) {
-  cpu::ThreadPool& pool = cpu::PoolOf(handle);
-  const int64_t size = cpu::PartialAttention::Size(problem.head_dim());
-  ASSIGN_OR_RETURN(float* const scratch,
-                   cpu::Reserve<float>(handle, size * 3 * pool.threads()));
-  pool.Run(std::ssize(groups), [&](int64_t group, int thread) {
-    float* const total = scratch + size * 3 * thread;
-    float* const partial = total + size;
-    const TileRunner runner(problem, groups[group], partial + size);
-    const auto [first, end] = runner.splits();
-    runner.Attend(first, total);
-    for (int64_t split = first + 1; split < end; ++split) {
-      runner.Attend(split, partial);
+  void RunSplits(int64_t index, Range splits, const cpu::CachedSplit& after,
+                 float* own) const {
+    const QueryGroup& group = work_.groups()[index];
+    TileRunner runner(problem_, group);
+    runner.GatherQueries(own);
+    const auto attend = [&](int64_t split, float* out) {
+      const bool last = split + 1 == splits.end;
+      runner.Attend(split, last ? after : SplitOf(problem_, group, split + 1),
+                    out);
+    };
+    if (splits.begin > group.splits().begin) {
+      for (int64_t split = splits.begin; split < splits.end; ++split) {
+        attend(split, Kept(index, split));
+      }
+      return;
+    }
+    const bool whole = splits == group.splits();
+    float* const partial = own + size_;
+    float* const total = whole ? partial + size_ : Kept(index, splits.begin);
+    attend(splits.begin, total);
+    for (int64_t split = splits.begin + 1; split < splits.end; ++split) {
+      attend(split, partial);
       runner.Merge(split, partial, total);
     }
-    runner.WriteResult({total});
-  });
-  return absl::OkStatus();
-}
+    if (whole) runner.WriteResult({total});
+  }
 
-// Each task takes a share of a group's splits. They are merged afterwards, in
-// the same order as above.
-absl::Status AttendBySplit(const Handle& handle, const Problem& problem,
-                           const std::vector<QueryGroup>& groups) {
-  cpu::ThreadPool& pool = cpu::PoolOf(handle);
-  const int64_t threads = pool.threads();
-  const int64_t size = cpu::PartialAttention::Size(problem.head_dim());
-  const int64_t most_splits = DivideRoundingUp(
-      problem.batch.page_table.size(1) * kPageTokens, cpu::kSplitTokens);
-  ASSIGN_OR_RETURN(
-      float* const scratch,
-      cpu::Reserve<float>(handle,
-                          size * (threads + std::ssize(groups) * most_splits)));
-  const auto partial = [&](int64_t group, int64_t split) {
-    return scratch + size * (threads + group * most_splits + split);
-  };
-  pool.Run(std::ssize(groups) * threads, [&](int64_t task, int thread) {
-    const int64_t group = task / threads;
-    const TileRunner runner(problem, groups[group], scratch + size * thread);
-    const Range all = runner.splits();
-    const Range splits =
-        EvenPart(all.size(), threads, task % threads).Shifted(all.begin);
-    for (int64_t split = splits.begin; split < splits.end; ++split) {
-      runner.Attend(split, partial(group, split));
+  // The group that `task` began and did not end, if there is one.
+  void FinishSharedGroup(int64_t task) const {
+    const Range groups = work_.GroupsOf(task);
+    if (groups.size() <= 0) return;
+    const int64_t index = groups.end - 1;
+    const QueryGroup& group = work_.groups()[index];
+    const Range all = group.splits();
+    const Range done = work_.SplitsOf(task, group);
+    if (done.begin != all.begin || done.size() == 0 || done == all) return;
+    const TileRunner runner(problem_, group);
+    float* const total = Kept(index, all.begin);
+    for (int64_t split = done.end; split < all.end; ++split) {
+      runner.Merge(split, Kept(index, split), total);
     }
-  });
-  pool.Run(std::ssize(groups), [&](int64_t group, int thread) {
-    const TileRunner runner(problem, groups[group], scratch + size * thread);
-    const auto [first, end] = runner.splits();
-    for (int64_t split = first + 1; split < end; ++split) {
-      runner.Merge(split, partial(group, split), partial(group, first));
-    }
-    runner.WriteResult({partial(group, first)});
-  });
-  return absl::OkStatus();
-}
+    runner.WriteResult({total});
+  }
+
+  const AttentionProblem& problem_;
+  const cpu::AttentionWork& work_;
+  const int64_t threads_;
+  const int64_t
+      size_;  // Of a PartialAttention, which a tile's queries fit too.
+  const int64_t most_splits_;
+  float* scratch_ = nullptr;
+};
 
 }  // namespace
 
@@ -233,14 +242,13 @@ class Operator<PagedAttention, DeviceType::kCpu, kReferenceSlot> final
                    const ConstView& cache, const PagedBatch& batch,
                    const ConstView& kv_head_of, const float& scale,
                    const View& out) override {
-    const Problem problem = {queries, cache, batch, kv_head_of, scale, out};
-    const auto attend = cache.dtype() == DType::kF16 ? AttendPlainly<F16>
-                                                     : AttendPlainly<float>;
+    const AttentionProblem problem = {queries,    cache, batch,
+                                      kv_head_of, scale, out};
     for (int64_t sequence = 0; sequence < batch.lengths.size(0); ++sequence) {
       const Range rows = problem.QueryRows(sequence);
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         for (int64_t head = 0; head < queries.size(1); ++head) {
-          attend(problem, sequence, row, head);
+          AttendPlainly(problem, sequence, row, head);
         }
       }
     }
@@ -255,17 +263,14 @@ class Operator<PagedAttention, DeviceType::kCpu, kTunedSlot> final
                    const ConstView& cache, const PagedBatch& batch,
                    const ConstView& kv_head_of, const float& scale,
                    const View& out) override {
-    const Problem problem = {queries, cache, batch, kv_head_of, scale, out};
-    ListGroups(problem, groups_);
-    // A few long groups, as when one stream decodes, would leave threads idle.
-    const int64_t threads = cpu::PoolOf(handle).threads();
-    const int64_t count = std::ssize(groups_);
-    const bool uneven = count < 4 * threads && count % threads != 0;
-    return uneven ? AttendBySplit(handle, problem, groups_)
-                  : AttendByGroup(handle, problem, groups_);
+    const AttentionProblem problem = {queries,    cache, batch,
+                                      kv_head_of, scale, out};
+    const int threads = cpu::PoolOf(handle).threads();
+    work_.Plan(problem, cpu::Kernels().query_rows, threads);
+    return AttentionTasks(problem, work_, threads).Run(handle);
   }
 
-  std::vector<QueryGroup> groups_;  // Kept for its memory.
+  cpu::AttentionWork work_;  // Kept for its memory.
 };
 
 LOCKSTEP_REGISTER_OPERATOR(PagedAttention, kCpu, kReferenceSlot);

@@ -7,7 +7,7 @@
 
 #include "ops/layouts.h"
 
-// The order of elements in the CPU's packed weights and KV cache.
+// The order of elements in the CPU's packed weights.
 //
 // A panel is [depth][kPanelWidth]: each line holds one input's weight for 32
 // outputs. Vector lanes are then outputs, so no sum crosses lanes, and each
@@ -33,21 +33,6 @@ auto* PackedWeight(const BasicView<Byte>& packed, int64_t output,
                    int64_t input) {
   return packed.template data<T>(output / kPanelWidth, input,
                                  PlaceInLine<T>(output % kPanelWidth));
-}
-
-// In a page of the KV cache, a head's keys are one panel whose outputs are
-// tokens. Its values are panels whose outputs are dimensions.
-static_assert(kPageTokens == kPanelWidth);
-inline constexpr int kKeys = 0;
-inline constexpr int kValues = 1;
-
-constexpr int64_t KeyOffset(int64_t token, int64_t dim) {
-  return dim * kPanelWidth + token;
-}
-
-constexpr int64_t ValueOffset(int64_t token, int64_t dim) {
-  return (dim / kPanelWidth * kPageTokens + token) * kPanelWidth +
-         dim % kPanelWidth;
 }
 
 // Activations are multiplied in tiles of [depth / 32][rows][32], which a kernel

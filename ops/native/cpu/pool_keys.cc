@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/native/cpu/cpu_stream.h"
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/query_place.h"
 #include "ops/native/cpu/simd/kernels.h"
 
@@ -25,15 +25,6 @@ void ForEachEndingWindow(const cpu::QueryPlace& place,
   }
 }
 
-double CachedKey(const ConstView& cache, const cpu::QueryPlace& place,
-                 int64_t head, int64_t token, int64_t dim) {
-  const int32_t page = place.PageOf(token);
-  const int64_t offset = cpu::KeyOffset(token % kPageTokens, dim);
-  return cache.dtype() == DType::kF16
-             ? ToFloat(*cache.data<F16>(page, head, cpu::kKeys, offset))
-             : *cache.data<float>(page, head, cpu::kKeys, offset);
-}
-
 }  // namespace
 
 template <>
@@ -47,10 +38,12 @@ class Operator<PoolKeys, DeviceType::kCpu, kReferenceSlot> final
       ForEachEndingWindow(
           place, sparsity, pooled,
           [&](int64_t head, Range tokens, float* mean) {
+            const cpu::CachedHead cached(cache, place.pages, head,
+                                         pooled.size(3));
             for (int64_t dim = 0; dim < pooled.size(3); ++dim) {
               double sum = 0;
               for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-                sum += CachedKey(cache, place, head, token, dim);
+                sum += cached.At(cpu::kKeys, token, dim);
               }
               mean[dim] =
                   static_cast<float>(sum / static_cast<double>(tokens.size()));
@@ -78,10 +71,9 @@ class Operator<PoolKeys, DeviceType::kCpu, kTunedSlot> final : public PoolKeys {
         for (int64_t first = tokens.begin / kPageTokens * kPageTokens;
              first < tokens.end; first += kPageTokens) {
           const int64_t page = place.PageOf(first);
-          kernels.add_keys(
-              cache.dtype(),
-              cache.Rows({page, page + 1}).Columns({head, head + 1}).bytes(),
-              tokens.Shifted(-first), head_dim, mean);
+          kernels.add_keys(cache.dtype(),
+                           cpu::PartOf(cache, page, head, cpu::kKeys),
+                           tokens.Shifted(-first), head_dim, mean);
         }
         kernels.scale(mean, 1 / static_cast<float>(tokens.size()), head_dim,
                       mean);

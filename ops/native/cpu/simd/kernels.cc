@@ -37,6 +37,8 @@ CompiledKernels Compiled() {
       .quantize_panel = QuantizePanel,
       .quantize_activations = QuantizeActivations,
       .multiply_quantized = MultiplyQuantized<false>,
+      .store_token = StoreToken,
+      .query_rows = kQueryRows,
       .attend_split = AttendSplit,
       .merge_split = MergeSplit,
       .recur = Recur,

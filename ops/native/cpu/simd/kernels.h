@@ -13,6 +13,7 @@
 #include "ops/dtype.h"
 #include "ops/layouts.h"
 #include "ops/native/cpu/quantized_blocks.h"
+#include "ops/native/cpu/simd/attention.h"
 #include "ops/native/cpu/simd/recurrent.h"
 #include "ops/native/cpu/simd/window_scoring.h"
 
@@ -62,40 +63,6 @@ struct QuantizedTile {
   int64_t c_row_stride;
 };
 
-// Attention walks the cache in splits of this many absolute positions.
-inline constexpr int64_t kSplitTokens = 4 * kPageTokens;
-
-// Queries that read one KV head of one sequence.
-struct AttentionTile {
-  int rows;
-  const float* queries;  // A tile.
-  const Range* visible;  // The positions that each row sees. None is empty.
-  int64_t head_dim;
-  float scale;  // Positive.
-
-  DType cache_dtype;
-  const void* keys;     // Of this head in page 0. Its values follow.
-  int64_t page_stride;  // In elements.
-  const int32_t* pages;
-};
-
-// Softmax-weighted values over some splits, not yet divided by their weight.
-// It views Size(head_dim) floats.
-struct PartialAttention {
-  static constexpr int64_t Size(int64_t head_dim) {
-    return kPanelWidth + kMaxTileRows * RoundUp(head_dim, kPanelWidth);
-  }
-  static_assert(kMaxTileRows <= kPanelWidth / 2);
-
-  float& max_score(int row) const { return data[row]; }
-  float& weight(int row) const { return data[kPanelWidth / 2 + row]; }
-  float* values(int row, int64_t head_dim) const {
-    return data + kPanelWidth + row * RoundUp(head_dim, kPanelWidth);
-  }
-
-  float* data;
-};
-
 // For bf16 weights, two inputs at a time.
 struct PairKernels {
   // Rounds `n` values, an even number, to bf16 for one row of a tile.
@@ -125,9 +92,15 @@ struct KernelTable {
                                ActivationGroup* out, int64_t out_stride);
   void (*multiply_quantized)(DType b_dtype, const QuantizedTile& tile);
 
-  // Fills the rows of `out` that see any token of `split`.
-  void (*attend_split)(const AttentionTile& tile, int64_t split,
-                       PartialAttention out);
+  // Stores a head of the `token` of a page in that page's `keys` and `values`.
+  void (*store_token)(DType dtype, const float* key, const float* value,
+                      int64_t head_dim, int64_t token, void* keys,
+                      void* values);
+  int query_rows;  // The most in an AttentionTile.
+  // Fills the rows of `out` that see any of `cached`. Meanwhile it prefetches
+  // the start of `next`, which may be empty.
+  void (*attend_split)(const AttentionTile& tile, const CachedSplit& cached,
+                       const CachedSplit& next, PartialAttention out);
   // Folds the result for `split` into that for all splits before it. A row that
   // sees none of those is copied.
   void (*merge_split)(const AttentionTile& tile, int64_t split,

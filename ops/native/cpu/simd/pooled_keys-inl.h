@@ -14,29 +14,27 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/native/cpu/simd/kv_pages-inl.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 #include "ops/native/cpu/simd/window_scoring.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
-// Zeroes the lanes outside `kept`, whatever they hold.
-HWY_INLINE Vec KeepLanes(Vec v, Range kept) {
-  const auto first = [](int64_t count) HWY_ATTR {
-    return hn::FirstN(kFloats, std::clamp<int64_t>(count, 0, kLanes));
-  };
-  return hn::IfThenElseZero(hn::AndNot(first(kept.begin), first(kept.end)), v);
-}
-
 template <typename T>
 void AddKeysOf(const T* keys, Range tokens, int64_t head_dim, float* sums) {
+  const auto kept = [&](Vec v, int64_t first) HWY_ATTR {
+    if constexpr (kHasScales<T>) {
+      v = hn::Mul(v, hn::LoadU(kFloats, ScalesOf(keys, head_dim) + first));
+    }
+    return hn::IfThenElseZero(LanesIn(tokens.Shifted(-first)), v);
+  };
   for (int64_t dim = 0; dim < head_dim; ++dim) {
     Vec sum = hn::Zero(kFloats);
     for (int64_t first = 0; first < kHalfPanel; first += kLanes) {
       const Strip strip = LoadStrip(keys + KeyOffset(0, dim), first);
-      sum = hn::Add(sum, KeepLanes(strip.low, tokens.Shifted(-first)));
-      sum = hn::Add(sum,
-                    KeepLanes(strip.high, tokens.Shifted(-first - kHalfPanel)));
+      sum = hn::Add(sum, kept(strip.low, first));
+      sum = hn::Add(sum, kept(strip.high, first + kHalfPanel));
     }
     sums[dim] += SumOf(sum);
   }
@@ -44,11 +42,9 @@ void AddKeysOf(const T* keys, Range tokens, int64_t head_dim, float* sums) {
 
 inline void AddKeys(DType dtype, const void* keys, Range tokens,
                     int64_t head_dim, float* sums) {
-  if (dtype == DType::kF16) {
-    AddKeysOf(static_cast<const F16*>(keys), tokens, head_dim, sums);
-  } else {
-    AddKeysOf(static_cast<const float*>(keys), tokens, head_dim, sums);
-  }
+  VisitCacheType(dtype, [&]<typename T>(T) {
+    AddKeysOf(static_cast<const T*>(keys), tokens, head_dim, sums);
+  });
 }
 
 // A vector of query heads, one in each lane. A logit is then one chain of

@@ -9,9 +9,7 @@
 #define LOCKSTEP_OPS_NATIVE_CPU_SIMD_ROWS_INL_H_
 #endif
 
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "ops/native/cpu/simd/vector-inl.h"
@@ -121,23 +119,6 @@ inline void Rotate(const float* angles, int64_t n, float* x) {
     const Vec second = LoadUpTo(x + n + i, n - i);
     StoreUpTo(hn::NegMulAdd(second, sin, hn::Mul(first, cos)), n - i, x + i);
     StoreUpTo(hn::MulAdd(first, sin, hn::Mul(second, cos)), n - i, x + n + i);
-  }
-}
-
-inline void ToF16(const float* x, int64_t n, F16* out) {
-  if constexpr (kIsa == "portable") {
-    // Highway's emulation truncates instead of rounding.
-    std::transform(x, x + n, out, FromFloat<F16>);
-    return;
-  }
-  const Vec limit = Splat(kMaxF16);
-  for (int64_t i = 0; i < n; i += kLanes) {
-    const Vec v = LoadUpTo(x + i, n - i);
-    const Vec saturated =
-        hn::IfThenElse(hn::Gt(hn::Abs(v), limit), hn::CopySign(limit, v), v);
-    std::array<hwy::float16_t, kLanes> halves;
-    hn::StoreU(hn::DemoteTo(Halves(), saturated), Halves(), halves.data());
-    std::memcpy(out + i, halves.data(), std::min(kLanes, n - i) * sizeof(F16));
   }
 }
 
