@@ -53,12 +53,12 @@ class Lockstep(Peer):
         engine = self.keep((shape, line.weights), lambda: self._engine(shape, line.weights))
         is_prefill = line.work is Work.PREFILL
         work = (PREFILL_TOKENS, 0, 0) if is_prefill else (0, DECODE_TOKENS, line.depth)
-        assert engine.stdin and engine.stdout
+        assert engine.stdin and engine.stdout and engine.stderr
         if engine.poll() is None:
             print(*work, file=engine.stdin, flush=True)
         answer = engine.stdout.readline()
         if not answer:
-            raise BenchError(f"engine_bench ended with status {engine.wait()}")
+            raise BenchError(f"engine_bench ended with {engine.wait()}:\n{engine.stderr.read()}")
         return float(json.loads(answer)["prefill" if is_prefill else "decode"])
 
     def server(self, shape: Shape) -> AbstractContextManager[str]:
@@ -73,7 +73,8 @@ class Lockstep(Peer):
             f"--quantize={'none' if weights == 'bf16' else weights}",
         ]
         command = [str(TEST_TOOLS / "engine_bench"), "--on_demand", *flags]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
 
 
 @dataclass

@@ -37,7 +37,7 @@ uint32_t ReadAll(const uint32_t* words, size_t count, size_t streams,
   for (size_t i = 0; i < run; i += kLine) {
     for (size_t stream = 0; stream < streams; ++stream) {
       const uint32_t* const line = words + stream * run + i;
-      __builtin_prefetch(line + prefetch_words);
+      if (prefetch_words != 0) __builtin_prefetch(line + prefetch_words);
       for (size_t lane = 0; lane < kLine; lane += hn::Lanes(d)) {
         sum = hn::Xor(sum, hn::Load(d, line + lane));
       }
@@ -116,7 +116,8 @@ double Rate(int threads, const Work& work) {
   return best;
 }
 
-// With whichever number of streams and prefetch distance is fastest.
+// With whichever number of streams and prefetch distance is fastest. Some
+// processors do best when left to prefetch by themselves.
 double ReadBandwidth(int threads) {
   constexpr size_t kBytes = size_t{1} << 30;  // Far more than any cache.
   void* const memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
@@ -129,7 +130,7 @@ double ReadBandwidth(int threads) {
   const size_t share = kBytes / 4 / threads / 1024 * 1024;
   double best = 0;
   for (const size_t streams : {4, 8, 16}) {
-    for (const size_t prefetch_words : {256, 1024}) {
+    for (const size_t prefetch_words : {0, 256, 1024}) {
       best = std::max(best, Rate(threads, [&](int thread) {
                         [[maybe_unused]] const volatile uint32_t checksum =
                             HWY_DYNAMIC_DISPATCH(ReadAll)(
