@@ -96,9 +96,10 @@ absl::Status GemmChooser::AllowVendorWhereBitsMatch(Device& device,
   checked_rows_ = least.rows;
   std::vector<Weights> checked;
   for (const auto& [shape, max_rows] : uses) {
-    // The gain is in newer tensor cores, which f32 does not use.
-    if (shape.dtype == DType::kF32 || max_rows < least.rows ||
-        shape.outputs * shape.inputs < least.weights ||
+    // The gain is in newer tensor cores, which f32 does not use. The vendor
+    // cannot read quantized weights.
+    if (shape.dtype == DType::kF32 || IsQuantized(shape.dtype) ||
+        max_rows < least.rows || shape.outputs * shape.inputs < least.weights ||
         std::ranges::count(checked, shape) > 0) {
       continue;
     }
@@ -120,7 +121,7 @@ absl::Status GemmChooser::AllowVendorWhereBitsMatch(Device& device,
 
 absl::Status GemmChooser::Multiply(const Handle& handle, const ConstView& a,
                                    const ConstView& b, const View& out) const {
-  if (everywhere_) {
+  if (everywhere_ && !IsQuantized(b.dtype())) {
     absl::Status status = Gemm::Call(handle, {kVendorSlot}, a, b, out);
     if (!absl::IsUnimplemented(status)) return status;
   }

@@ -32,6 +32,14 @@ std::vector<Target> TunedTargets() {
   return targets;
 }
 
+std::vector<Target> GpuTargets() {
+  std::vector<Target> targets = TunedTargets();
+  std::erase_if(targets, [](const Target& target) {
+    return target.device != DeviceType::kCuda;
+  });
+  return targets;
+}
+
 std::vector<Target> AllTargets() {
   std::vector<Target> targets = TunedTargets();
   targets.push_back({"reference", DeviceType::kCpu, kReference});

@@ -27,7 +27,9 @@ void PrintTo(const Target& target, std::ostream* out);
 
 // The default slots: "cpu", and "cuda" if its operators are linked in.
 std::vector<Target> TunedTargets();
-// Those and "reference", for suites that do their own maths.
+// "cuda" alone, or nothing.
+std::vector<Target> GpuTargets();
+// The default slots and "reference", for suites that do their own maths.
 std::vector<Target> AllTargets();
 
 // Runs a test on each target. It is skipped where the device is absent.

@@ -20,14 +20,6 @@ using Weights = GemmChooser::Weights;
 constexpr Config kVendor = {kVendorSlot};
 constexpr GemmChooser::Worthwhile kLeast = {.rows = 4, .weights = 1000};
 
-std::vector<Target> Gpus() {
-  std::vector<Target> targets = TunedTargets();
-  std::erase_if(targets, [](const Target& target) {
-    return target.device != DeviceType::kCuda;
-  });
-  return targets;
-}
-
 // Small integers, whose sums are exact in every type and order.
 HostTensor Integers(int64_t rows, int64_t columns, unsigned seed,
                     DType dtype = DType::kF32) {
@@ -57,9 +49,13 @@ HostTensor TimesTransposed(HostTensor a, HostTensor b) {
 class VendorGemmTest : public DeviceTest {
  protected:
   View Pack(const HostTensor& weights) {
+    return PackAs(weights.geometry().dtype, weights);
+  }
+
+  View PackAs(DType dtype, const HostTensor& weights) {
     const View plain = Put(weights);
-    const View packed = Fresh(PackedGeometry(plain.dtype(), plain.size(0),
-                                             plain.size(1), device_type()));
+    const View packed = Fresh(
+        PackedGeometry(dtype, plain.size(0), plain.size(1), device_type()));
     EXPECT_OK(PackWeights::Call(handle(), {}, plain, packed));
     return packed;
   }
@@ -76,8 +72,10 @@ class VendorGemmTest : public DeviceTest {
   // it the bits of our own Gemm, and otherwise 'x'.
   std::string Compare(const Weights& shape, int64_t rows, int64_t column = 0) {
     const View a = Put(HostTensor::Random({rows, shape.inputs}, 1));
-    const View b =
-        Pack(HostTensor::Random({shape.outputs, shape.inputs}, 2, shape.dtype));
+    const View b = PackAs(
+        shape.dtype,
+        HostTensor::Random({shape.outputs, shape.inputs}, 2,
+                           IsFloat(shape.dtype) ? shape.dtype : DType::kF32));
     const View chosen = Fresh({rows, shape.outputs + 16})
                             .Columns({column, column + shape.outputs});
     const View own = Fresh({rows, shape.outputs});
@@ -149,6 +147,19 @@ TEST_P(VendorGemmTest, TheChooserKeepsOurBitsWhateverItFinds) {
   for (const Weights& shape : shapes) {
     EXPECT_EQ(Compare(shape, 35), std::string(35, '='));
   }
+}
+
+TEST_P(VendorGemmTest, NeverGetsQuantizedWeights) {
+  for (const DType format : {DType::kInt8, DType::kInt4}) {
+    const Weights shape = {format, 32, 64};
+    ASSERT_OK(AllowWhereBitsMatch({shape}, kLeast));
+    EXPECT_EQ(Compare(shape, 4), "====");
+    EXPECT_THAT(Gemm::Call(handle(), kVendor, Fresh({1, 1}),
+                           PackAs(format, Integers(1, 1, 1)), Fresh({1, 1})),
+                FailsWith(absl::StatusCode::kUnimplemented, Name(format)));
+  }
+  ASSERT_OK(chooser_.AllowVendorEverywhere(device()));
+  EXPECT_EQ(Compare({DType::kInt4, 32, 64}, 4), "====");
 }
 
 // These steer the stand-in for cuBLASLt. Making it "wrong" once the chooser has
@@ -230,8 +241,8 @@ TEST_P(SimulatedVendorTest, IsRefusedEvenUnderFastNumericsIfItIsWrong) {
   EXPECT_EQ(Compare(kDeep, 2), "==");
 }
 
-LOCKSTEP_TEST_ON(VendorGemmTest, Gpus());
-LOCKSTEP_TEST_ON(SimulatedVendorTest, Gpus());
+LOCKSTEP_TEST_ON(VendorGemmTest, GpuTargets());
+LOCKSTEP_TEST_ON(SimulatedVendorTest, GpuTargets());
 // A build without CUDA has no target for them.
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(VendorGemmTest);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(SimulatedVendorTest);

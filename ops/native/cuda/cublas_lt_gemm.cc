@@ -14,6 +14,10 @@ class Operator<Gemm, DeviceType::kCuda, kVendorSlot> final : public Gemm {
 
   absl::Status Run(const Handle& handle, const ConstView& a, const ConstView& b,
                    const View& out) override {
+    if (IsQuantized(b.dtype())) {
+      return Error(absl::StatusCode::kUnimplemented,
+                   "Gemm: cuBLASLt does not take %s weights", Name(b.dtype()));
+    }
     if (out.geometry().elements() == 0) return absl::OkStatus();
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
     Product::Shape shape = {.dtype = b.dtype(),

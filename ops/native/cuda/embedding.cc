@@ -1,6 +1,8 @@
 #include "ops/base/embedding.h"
 
 #include "ops/native/cuda/kernels/copies.h"
+#include "ops/native/cuda/kernels/quantize.h"
+#include "ops/native/cuda/packed_weights.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops {
@@ -15,10 +17,15 @@ class Operator<Embedding, DeviceType::kCuda, kTunedSlot> final
     const cuda::EmbeddingArguments arguments = {
         .ids = ids.data<int32_t>(),
         .dtype = table.dtype(),
-        .table = cuda::PackedMatrixOf<const void>(table),
+        .table = cuda::WeightsOf<const void>(table),
         .first_id = held.range.begin,
         .end_id = held.range.end,
         .out = cuda::MatrixOf<float>(out)};
+    if (IsQuantized(table.dtype())) {
+      RETURN_IF_ERROR(cuda::CheckBlockAlignment("Embedding: `table`", table));
+      return LOCKSTEP_CUDA_CALL(cuda::LaunchQuantizedEmbedding, arguments,
+                                stream);
+    }
     return LOCKSTEP_CUDA_CALL(cuda::LaunchEmbedding, arguments, stream);
   }
 };

@@ -1,24 +1,30 @@
 #include "ops/base/gemm.h"
 
+#include <span>
 #include <utility>
 
 #include "ops/base/experts.h"
 #include "ops/native/cuda/gemm_tiles.h"
 #include "ops/native/cuda/kernels/gemm.h"
 #include "ops/native/cuda/kernels/narrow.h"
+#include "ops/native/cuda/packed_weights.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops {
 namespace {
 
 static_assert(kCudaInputMultiple == cuda::kGemmInputMultiple);
+static_assert(cuda::kQuantizedGemmTiles.size() <= cuda::kGemmTiles.size(),
+              "Each tile needs a slot");
 
 // Whether cp.async can copy the rows, 16 aligned bytes at a time.
 bool IsCopyable(const cuda::Matrix<const void>& matrix, DType dtype) {
   constexpr int kAlignment = 16;
-  return reinterpret_cast<uintptr_t>(matrix.data) % kAlignment == 0 &&
-         matrix.stride * SizeOf(dtype) % kAlignment == 0 &&
-         matrix.columns * SizeOf(dtype) % kAlignment == 0;
+  if (reinterpret_cast<uintptr_t>(matrix.data) % kAlignment != 0) return false;
+  // Quantized weights are copied in whole blocks.
+  return IsQuantized(dtype) ||
+         (matrix.stride * SizeOf(dtype) % kAlignment == 0 &&
+          matrix.columns * SizeOf(dtype) % kAlignment == 0);
 }
 
 // The operands of a product, whose activations are still f32.
@@ -26,7 +32,7 @@ struct GemmOperands {
   GemmOperands(const ConstView& a, const ConstView& b, const View& out)
       : arguments{.dtype = b.dtype(),
                   .a = cuda::MatrixOf<const void>(a),
-                  .weights = cuda::PackedMatrixOf<const void>(b),
+                  .weights = cuda::WeightsOf<const void>(b),
                   .out = cuda::MatrixOf<float>(out)} {}
 
   cuda::GemmArguments arguments;
@@ -63,9 +69,10 @@ absl::Status Multiply(const Handle& handle, cudaStream_t stream,
 absl::Status MultiplyInTiles(const Handle& handle, cudaStream_t stream,
                              const cuda::GemmTile& tile,
                              const GemmOperands& operands) {
+  const DType weights = operands.arguments.dtype;
+  const DType narrow = IsQuantized(weights) ? DType::kBf16 : weights;
   return Multiply(handle, stream, tile.launch,
-                  tile.reads_f32() ? DType::kF32 : operands.arguments.dtype,
-                  operands);
+                  tile.reads_f32() ? DType::kF32 : narrow, operands);
 }
 
 absl::StatusOr<int> CountMultiprocessors() {
@@ -89,9 +96,12 @@ class Operator<Gemm, DeviceType::kCuda, kTunedSlot> final : public Gemm {
                       {a, b, out});
     }
     ASSIGN_OR_RETURN(const int multiprocessors, CountMultiprocessors());
+    const GemmOperands operands(a, b, out);
     const cuda::GemmTile& tile = cuda::ChooseGemmTile(
-        {out.size(0), out.size(1), b.size(2)}, multiprocessors);
-    return MultiplyInTiles(handle, stream, tile, {a, b, out});
+        b.dtype(),
+        {out.size(0), out.size(1), operands.arguments.weights.columns},
+        multiprocessors);
+    return MultiplyInTiles(handle, stream, tile, operands);
   }
 };
 
@@ -100,12 +110,15 @@ template <int Index>
 class Operator<Gemm, DeviceType::kCuda, Index> final : public Gemm {
   absl::Status Run(const Handle& handle, const ConstView& a, const ConstView& b,
                    const View& out) override {
-    if (b.dtype() == DType::kF32) {
-      return Invalid("Gemm: implementation %d needs 16-bit weights", Index);
+    constexpr size_t kTile = Index - kFirstTileSlot;
+    const std::span<const cuda::GemmTile> tiles = cuda::GemmTilesFor(b.dtype());
+    if (kTile >= tiles.size()) {
+      return Error(absl::StatusCode::kUnimplemented,
+                   "Gemm: implementation %d has no tile for %s weights", Index,
+                   Name(b.dtype()));
     }
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
-    return MultiplyInTiles(
-        handle, stream, cuda::kGemmTiles[Index - kFirstTileSlot], {a, b, out});
+    return MultiplyInTiles(handle, stream, tiles[kTile], {a, b, out});
   }
 };
 
@@ -125,7 +138,8 @@ class Operator<ExpertGemm, DeviceType::kCuda, kTunedSlot> final
                       operands);
     }
     return MultiplyInTiles(
-        handle, stream, cuda::ChooseExpertTile(operands.arguments.RowsToFit()),
+        handle, stream,
+        cuda::ChooseExpertTile(b.dtype(), operands.arguments.RowsToFit()),
         operands);
   }
 };

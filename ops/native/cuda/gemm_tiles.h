@@ -3,11 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "ops/native/cuda/kernels/gemm.h"
 
-// The tiles that multiply by 16-bit weights. They all give the same bits, so
-// the choice among them is about speed alone.
+// The tiles that multiply on tensor cores. Those of a format all give the same
+// bits, so the choice among them is about speed alone.
 namespace lockstep::ops::cuda {
 
 struct GemmTile {
@@ -18,7 +19,7 @@ struct GemmTile {
   bool reads_f32() const { return rows == kRoundingTileRows; }
 };
 
-// Gemm's slot kFirstTileSlot + i always uses the one at i.
+// For 16-bit weights.
 inline constexpr auto kGemmTiles = std::to_array<GemmTile>({
     {8, 8, LaunchSkinnyGemm<8, 8>},
     {8, 32, LaunchSkinnyGemm<8, 32>},
@@ -31,6 +32,16 @@ inline constexpr auto kGemmTiles = std::to_array<GemmTile>({
     {128, 256, LaunchTallGemm<128, 256>},
 });
 
+inline constexpr auto kQuantizedGemmTiles = std::to_array<GemmTile>({
+    {8, 32, LaunchQuantizedGemm<8, 32>},
+    {32, 32, LaunchQuantizedGemm<32, 32>},
+    {64, 64, LaunchQuantizedGemm<64, 64>},
+    {64, 128, LaunchQuantizedGemm<64, 128>},
+});
+
+// Gemm's slot kFirstTileSlot + i always uses the one at i. F32 has none.
+std::span<const GemmTile> GemmTilesFor(DType weights);
+
 struct GemmSize {
   int64_t rows;
   int64_t outputs;
@@ -38,10 +49,11 @@ struct GemmSize {
 };
 
 // The tile that is estimated to finish first on a GPU with this many SMs.
-const GemmTile& ChooseGemmTile(const GemmSize& size, int multiprocessors);
+const GemmTile& ChooseGemmTile(DType weights, const GemmSize& size,
+                               int multiprocessors);
 
 // The tile for experts that have up to about this many rows each.
-const GemmTile& ChooseExpertTile(int64_t rows);
+const GemmTile& ChooseExpertTile(DType weights, int64_t rows);
 
 }  // namespace lockstep::ops::cuda
 

@@ -1,6 +1,8 @@
 #include "ops/base/pack_weights.h"
 
 #include "ops/native/cuda/kernels/copies.h"
+#include "ops/native/cuda/kernels/quantize.h"
+#include "ops/native/cuda/packed_weights.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops {
@@ -14,7 +16,12 @@ class Operator<PackWeights, DeviceType::kCuda, kTunedSlot> final
     const cuda::PackWeightsArguments arguments = {
         .dtype = weights.dtype(),
         .weights = cuda::MatrixOf<const void>(weights),
-        .packed = cuda::PackedMatrixOf<void>(out)};
+        .packed = cuda::WeightsOf<void>(out)};
+    if (IsQuantized(out.dtype())) {
+      RETURN_IF_ERROR(cuda::CheckBlockAlignment("PackWeights: `out`", out));
+      return LOCKSTEP_CUDA_CALL(cuda::LaunchQuantize, out.dtype(), arguments,
+                                stream);
+    }
     return LOCKSTEP_CUDA_CALL(cuda::LaunchPackWeights, arguments, stream);
   }
 };

@@ -69,6 +69,10 @@ struct SharedTile {
   static constexpr int kBytes = kRows * kRowBytes;
   static_assert(kRowPieces % kLinePieces == 0 || kRowPieces == kLinePieces / 2);
 
+  // A pointer this far into the tile serves as the tile's own for the columns
+  // from `column` on, if those start a line.
+  __device__ static int BytesBefore(int column) { return column * sizeof(T); }
+
   // Rows that are a multiple of 8 apart have the same permutation.
   __device__ static unsigned Offset(unsigned row, unsigned piece) {
     const unsigned flip = kRowPieces < kLinePieces
