@@ -1,7 +1,7 @@
 // Checks of the kernels of a mixture of experts.
 
 #include "ops/base/experts.h"
-#include "ops/base/pack_weights.h"
+#include "ops/check/checked_weights.h"
 #include "ops/check/kernel_check.h"
 
 namespace lockstep::ops {
@@ -47,10 +47,8 @@ void TryExpertGemm(Trial& trial, DType dtype, int64_t tokens) {
   const CheckedRoutes routes = RouteAtRandom(trial, tokens, true);
   const int64_t stacked =
       kCheckedExperts * RoundUp(kCheckedExpertOutputs, kPanelWidth);
-  const View b = trial.Blank(
-      PackedGeometry(dtype, stacked, kCheckedExpertInputs, trial.device()));
-  trial.Run<PackWeights>(trial.Random({stacked, kCheckedExpertInputs}, dtype),
-                         b);
+  const View b =
+      RandomPackedWeights(trial, dtype, stacked, kCheckedExpertInputs);
   const View out =
       trial.Blank({tokens * kCheckedChoices, kCheckedExpertOutputs});
   trial.Run<ExpertGemm>(trial.Random({tokens, kCheckedExpertInputs}),
@@ -60,7 +58,7 @@ void TryExpertGemm(Trial& trial, DType dtype, int64_t tokens) {
 
 }  // namespace
 
-std::vector<KernelCheck> ExpertChecks() {
+std::vector<KernelCheck> ExpertChecks(DeviceType device) {
   std::vector<KernelCheck> checks;
   for (const bool renormalize : {true, false}) {
     checks.push_back({.kernel = "RouteTokens, GroupByExpert, CombineExperts",
@@ -68,13 +66,14 @@ std::vector<KernelCheck> ExpertChecks() {
                       .quick = renormalize,
                       .run = [=](Trial& t) { TryRouting(t, renormalize); }});
   }
-  for (const DType dtype : {DType::kBf16, DType::kF16, DType::kF32}) {
-    // On a GPU, each has another tile.
+  for (const DType dtype : kCheckedWeightTypes) {
+    // On a GPU, they reach each tile that experts use.
     for (const int64_t tokens : {1, 17, 33, 90}) {
       checks.push_back(
           {.kernel = ExpertGemm::kName,
            .variant = absl::StrFormat("%s, %d tokens", Name(dtype), tokens),
            .quick = tokens == 1 && dtype == DType::kBf16,
+           .tolerance = ProductTolerance(device, dtype),
            .run = [=](Trial& t) { TryExpertGemm(t, dtype, tokens); }});
     }
   }

@@ -40,7 +40,7 @@ std::vector<KernelCheck> KernelChecks(DeviceType device) {
   std::ranges::move(ImageChecks(), std::back_inserter(checks));
   std::ranges::move(TokenChecks(), std::back_inserter(checks));
   std::ranges::move(MatrixChecks(device), std::back_inserter(checks));
-  std::ranges::move(ExpertChecks(), std::back_inserter(checks));
+  std::ranges::move(ExpertChecks(device), std::back_inserter(checks));
   std::ranges::move(AttentionChecks(), std::back_inserter(checks));
   std::ranges::move(SparseChecks(), std::back_inserter(checks));
   std::ranges::move(RecurrentChecks(), std::back_inserter(checks));

@@ -31,7 +31,7 @@ std::vector<KernelCheck> RowChecks();
 std::vector<KernelCheck> ImageChecks();
 std::vector<KernelCheck> TokenChecks();
 std::vector<KernelCheck> MatrixChecks(DeviceType device);
-std::vector<KernelCheck> ExpertChecks();
+std::vector<KernelCheck> ExpertChecks(DeviceType device);
 std::vector<KernelCheck> AttentionChecks();
 std::vector<KernelCheck> SparseChecks();
 std::vector<KernelCheck> RecurrentChecks();

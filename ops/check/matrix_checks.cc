@@ -4,7 +4,7 @@
 
 #include "ops/base/embedding.h"
 #include "ops/base/gemm.h"
-#include "ops/base/pack_weights.h"
+#include "ops/check/checked_weights.h"
 #include "ops/check/kernel_check.h"
 
 namespace lockstep::ops {
@@ -26,17 +26,6 @@ constexpr auto kProducts = std::to_array<Product>({
     {50, 70, 330, false},
     {133, 150, 330, false},
 });
-
-constexpr std::array kWeightTypes = {DType::kBf16, DType::kF16, DType::kF32};
-
-View RandomPackedWeights(Trial& trial, DType dtype, int64_t outputs,
-                         int64_t inputs) {
-  const View weights = trial.Random({outputs, inputs}, dtype);
-  const View packed =
-      trial.Blank(PackedGeometry(dtype, outputs, inputs, trial.device()));
-  trial.Run<PackWeights>(weights, packed);
-  return packed;
-}
 
 // The packed layout is the device's own, so it shows only through a reader.
 void TryEmbedding(Trial& trial, DType dtype) {
@@ -81,6 +70,11 @@ void TryEachTile(Trial& trial, DType dtype, const Product& size) {
   trial.Keep(out);
   for (const int slot : Gemm::ActiveImplementationIndices(trial.device())) {
     if (slot < kFirstTileSlot) continue;
+    // Quantized weights have fewer tiles. A product of no rows tells.
+    if (absl::IsUnimplemented(
+            Gemm::Call({}, {slot}, a.Rows({}), b, out.Rows({})))) {
+      continue;
+    }
     const View again = trial.Blank({size.rows, size.outputs});
     trial.RunWith<Gemm>({slot}, a, b, again);
     trial.RequireSameBits(
@@ -89,14 +83,15 @@ void TryEachTile(Trial& trial, DType dtype, const Product& size) {
   }
 }
 
-void AddProducts(std::string_view kernel, DType dtype, bool same_bits,
-                 std::vector<KernelCheck>& checks) {
+void AddProducts(std::string_view kernel, DeviceType device, DType dtype,
+                 bool same_bits, std::vector<KernelCheck>& checks) {
   for (const Product& size : kProducts) {
     checks.push_back(
         {.kernel = kernel,
          .variant = absl::StrFormat("%s, %d x %d x %d", Name(dtype), size.rows,
                                     size.outputs, size.inputs),
          .quick = size.quick,
+         .tolerance = ProductTolerance(device, dtype),
          .run = [=](Trial& t) { TryGemm(t, dtype, size, same_bits); }});
   }
 }
@@ -105,16 +100,18 @@ void AddProducts(std::string_view kernel, DType dtype, bool same_bits,
 
 std::vector<KernelCheck> MatrixChecks(DeviceType device) {
   std::vector<KernelCheck> checks;
-  for (const DType dtype : kWeightTypes) {
+  for (const DType dtype : kCheckedWeightTypes) {
     checks.push_back({"PackWeights, Embedding", std::string(Name(dtype)), true,
-                      0, [=](Trial& t) { TryEmbedding(t, dtype); }});
-    AddProducts(Gemm::kName, dtype, /*same_bits=*/true, checks);
+                      WeightTolerance(device, dtype),
+                      [=](Trial& t) { TryEmbedding(t, dtype); }});
+    AddProducts(Gemm::kName, device, dtype, /*same_bits=*/true, checks);
     if (device != DeviceType::kCuda || dtype == DType::kF32) continue;
     for (const Product& size : kTileProducts) {
       checks.push_back({.kernel = Gemm::kName,
                         .variant = absl::StrFormat("%s, each tile, %d rows",
                                                    Name(dtype), size.rows),
                         .quick = size.quick,
+                        .tolerance = ProductTolerance(device, dtype),
                         .run = [=](Trial& t) { TryEachTile(t, dtype, size); }});
     }
   }
@@ -123,8 +120,10 @@ std::vector<KernelCheck> MatrixChecks(DeviceType device) {
 
 std::vector<KernelCheck> VendorChecks() {
   std::vector<KernelCheck> checks;
-  for (const DType dtype : kWeightTypes) {
-    AddProducts("Gemm by cuBLASLt", dtype, /*same_bits=*/false, checks);
+  for (const DType dtype : kCheckedWeightTypes) {
+    if (IsQuantized(dtype)) continue;
+    AddProducts("Gemm by cuBLASLt", DeviceType::kCuda, dtype,
+                /*same_bits=*/false, checks);
   }
   return checks;
 }

@@ -18,6 +18,8 @@ from tests.support.paths import LOCKSTEP, ROOT, SIMULATED, TEST_TOOLS, TINY_MODE
 
 MAX_BYTES = 50_000_000
 SCRIPTS = ["check", "run", "transformers_bench.py"]
+# For each mode that `check` times.
+WEIGHT_BITS = {"exact": 16, "fast": 16, "int8": 8.5, "int4": 4.5}
 # `run` chooses between each of these groups and the host's. The bundle's glibc works with none of
 # the host's parts, so it has also those that only NVIDIA's libraries ask for.
 LIBSTDCXX = ["libstdc++.so.6", "libgcc_s.so.1"]
@@ -143,6 +145,18 @@ def describe_build(form: Form) -> str:
     return commit + (", on a simulated GPU: the speeds mean nothing" if form.simulated else "")
 
 
+def step_bytes(form: Form, streams: int) -> dict[str, float]:
+    """What a step reads for each of `streams`, which share the weights but not the cache."""
+    return {
+        f"{shape.name}-{mode}": (
+            shape.decode_bytes(form.decode * streams) - shape.multiplied_bytes * (1 - bits / 16)
+        )
+        / streams
+        for shape in form.shapes
+        for mode, bits in WEIGHT_BITS.items()
+    }
+
+
 def write_settings(form: Form, file: Path) -> None:
     """The variables that `check` reads."""
     patience = 10 if form.simulated else 1
@@ -168,11 +182,8 @@ def write_settings(form: Form, file: Path) -> None:
         "SHAPES": [shape.name for shape in form.shapes],
         # Each is for one token.
         "PREFILL_OPERATIONS": {s.name: s.prefill_operations(form.prefill) for s in form.shapes},
-        "DECODE_BYTES": {s.name: s.decode_bytes(form.decode) for s in form.shapes},
-        # The streams of a step share the weights, and each reads its own cache.
-        "BATCH_BYTES": {
-            s.name: s.decode_bytes(form.decode * form.batch) / form.batch for s in form.shapes
-        },
+        "DECODE_BYTES": step_bytes(form, 1),
+        "BATCH_BYTES": step_bytes(form, form.batch),
     }
     file.write_text("".join(f"{name}={shell_value(value)}\n" for name, value in settings.items()))
 

@@ -67,6 +67,7 @@ def test_the_ratios_are_held_against_their_targets(tmp_path):
         tmp_path,
         f"""*copy*) echo rate 3e+12;; *product*) echo rate 8e+14;;
         *=exact*) {speeds} 32000 150 4000;; *=fast*) {speeds} 40000 170 5000;;
+        *quantize=int8*) {speeds} 24000 280 6000;; *quantize=int4*) {speeds} 28000 420 8000;;
         *transformers_bench*) {speeds} 20000 80 1000;;""",
     )
     status, table = run_check(folder, "bench", "transformers", PYTHON=str(folder / "run"))
@@ -85,5 +86,12 @@ def test_the_ratios_are_held_against_their_targets(tmp_path):
             ("fast: prefill", "72% of the product; target 75%: MISSED", "2.00x; target 2x: met"),
             ("fast: decode, batch 1", "86% of the copy; target 80%: met", "2.12x; target 2x: met"),
             ("fast: decode, batch 32", "80% of the copy", "5.00x; target 2x: met"),
+            # At 8.5 and 4.5 bits a weight it reads 8.05 and 4.26 GB.
+            ("int8: prefill", "43% of the product", "1.20x; target 2x: MISSED"),
+            ("int8: decode, batch 1", "75% of the copy", "3.50x; target 2x: met"),
+            ("int8: decode, batch 32", "51% of the copy", "6.00x; target 2x: met"),
+            ("int4: prefill", "51% of the product", "1.40x; target 2x: MISSED"),
+            ("int4: decode, batch 1", "60% of the copy", "5.25x; target 2x: met"),
+            ("int4: decode, batch 32", "37% of the copy", "8.00x; target 2x: met"),
         ]
     }

@@ -233,6 +233,19 @@ TEST_P(SameBits, ByPrefillAsByDecode) {
                           .logits = {alone_.back().logits.back()}});
 }
 
+TEST_P(SameBits, WithQuantizedWeightsInABatchAsAloneInChunks) {
+  for (const char* const format : {"--quantize=int8", "--quantize=int4"}) {
+    SCOPED_TRACE(format);
+    ASSERT_OK_AND_ASSIGN(const auto whole, Start(1, {format}));
+    ASSERT_OK_AND_ASSIGN(const auto answers, whole->RunTogether(requests_));
+    EXPECT_NE(answers.back().logits.at(0), alone_.back().logits.at(0));
+    ASSERT_OK_AND_ASSIGN(const auto chunked,
+                         Start(1, {format, "--max-prefill-tokens=7"}));
+    ASSERT_OK_AND_ASSIGN(const Answer alone, chunked->Run(requests_.back()));
+    ExpectSameBits(alone, answers.back());
+  }
+}
+
 // These reach a model of random weights too, which has no reference logits.
 using Agreement = SameBits;
 

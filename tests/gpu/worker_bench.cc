@@ -16,6 +16,7 @@
 
 ABSL_FLAG(std::string, model, "", "The model's folder.");
 ABSL_FLAG(std::string, numerics, "exact", "For the worker.");
+ABSL_FLAG(std::string, quantize, "none", "For the worker.");
 ABSL_FLAG(int, prefill, 2048, "Tokens of the timed prompt.");
 ABSL_FLAG(int, decode, 128, "Tokens to time in each stream.");
 ABSL_FLAG(int, batch, 32, "Streams that decode together.");
@@ -41,6 +42,7 @@ absl::Status TimeWorker() {
       WorkerGroup::Start(
           absl::GetFlag(FLAGS_model), 1,
           {"--numerics=" + absl::GetFlag(FLAGS_numerics),
+           "--quantize=" + absl::GetFlag(FLAGS_quantize),
            absl::StrCat("--context=", std::max(prefill, decode) + 1)}));
   ASSIGN_OR_RETURN(
       const auto engine,
