@@ -14,8 +14,7 @@ constexpr int QuantizedLimit(DType dtype) {
 
 // Each trial stretches the group so that its weight of largest magnitude lands
 // on -TrialReach(), rounds the rest, and fits a scale to those integers. The
-// scale with the least error is kept. A weight's squared error counts in
-// proportion to Importance().
+// scale with the least squared error is kept.
 inline constexpr int kScaleTrials = 8;
 
 constexpr float TrialReach(DType dtype, int trial) {
@@ -24,9 +23,6 @@ constexpr float TrialReach(DType dtype, int trial) {
   return static_cast<float>(QuantizedLimit(dtype)) +
          step * static_cast<float>(trial - exact_trial);
 }
-
-// `relative` is a weight over the group's largest.
-constexpr float Importance(float relative) { return relative * relative; }
 
 // Ties go to even. `value` is finite.
 constexpr float NearestQuantized(DType dtype, float value) {
@@ -59,8 +55,8 @@ constexpr float BestScale(DType dtype, const float* weights, int count) {
       const float relative = weights[i] / peak;
       const float q =
           NearestQuantized(dtype, relative * -TrialReach(dtype, trial));
-      products += Importance(relative) * q * relative;
-      squares += Importance(relative) * q * q;
+      products += q * relative;
+      squares += q * q;
     }
     // The error is a constant less `products` times the scale.
     if (squares > 0 && products / squares * products > best_fit) {

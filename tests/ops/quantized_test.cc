@@ -73,7 +73,7 @@ TEST_P(QuantizedTest, WeightsKeepWhatTheirBitsAllow) {
     const HostTensor weights = HostTensor::Random({37, 166}, 1, stored, 0.1F);
     // Scaling each group by its peak alone gives 0.0054 and 0.086.
     for (const auto& [dtype, most] :
-         {std::pair{DType::kInt8, 0.0060}, {DType::kInt4, 0.088}}) {
+         {std::pair{DType::kInt8, 0.0053}, {DType::kInt4, 0.084}}) {
       HostTensor kept = ReadBack(Quantize(weights, dtype), 37, 166);
       EXPECT_LT(RelativeError(Values(kept.view()), Values(exact.view())), most)
           << Name(dtype) << " from " << Name(stored);
@@ -137,25 +137,19 @@ LOCKSTEP_TEST_ON(QuantizedTest, AllTargets());
 
 using TunedQuantizedTest = QuantizedTest;
 
-// Without dot-product instructions, x86 would saturate on these.
-TEST_P(TunedQuantizedTest, TheLargestIntegersAddUp) {
-  std::vector<float> values(size_t{4} * 64, 3);
-  for (int i = 0; i < 64; ++i) {
-    values[64 + i] = -3;
-    values[128 + i] = i == 0 ? -3.05F : 3;
-    values[192 + i] = i == 0 ? 200 : 1;
+// Rounding the activations as they stand would give an error of 0.45.
+TEST_P(TunedQuantizedTest, Int8KeepsTheNeighboursOfALargeActivation) {
+  HostTensor a = HostTensor::Random({16, 32}, 2);
+  HostTensor weights = HostTensor::Random({32, 32}, 1);
+  for (int i = 0; i < 32; ++i) {
+    *a.view().data<float>(i / 2, 5) = 200;
+    *weights.view().data<float>(i, 5) = 0;
   }
-  HostTensor both = HostTensor::Of(values, {4, 64});
-  for (const DType dtype : kQuantizedTypes) {
-    const View b = Quantize(both, dtype);
-    EXPECT_TRUE(Near(Multiply(Put(both).Rows({0, 3}), b, 4).view(),
-                     HostTensor::Of(TimesTransposed(both.view().Rows({0, 3}),
-                                                    ReadBack(b, 4, 64).view()),
-                                    {3, 4})
-                         .view(),
-                     0.03F))
-        << Name(dtype);
-  }
+  const View b = Quantize(weights, DType::kInt8);
+  EXPECT_LT(
+      RelativeError(Values(Multiply(Put(a), b, 32).view()),
+                    TimesTransposed(a.view(), ReadBack(b, 32, 32).view())),
+      0.25);
 }
 
 TEST_P(TunedQuantizedTest, ZerosLargeValuesAndNanStayInTheirRows) {

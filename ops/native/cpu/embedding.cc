@@ -15,8 +15,10 @@ void LookUp(const ConstView& table, const HeldIds& held, int32_t id,
     std::ranges::fill(out, 0.0F);
     return;
   }
-  for (int64_t i = 0; i < std::ssize(out); ++i) {
-    out[i] = cpu::WeightAt(table, id - held.range.begin, i);
+  for (int64_t i = 0; i < std::ssize(out); i += kGroupInputs) {
+    cpu::CopyLine(
+        cpu::WeightsAt(table, id - held.range.begin, i / kGroupInputs).data(),
+        std::ssize(out) - i, &out[i]);
   }
 }
 

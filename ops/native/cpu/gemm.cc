@@ -16,8 +16,12 @@ class Operator<Gemm, DeviceType::kCpu, kReferenceSlot> final : public Gemm {
     for (int64_t row = 0; row < out.size(0); ++row) {
       for (int64_t output = 0; output < out.size(1); ++output) {
         double sum = 0;
+        cpu::GroupOfFloats weights = {};
         for (int64_t k = 0; k < a.size(1); ++k) {
-          sum += double{*a.data<float>(row, k)} * cpu::WeightAt(b, output, k);
+          if (k % kGroupInputs == 0) {
+            weights = cpu::WeightsAt(b, output, k / kGroupInputs);
+          }
+          sum += double{*a.data<float>(row, k)} * weights[k % kGroupInputs];
         }
         *out.data<float>(row, output) = static_cast<float>(sum);
       }

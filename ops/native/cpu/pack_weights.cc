@@ -34,9 +34,9 @@ void PackPanel(const ConstView& rows, const View& panel) {
                             rows.size(1), panel.bytes());
 }
 
-std::array<float, kGroupInputs> PaddedGroup(const ConstView& rows,
-                                            int64_t output, int64_t group) {
-  std::array<float, kGroupInputs> weights = {};
+cpu::GroupOfFloats PaddedGroup(const ConstView& rows, int64_t output,
+                               int64_t group) {
+  cpu::GroupOfFloats weights = {};
   const int64_t first = group * kGroupInputs;
   const int64_t count =
       output < rows.size(0) ? std::min(kGroupInputs, rows.size(1) - first) : 0;
@@ -55,7 +55,11 @@ void QuantizePanelPlainly(const ConstView& rows, const View& panel) {
     std::byte* const block = panel.data<std::byte>(0, group);
     auto* const words = reinterpret_cast<uint32_t*>(block + cpu::kScaleBytes);
     for (int64_t output = 0; output < kPanelWidth; ++output) {
-      const auto weights = PaddedGroup(rows, output, group);
+      cpu::GroupOfFloats weights = PaddedGroup(rows, output, group);
+      for (int width = 2; cpu::IsRotated(dtype) && width <= kGroupInputs;
+           width *= 2) {
+        cpu::RotateStage(width, weights);
+      }
       const F16 scale =
           FromFloat<F16>(BestScale(dtype, weights.data(), kGroupInputs));
       reinterpret_cast<F16*>(block)[output] = scale;

@@ -41,23 +41,60 @@ struct PlaceInBlock {
   int shift;
 };
 
-// The value of weights[output][input] in a packed matrix of any type.
-inline float WeightAt(const ConstView& packed, int64_t output, int64_t input) {
-  const DType dtype = packed.dtype();
-  if (!IsQuantized(dtype)) {
-    return VisitFloatType(dtype, [&]<typename T>(T) {
-      return ToFloat(*PackedWeight<T>(packed, output, input));
-    });
+// One large activation would coarsen the scale of its whole group. So for int8,
+// where that would be most of the error, groups of weights and of activations
+// both go through a Hadamard transform, which spreads each value evenly. Their
+// product is then kGroupInputs times what it was.
+constexpr bool IsRotated(DType dtype) { return dtype == DType::kInt8; }
+
+using GroupOfFloats = std::array<float, kGroupInputs>;
+
+// The transform is this stage for a `width` of 2, 4 and so on up to the group.
+// It pairs values that mirror each other, which one shuffle does. Doing a stage
+// twice doubles each value.
+constexpr void RotateStage(int width, GroupOfFloats& group) {
+  for (int i = 0; i < kGroupInputs; ++i) {
+    const int mirror = i ^ (width - 1);
+    if (mirror < i) continue;
+    const float sum = group[i] + group[mirror];
+    group[mirror] = group[i] - group[mirror];
+    group[i] = sum;
   }
-  const auto* const block =
-      packed.data<std::byte>(output / kPanelWidth, input / kGroupInputs);
-  const PlaceInBlock place(dtype, output % kPanelWidth, input % kGroupInputs);
-  const uint32_t word =
-      reinterpret_cast<const uint32_t*>(block + kScaleBytes)[place.word];
-  const int limit = QuantizedLimit(dtype);
-  const auto stored = static_cast<int>((word >> place.shift) % (2 * limit));
-  return static_cast<float>(stored - limit) *
-         ToFloat(reinterpret_cast<const F16*>(block)[output % kPanelWidth]);
+}
+
+// A group of one output's weights in a packed matrix of any type. Those past
+// its last input are about 0.
+inline GroupOfFloats WeightsAt(const ConstView& packed, int64_t output,
+                               int64_t group) {
+  const DType dtype = packed.dtype();
+  GroupOfFloats weights = {};
+  if (!IsQuantized(dtype)) {
+    const int64_t first = group * kGroupInputs;
+    VisitFloatType(dtype, [&]<typename T>(T) {
+      for (int i = 0; i < kGroupInputs && first + i < packed.size(1); ++i) {
+        weights[i] = ToFloat(*PackedWeight<T>(packed, output, first + i));
+      }
+    });
+    return weights;
+  }
+  const auto* const block = packed.data<std::byte>(output / kPanelWidth, group);
+  const auto* const words =
+      reinterpret_cast<const uint32_t*>(block + kScaleBytes);
+  const float scale =
+      ToFloat(reinterpret_cast<const F16*>(block)[output % kPanelWidth]) /
+      (IsRotated(dtype) ? kGroupInputs : 1);
+  const uint32_t limit = QuantizedLimit(dtype);
+  for (int i = 0; i < kGroupInputs; ++i) {
+    const PlaceInBlock place(dtype, output % kPanelWidth, i);
+    const uint32_t stored =
+        (words[place.word] >> place.shift) & (2 * limit - 1);
+    weights[i] =
+        (static_cast<float>(stored) - static_cast<float>(limit)) * scale;
+  }
+  for (int width = kGroupInputs; IsRotated(dtype) && width > 1; width /= 2) {
+    RotateStage(width, weights);
+  }
+  return weights;
 }
 
 // One group of one row of activations.

@@ -45,14 +45,12 @@ HWY_INLINE Vec BestScales(DType dtype, const float* weights) {
   for (int i = 0; i < kGroupInputs; ++i) {
     const Vec relative =
         hn::Mul(hn::Load(kFloats, weights + i * kPanelWidth), inverse);
-    const Vec importance = hn::Mul(relative, relative);
 #pragma GCC unroll 8
     for (int trial = 0; trial < kScaleTrials; ++trial) {
       const Vec q = NearestQuantized(
           dtype, hn::Mul(relative, Splat(-TrialReach(dtype, trial))));
-      const Vec counted = hn::Mul(importance, q);
-      products[trial] = hn::MulAdd(counted, relative, products[trial]);
-      squares[trial] = hn::MulAdd(counted, q, squares[trial]);
+      products[trial] = hn::MulAdd(q, relative, products[trial]);
+      squares[trial] = hn::MulAdd(q, q, squares[trial]);
     }
   }
   Vec best_scale = hn::Zero(kFloats);
@@ -119,6 +117,24 @@ void WidenLines(const T* lines, int64_t count, BlockOfFloats& weights) {
   std::fill(weights.begin() + count * kPanelWidth, weights.end(), 0.0F);
 }
 
+// As RotateStage(), at every width, for each output.
+inline void RotateBlock(BlockOfFloats& weights) {
+  for (int width = 2; width <= kGroupInputs; width *= 2) {
+    for (int i = 0; i < kGroupInputs; ++i) {
+      const int mirror = i ^ (width - 1);
+      if (mirror < i) continue;
+      for (int64_t first = 0; first < kPanelWidth; first += kLanes) {
+        float* const one = &weights[i * kPanelWidth + first];
+        float* const other = &weights[mirror * kPanelWidth + first];
+        const Vec a = hn::Load(kFloats, one);
+        const Vec b = hn::Load(kFloats, other);
+        hn::Store(hn::Add(a, b), kFloats, one);
+        hn::Store(hn::Sub(a, b), kFloats, other);
+      }
+    }
+  }
+}
+
 inline void QuantizePanel(DType from, const void* panel, int64_t depth,
                           DType to, std::byte* blocks) {
   alignas(64) BlockOfFloats weights;
@@ -128,6 +144,7 @@ inline void QuantizePanel(DType from, const void* panel, int64_t depth,
       WidenLines(static_cast<const T*>(panel) + k * kPanelWidth,
                  std::min(kGroupInputs, depth - k), weights);
     });
+    if (IsRotated(to)) RotateBlock(weights);
     if (to == DType::kInt8) {
       QuantizeBlock<DType::kInt8>(weights, blocks);
     } else {
@@ -141,12 +158,62 @@ HWY_INLINE IntVec MagnitudeBits(Vec v) {
   return hn::BitCast(kInts, hn::Abs(v));
 }
 
-HWY_INLINE void QuantizeGroup(const float* x, int limit, ActivationGroup& out) {
+inline constexpr int kVectorsPerGroup = kGroupInputs / kLanes;
+
+template <int kWidth, typename V>
+HWY_INLINE V Mirrored(V v) {
+  const hn::DFromV<V> tag;
+  if constexpr (kWidth == kLanes) {
+    return hn::Reverse(tag, v);
+  } else if constexpr (kWidth == 8) {
+    return hn::Reverse8(tag, v);
+  } else if constexpr (kWidth == 4) {
+    return hn::Reverse4(tag, v);
+  } else {
+    return hn::Reverse2(tag, v);
+  }
+}
+
+// As RotateStage(), at each width from kWidth on, for the vectors of a group.
+template <int kWidth>
+HWY_INLINE void RotateVectors(Vec* group) {
+  if constexpr (kWidth <= kLanes) {
+    const auto second_half =
+        hn::ShiftLeft<32 - std::countr_zero(unsigned{kWidth})>(
+            hn::Iota(kWords, 0));
+    const Vec signs = hn::CopySign(Splat(1), hn::BitCast(kFloats, second_half));
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectorsPerGroup; ++i) {
+      group[i] = hn::MulAdd(group[i], signs, Mirrored<kWidth>(group[i]));
+    }
+  } else {
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectorsPerGroup; ++i) {
+      const int mirror = i ^ (kWidth / kLanes - 1);
+      if (mirror < i) continue;
+      const Vec first = group[i];
+      group[i] = hn::Add(first, hn::Reverse(kFloats, group[mirror]));
+      group[mirror] = hn::Sub(hn::Reverse(kFloats, first), group[mirror]);
+    }
+  }
+  if constexpr (kWidth < kGroupInputs) RotateVectors<2 * kWidth>(group);
+}
+
+HWY_INLINE void QuantizeGroup(const float* x, DType weights,
+                              ActivationGroup& out) {
+  constexpr int kHalf = kVectorsPerGroup / 2;
+  Vec group[kVectorsPerGroup];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 8
+  for (int i = 0; i < kVectorsPerGroup; ++i) {
+    group[i] = hn::LoadU(kFloats, x + i * kLanes);
+  }
+  if (IsRotated(weights)) RotateVectors<2>(group);
+
   // The floor keeps the scale's inverse finite.
   IntVec bits = MagnitudeBits(Splat(1e-30F));
 #pragma GCC unroll 4
-  for (int64_t first = 0; first < kHalfPanel; first += kLanes) {
-    const Strip pair = LoadStrip(x, first);
+  for (int i = 0; i < kHalf; ++i) {
+    const Strip pair(group[i], group[kHalf + i]);
     bits = hn::Max(hn::Max(bits, MagnitudeBits(hn::Add(pair.low, pair.high))),
                    hn::Max(MagnitudeBits(pair.low), MagnitudeBits(pair.high)));
   }
@@ -158,32 +225,31 @@ HWY_INLINE void QuantizeGroup(const float* x, int limit, ActivationGroup& out) {
   const hn::Rebind<int16_t, Floats> shorts;
   IntVec sum = hn::Zero(kInts);
 #pragma GCC unroll 4
-  for (int64_t first = 0; first < kHalfPanel; first += kLanes) {
-    const Strip pair = LoadStrip(x, first);
-    const IntVec low = hn::NearestInt(hn::Mul(pair.low, inverse));
-    const IntVec high = hn::NearestInt(hn::Mul(pair.high, inverse));
+  for (int i = 0; i < kHalf; ++i) {
+    const IntVec low = hn::NearestInt(hn::Mul(group[i], inverse));
+    const IntVec high = hn::NearestInt(hn::Mul(group[kHalf + i], inverse));
     sum = hn::Add(sum, hn::Add(low, high));
     const IntVec both =
         hn::Or(hn::And(low, hn::Set(kInts, 0xFF)), hn::ShiftLeft<8>(high));
     hn::StoreU(hn::DemoteTo(shorts, both), shorts,
-               reinterpret_cast<int16_t*>(out.values.data()) + first);
+               reinterpret_cast<int16_t*>(out.values.data()) + i * kLanes);
   }
-  out.scale = peak * (1 / kReach);
-  out.correction =
-      hn::GetLane(hn::Mul(hn::SumOfLanes(kInts, sum), hn::Set(kInts, -limit)));
+  out.scale =
+      peak * (IsRotated(weights) ? 1 / kReach / kGroupInputs : 1 / kReach);
+  out.correction = hn::GetLane(hn::Mul(
+      hn::SumOfLanes(kInts, sum), hn::Set(kInts, -QuantizedLimit(weights))));
 }
 
 inline void QuantizeActivations(const float* x, int64_t n, DType weights,
                                 ActivationGroup* out, int64_t out_stride) {
-  const int limit = QuantizedLimit(weights);
   for (; n >= kGroupInputs;
        n -= kGroupInputs, x += kGroupInputs, out += out_stride) {
-    QuantizeGroup(x, limit, *out);
+    QuantizeGroup(x, weights, *out);
   }
   if (n == 0) return;
-  std::array<float, kGroupInputs> padded = {};
+  GroupOfFloats padded = {};
   std::copy_n(x, n, padded.data());
-  QuantizeGroup(padded.data(), limit, *out);
+  QuantizeGroup(padded.data(), weights, *out);
 }
 
 }  // namespace lockstep::ops::cpu::HWY_NAMESPACE
