@@ -102,7 +102,7 @@ worker:
   # cpu or cuda. With cuda a pod asks for one `gpuResource` for each of its ranks.
   device: cpu
   gpuResource: nvidia.com/gpu
-  # More flags of `lockstep worker`, such as {context: 8192, max_running: 128}.
+  # More flags of `lockstep worker`, such as {context: 8192, max_running: 128, quantize: int8}.
   config: {}
   # The size of /dev/shm. What is used of it counts against the memory limit.
   sharedMemory: 1Gi

@@ -89,6 +89,17 @@ def test_text_and_large_numbers_reach_the_config_as_they_are():
     assert "kv_cache_tokens: 20000000\n" in worker
 
 
+def test_formats_and_a_bare_off_reach_the_workers_as_words(tmp_path):
+    values = tmp_path / "values.yaml"
+    values.write_text("worker: {config: {quantize: int4, kv_cache_dtype: int8, speculate: off}}")
+
+    worker = pod_templates(render({}, "-f", values))[1]["metadata"]["annotations"][
+        "lockstep/config"
+    ]
+    expected = {"quantize": "int4", "kv_cache_dtype": "int8", "speculate": "off"}
+    assert yaml.safe_load(worker)["worker"].items() >= expected.items()
+
+
 def test_a_change_of_config_restarts_only_the_pods_that_read_it():
     before = pod_templates(render({}))
     after = pod_templates(render({"router": {"config": {"max_prompts": 4}}}))

@@ -23,6 +23,10 @@ The file that a component reads with --config.
 {{- if or (hasKey $own $flag) (has $flag $fromArguments) -}}
 {{- fail (printf "%s.config.%s is set by the chart, from its other values" $.component $key) -}}
 {{- end -}}
+{{- /* Helm reads a bare `off` as false. */ -}}
+{{- if and (eq $flag "speculate") (eq (toString $value) "false") -}}
+{{- $value = "off" -}}
+{{- end -}}
 {{- $_ = set $flags $key $value -}}
 {{- end -}}
 {{- dict .component $flags | toYaml -}}
