@@ -74,7 +74,7 @@ def test_quantized_prefill_is_held_to_our_bf16(capsys):
 def test_a_shorter_stall_is_the_better(capsys):
     result = made_up("streams", ours=[90], llama=[30])
     result.rounds[0].stalls = {("Lockstep", "streams"): 0.5, ("llama.cpp", "streams"): 3}
-    _, targets = printed_rows(capsys, result, "Their longest stall")
+    _, targets = printed_rows(capsys, result, "Longest stall")
     assert targets[2:] == ["6.00 (6.00 to 6.00)", "5.00: met"]
 
 

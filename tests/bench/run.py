@@ -84,7 +84,10 @@ PARTS: dict[str, Part] = {
 def command_for(part: str, options: Options) -> str:
     """The command that repeats one part of this run."""
     words = ["--parts", part, "--rounds", str(options.rounds), "--threads", str(options.threads)]
-    for flag, everything in (("shapes", SHAPE_NAMES), ("lines", LINE), ("peers", PEER_KEYS)):
+    filters = {"shapes": SHAPE_NAMES}
+    if part == "dense":
+        filters |= {"lines": list(LINE), "peers": PEER_KEYS}
+    for flag, everything in filters.items():
         chosen = getattr(options, flag)
         if set(chosen) != set(everything):
             words += [f"--{flag}", *chosen]

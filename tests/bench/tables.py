@@ -10,7 +10,7 @@ from tests.bench.lockstep import Lockstep
 from tests.bench.measurements import cell, print_table
 
 OURS, BASELINE = Lockstep.name, LlamaCpp.name
-STALL_TITLE = "Their longest stall"
+STALL_TITLE = "Longest stall"
 
 
 def speeds(result: Round) -> dict[Entry, float]:
