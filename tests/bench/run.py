@@ -22,6 +22,7 @@ from tests.bench.lines import LINE
 from tests.bench.llama_cpp import LlamaCpp
 from tests.bench.lockstep import Lockstep
 from tests.bench.measurements import CACHE, BenchError, print_table, processor, say
+from tests.bench.openvino_genai_peer import OpenVinoGenAi
 from tests.bench.page import around_section, replace_section
 from tests.bench.peer import Peer
 from tests.bench.shapes import SHAPES, Shape
@@ -31,7 +32,7 @@ from tests.support.paths import ROOT
 PAGE = ROOT / "docs" / "performance.md"
 CHART = "performance.svg"
 RESULTS = CACHE / "results"
-PEERS: list[type[Peer]] = [LlamaCpp]
+PEERS: list[type[Peer]] = [LlamaCpp, OpenVinoGenAi]
 SHAPE_NAMES = [shape.name for shape in SHAPES]
 PEER_KEYS = [peer.key for peer in PEERS]
 
