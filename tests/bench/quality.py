@@ -48,14 +48,15 @@ ROWS_AT_ONCE = 8  # Their logits stay in the processor's cache.
 class Format:
     title: str
     flags: tuple[str, ...] = ()
+    rival: str | None = None  # The format of llama.cpp that it has to match.
 
 
 OUR_FORMATS = {
     "f32": Format("bf16, in f32 arithmetic", ("--kv_cache_dtype=f32",)),
     "bf16": Format("bf16"),
     "kv8": Format("bf16, int8 KV cache", ("--kv_cache_dtype=int8",)),
-    "int8": Format("int8", ("--quantize=int8",)),
-    "int4": Format("int4", ("--quantize=int4",)),
+    "int8": Format("int8", ("--quantize=int8",), "Q8_0"),
+    "int4": Format("int4", ("--quantize=int4",), "Q4_0"),
 }
 # A type and flags of llama-quantize. Without --pure it keeps the output head wider.
 THEIR_FORMATS = [("BF16",), ("Q8_0",), ("Q4_0",), ("Q4_0", "--pure")]
@@ -67,6 +68,9 @@ class Quality:
     divergence: float
     standard_error: float
     agreement: float  # The share of positions with the reference's likeliest token.
+
+    def matches(self, rival: "Quality") -> bool:
+        return self.divergence <= rival.divergence and self.bits <= rival.bits
 
     def cells(self) -> list[str]:
         divergence = f"{self.divergence:.3g} ± {self.standard_error:.2g}"
@@ -174,17 +178,21 @@ def _passage(tokenizer: Tokenizer, file: Path) -> list[int]:
 
 def measure_quality(cache: Path, threads: int, formats: Iterable[str] = OUR_FORMATS) -> None:
     comparison = Comparison(cache, threads)
+    theirs = {" ".join(words): comparison.theirs(*words) for words in THEIR_FORMATS}
     rows = []
     for form in (OUR_FORMATS[key] for key in formats):
         say(f"quality of Lockstep, {form.title}")
-        rows.append([f"Lockstep, {form.title}", *comparison.ours(form).cells()])
-    for words in THEIR_FORMATS:
-        rows.append([f"llama.cpp, {' '.join(words)}", *comparison.theirs(*words).cells()])
+        ours, verdict = comparison.ours(form), ""
+        if form.rival:
+            verdict = f"{form.rival}: {'met' if ours.matches(theirs[form.rival]) else '**missed**'}"
+        rows.append([f"Lockstep, {form.title}", *ours.cells(), verdict])
+    rows += [[f"llama.cpp, {name}", *quality.cells(), ""] for name, quality in theirs.items()]
     print(
         f"{MODEL}, at {len(TEXT_FILES) * TEXT_TOKENS:,} positions of prose and code, against its\n"
         "bf16 weights in f32 arithmetic. The divergence is the mean in nats, with its standard error.\n"
+        "The target is no more divergence, and no more bits, than llama.cpp's format.\n"
     )
-    print_table(["Weights", "Bits a weight", "KL divergence", "Same top token"], rows)
+    print_table(["Weights", "Bits a weight", "KL divergence", "Same top token", "Target"], rows)
 
 
 def main() -> None:
