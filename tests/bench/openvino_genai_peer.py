@@ -103,8 +103,8 @@ class OpenVinoGenAi(Peer):
         if line.work is Work.STREAMS:
             whole_prompts = str(STREAMS * STREAM_PROMPT_TOKENS)
             return {"max_num_batched_tokens": ["256", whole_prompts]} | cache_types
-        if line.key == "decode-bf16":
-            return {"ATTENTION_BACKEND": ["PA", "SDPA"]}
+        if line.work is Work.DECODE and line.weights == "bf16":
+            return (cache_types if line.depth else {}) | {"ATTENTION_BACKEND": ["PA", "SDPA"]}
         backend = "PA"
         if line.work is Work.DECODE:
             backend = self._settings(shape, LINE["decode-bf16"])["ATTENTION_BACKEND"]
@@ -112,7 +112,7 @@ class OpenVinoGenAi(Peer):
         if line.weights != "bf16":
             choices["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = [str(_group(shape)), DEFAULT]
             choices["INFERENCE_PRECISION_HINT"] = [DEFAULT, "f32"]
-        return choices | (cache_types if line.depth else {})
+        return choices
 
     def _properties(self, settings: Settings) -> str:
         properties = {k: v for k, v in settings.items() if k.isupper() and v != DEFAULT}
