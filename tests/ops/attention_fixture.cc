@@ -185,11 +185,11 @@ HostTensor AttentionTest::Attend(const Batch& batch, int64_t padding) {
            .query_heads = static_cast<int>(heads_.size()),
            .head_dim = static_cast<int>(shape_.head_dim),
            .positions = static_cast<int>(shape_.length)}));
-  EXPECT_OK(PagedAttention::Call({handle().stream, &workspace}, config(),
-                                 PutRows(queries_, heads_, batch, padding),
-                                 cache_, PutBatch(batch, padding),
-                                 Put(HostTensor::Of(kv_head_of)), scale(),
-                                 Inside(out)));
+  Stream* const stream = (threads_ ? threads_->handle() : handle()).stream;
+  EXPECT_OK(PagedAttention::Call(
+      {stream, &workspace}, config(), PutRows(queries_, heads_, batch, padding),
+      cache_, PutBatch(batch, padding), Put(HostTensor::Of(kv_head_of)),
+      scale(), Inside(out)));
   EXPECT_TRUE(!on_gpu() || workspace.Reserve(0) == planned) << "it grew";
 
   HostTensor written = Get(out);

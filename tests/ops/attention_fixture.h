@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -119,6 +120,8 @@ class AttentionTest : public DeviceTest {
   // If set, the visible end of the query at a position, unless its chunk ends
   // sooner.
   std::function<int64_t(int64_t)> visible_end_;
+  // If set, Attend() runs on these in place of the test's stream.
+  std::optional<Threads> threads_;
   HostTensor queries_{Geometry()};
   HostTensor keys_{Geometry()};
   HostTensor values_{Geometry()};

@@ -186,6 +186,27 @@ TEST_P(TunedAttentionTest, BitsIgnoreOtherSequencesAndPadding) {
   }
 }
 
+// Threads share one long sequence, some or none of the groups, or outnumber the
+// splits.
+TEST_P(TunedAttentionTest, BitsIgnoreHowThreadsShareTheWork) {
+  if (on_gpu()) return;
+  for (const int32_t window : {0, 400}) {
+    Start({DType::kF16, 8, {0, 0, 1, 2}, 900, window});
+    for (const Batch& batch : {Batch{{{899, 900}}},
+                               {{{0, 1}, 0}, {{890, 893}, 1}, {{129, 130}, 2}},
+                               {{{620, 700}, 0}, {{299, 300}, 1}}}) {
+      WriteThrough(batch);
+      threads_.emplace(1);
+      HostTensor alone = Attend(batch);
+      for (const int threads : {2, 5, 23}) {
+        threads_.emplace(threads);
+        EXPECT_TRUE(SameBits(Attend(batch).view(), alone.view()))
+            << threads << " threads, " << RowsOf(batch) << " rows";
+      }
+    }
+  }
+}
+
 // After 4096 tokens a GPU goes round its splits again. In a large batch each
 // of its blocks takes several.
 TEST_P(TunedAttentionTest, ALongSequenceHasTheSameBitsInPrefillAndDecode) {

@@ -141,8 +141,8 @@ class AttentionTasks {
                                       cpu::kSplitPages)) {}
 
   absl::Status Run(const Handle& handle) {
-    const int64_t groups = std::ssize(work_.groups());
-    const int64_t kept = work_.shares_groups() ? groups * most_splits_ : 0;
+    const int64_t kept =
+        work_.shares_groups() ? work_.tasks() * most_splits_ : 0;
     ASSIGN_OR_RETURN(
         scratch_,
         cpu::Reserve<float>(handle, size_ * (kPerThread * threads_ + kept)));
@@ -160,15 +160,19 @@ class AttentionTasks {
   // The queries, a split's result and the total.
   static constexpr int64_t kPerThread = 3;
 
-  float* Kept(int64_t group, int64_t split) const {
+  // A task joins at most one group after its first split, so never at split 0.
+  // That place is for the total of the one group that it may leave unfinished.
+  float* Kept(int64_t task, int64_t split) const {
     return scratch_ +
-           size_ * (kPerThread * threads_ + group * most_splits_ + split);
+           size_ * (kPerThread * threads_ + task * most_splits_ + split);
   }
+  float* Unfinished(int64_t task) const { return Kept(task, 0); }
 
   void RunTask(int64_t task, int thread) const {
     const auto [first, end] = work_.GroupsOf(task);
     for (int64_t index = first; index < end; ++index) {
-      const Range splits = work_.SplitsOf(task, work_.groups()[index]);
+      const QueryGroup& group = work_.groups()[index];
+      const Range splits = work_.SplitsOf(task, group);
       if (splits.size() == 0) continue;
       cpu::CachedSplit after = {};
       if (index + 1 < end) {
@@ -176,13 +180,13 @@ class AttentionTasks {
         after = SplitOf(problem_, next, next.splits().begin);
         TileRunner(problem_, next).PrefetchRows();
       }
-      RunSplits(index, splits, after, scratch_ + size_ * kPerThread * thread);
+      RunSplits(task, group, splits, after,
+                scratch_ + size_ * kPerThread * thread);
     }
   }
 
-  void RunSplits(int64_t index, Range splits, const cpu::CachedSplit& after,
-                 float* own) const {
-    const QueryGroup& group = work_.groups()[index];
+  void RunSplits(int64_t task, const QueryGroup& group, Range splits,
+                 const cpu::CachedSplit& after, float* own) const {
     TileRunner runner(problem_, group);
     runner.GatherQueries(own);
     const auto attend = [&](int64_t split, float* out) {
@@ -192,13 +196,13 @@ class AttentionTasks {
     };
     if (splits.begin > group.splits().begin) {
       for (int64_t split = splits.begin; split < splits.end; ++split) {
-        attend(split, Kept(index, split));
+        attend(split, Kept(task, split));
       }
       return;
     }
     const bool whole = splits == group.splits();
     float* const partial = own + size_;
-    float* const total = whole ? partial + size_ : Kept(index, splits.begin);
+    float* const total = whole ? partial + size_ : Unfinished(task);
     attend(splits.begin, total);
     for (int64_t split = splits.begin + 1; split < splits.end; ++split) {
       attend(split, partial);
@@ -211,15 +215,17 @@ class AttentionTasks {
   void FinishSharedGroup(int64_t task) const {
     const Range groups = work_.GroupsOf(task);
     if (groups.size() <= 0) return;
-    const int64_t index = groups.end - 1;
-    const QueryGroup& group = work_.groups()[index];
+    const QueryGroup& group = work_.groups()[groups.end - 1];
     const Range all = group.splits();
     const Range done = work_.SplitsOf(task, group);
     if (done.begin != all.begin || done.size() == 0 || done == all) return;
     const TileRunner runner(problem_, group);
-    float* const total = Kept(index, all.begin);
-    for (int64_t split = done.end; split < all.end; ++split) {
-      runner.Merge(split, Kept(index, split), total);
+    float* const total = Unfinished(task);
+    for (int64_t later = task + 1, split = done.end; split < all.end; ++later) {
+      for (const int64_t end = work_.SplitsOf(later, group).end; split < end;
+           ++split) {
+        runner.Merge(split, Kept(later, split), total);
+      }
     }
     runner.WriteResult({total});
   }
