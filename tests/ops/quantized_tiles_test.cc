@@ -9,11 +9,30 @@
 #include "ops/base/experts.h"
 #include "ops/base/gemm.h"
 #include "ops/base/pack_weights.h"
+#include "ops/quantization.h"
 #include "tests/ops/device_fixture.h"
 #include "tests/support/status_matchers.h"
 
 namespace lockstep::ops {
 namespace {
+
+// Appends what ops/quantization.h makes of one row of weights.
+void AppendRounded(DType format, const ConstView& row,
+                   std::vector<float>& rounded) {
+  for (int64_t first = 0; first < row.size(1); first += kGroupInputs) {
+    std::vector<float> group(std::min(kGroupInputs, row.size(1) - first));
+    VisitFloatType(row.dtype(), [&]<typename T>(T) {
+      const T* next = row.data<T>(0, first);
+      for (float& weight : group) weight = ToFloat(*next++);
+    });
+    const float scale = ToFloat(FromFloat<F16>(
+        BestScale(format, group.data(), static_cast<int>(group.size()))));
+    for (const float weight : group) {
+      rounded.push_back(
+          scale * static_cast<float>(QuantizedWeight(format, weight, scale)));
+    }
+  }
+}
 
 class QuantizedTilesTest : public DeviceTest {
  protected:
@@ -92,14 +111,14 @@ class QuantizedTilesTest : public DeviceTest {
   }
 };
 
-TEST_P(QuantizedTilesTest, WeightsAreRoundedAsByTheCpusReference) {
+TEST_P(QuantizedTilesTest, WeightsAreRoundedAsTheHostWouldByTheRule) {
   constexpr int64_t kOutputs = 33;
   constexpr int64_t kInputs = 35;
   std::vector<int32_t> ids(kOutputs + 2);
   std::iota(ids.begin(), ids.end(), 0);
   // The first and the last id are not held.
   constexpr HeldIds kHeld = {{1, 1 + kOutputs}};
-  HostTensor all_ids = HostTensor::Of(ids);
+  const View ids_there = Put(HostTensor::Of(ids));
   // The scales of the f16 weights are subnormal, and those of the f32 saturate.
   for (const auto& [stored, deviation] : {std::pair{DType::kBf16, 0.1F},
                                           {DType::kF16, 1e-4F},
@@ -108,21 +127,20 @@ TEST_P(QuantizedTilesTest, WeightsAreRoundedAsByTheCpusReference) {
         HostTensor::Random({kOutputs, kInputs + 2}, 1, stored, deviation);
     constexpr Range kColumns = {1, 1 + kInputs};
     for (const DType format : kFormats) {
-      HostTensor on_cpu(
-          PackedGeometry(format, kOutputs, kInputs, DeviceType::kCpu));
-      HostTensor expected({kOutputs + 2, kInputs});
-      ASSERT_OK(PackWeights::Call({}, kReference, wide.view().Columns(kColumns),
-                                  on_cpu.view()));
-      ASSERT_OK(Embedding::Call({}, kReference, all_ids.view(), on_cpu.view(),
-                                kHeld, expected.view()));
+      std::vector<float> expected(kInputs);
+      for (int64_t output = 0; output < kOutputs; ++output) {
+        AppendRounded(format,
+                      wide.view().Rows({output, output + 1}).Columns(kColumns),
+                      expected);
+      }
+      expected.resize(ids.size() * kInputs);
       const View packed =
           Fresh(PackedGeometry(format, kOutputs, kInputs, device_type()));
-      const View out = Fresh(expected.geometry());
+      const View out = Fresh({kOutputs + 2, kInputs});
       ASSERT_OK(
           PackWeights::Call(handle(), {}, Put(wide).Columns(kColumns), packed));
-      ASSERT_OK(
-          Embedding::Call(handle(), {}, Put(all_ids), packed, kHeld, out));
-      EXPECT_TRUE(SameBits(Get(out).view(), expected.view()))
+      ASSERT_OK(Embedding::Call(handle(), {}, ids_there, packed, kHeld, out));
+      EXPECT_EQ(Values(Get(out).view()), expected)
           << Name(format) << " from " << Name(stored);
     }
   }
