@@ -41,6 +41,10 @@ constexpr auto kSequences = std::to_array<Sequence>({
     {DType::kF16, 64, 300, 70, false, 100},
     {DType::kF16, 256, 150, 19, false, 40, true},
     {DType::kF32, 10, 150, 19, false, 40, true},
+    {DType::kInt8, 10, 70, 70, false},
+    {DType::kInt8, 72, 150, 19, false, 40, true},
+    {DType::kInt8, 128, 300, 1, false},
+    {DType::kInt8, 160, 70, 70, false},
 });
 
 constexpr int64_t kHeads = 3;
@@ -141,8 +145,12 @@ void TryAttention(Trial& trial, const Sequence& sequence) {
                         "a token has other bits in decode than in prefill");
 }
 
-// Tensor cores take the queries and the softmax's weights as f16.
-float ToleranceFor(DType cache) { return cache == DType::kF16 ? 5e-3F : 1e-4F; }
+// Tensor cores take the queries and the softmax's weights as f16. In int8, the
+// last bit of a rotated key can also decide which integer it gets.
+float ToleranceFor(DType cache) {
+  if (cache == DType::kInt8) return 1e-2F;
+  return cache == DType::kF16 ? 5e-3F : 1e-4F;
+}
 
 KernelCheck CheckOf(const Sequence& sequence) {
   std::string variant =

@@ -61,6 +61,7 @@ std::vector<KernelCheck> SparseChecks() {
   std::vector<KernelCheck> checks;
   for (const SparseCase& test :
        {SparseCase{DType::kF32, 3, 10, 192, {8, 4, 32, 1, 1, 4, 0}},
+        SparseCase{DType::kInt8, 3, 40, 192, {8, 4, 32, 1, 1, 4, 0}},
         SparseCase{DType::kF16, 16, 128, 512, {32, 16, 64, 1, 2, 5, 0}}}) {
     for (const bool means : {true, false}) {
       checks.push_back(

@@ -39,6 +39,8 @@ using ::testing::TestParamInfo;
 
 constexpr int kPage = 32;
 constexpr int kSmallestVocabulary = 331;
+// What 8-bit keys and values may add to a logit's error.
+constexpr float kInt8CacheError = 0.15F;
 
 void ExpectSameBits(const Answer& actual, const Answer& expected) {
   ASSERT_EQ(actual.logits.size(), expected.logits.size());
@@ -64,7 +66,8 @@ class ModelTest : public ::testing::TestWithParam<std::string> {
   // A logit's own deviation is 1 to 1.3. A GPU rounds activations to the type
   // of the weights, and bf16 has the fewest digits.
   static void ExpectNear(const std::vector<float>& actual,
-                         const std::vector<float>& expected) {
+                         const std::vector<float>& expected,
+                         float cache_error = 0) {
     ASSERT_OK_AND_ASSIGN(const std::string config,
                          ReadTextFile(Folder() / "config.json"));
     const float tolerance =
@@ -72,7 +75,8 @@ class ModelTest : public ::testing::TestWithParam<std::string> {
     ASSERT_EQ(actual.size(), expected.size());
     ASSERT_FALSE(actual.empty());
     for (size_t i = 0; i < actual.size(); ++i) {
-      ASSERT_NEAR(actual[i], expected[i], tolerance) << "logit " << i;
+      ASSERT_NEAR(actual[i], expected[i], tolerance + cache_error)
+          << "logit " << i;
     }
   }
 
@@ -151,14 +155,19 @@ class SameBits : public ModelTest {
     static std::map<std::string, std::vector<Answer>> by_model;
     alone_ = by_model[GetParam()];
     if (!alone_.empty()) return;
-    ASSERT_OK_AND_ASSIGN(const auto group,
-                         Start(1, {"--max-prefill-tokens=512"}));
+    ASSERT_NO_FATAL_FAILURE(RunAlone({}));
+    by_model[GetParam()] = alone_;
+  }
+
+  void RunAlone(Words flags) {
+    flags.emplace_back("--max-prefill-tokens=512");
+    ASSERT_OK_AND_ASSIGN(const auto group, Start(1, flags));
+    alone_.clear();
     for (EngineRequest request : requests_) {
       request.use_prefix_cache = false;
       ASSERT_OK_AND_ASSIGN(alone_.emplace_back(), group->Run(request));
       ASSERT_EQ(alone_.back().tokens.size(), request.max_tokens);
     }
-    by_model[GetParam()] = alone_;
   }
 
   // `cached_tokens` is how many the last prompt must find in the prefix cache.
@@ -244,6 +253,16 @@ TEST_P(SameBits, WithQuantizedWeightsInABatchAsAloneInChunks) {
     ASSERT_OK_AND_ASSIGN(const Answer alone, chunked->Run(requests_.back()));
     ExpectSameBits(alone, answers.back());
   }
+}
+
+TEST_P(SameBits, WithAnInt8CacheAloneAsTogetherInChunks) {
+  const std::string int8 = "--kv-cache-dtype=int8";
+  const std::vector<Answer> with_the_default = alone_;
+  ASSERT_NO_FATAL_FAILURE(RunAlone({int8}));
+  const std::vector<float>& logits = alone_.back().logits.front();
+  EXPECT_NE(logits, with_the_default.back().logits.front());
+  ExpectNear(logits, with_the_default.back().logits.front(), kInt8CacheError);
+  ExpectTheSameWith(1, {int8, "--max-prefill-tokens=45"});
 }
 
 // These reach a model of random weights too, which has no reference logits.

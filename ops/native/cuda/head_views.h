@@ -28,12 +28,20 @@ Heads<T> HeadsOf(const BasicView<Byte>& view) {
           .count = static_cast<int>(view.size(1))};
 }
 
+inline KvFormat KvFormatOf(DType dtype) {
+  if (dtype == DType::kInt8) return KvFormat::kInt8;
+  return dtype == DType::kF16 ? KvFormat::kF16 : KvFormat::kF32;
+}
+
 template <typename Byte>
 KvPages<Byte> PagesOf(const BasicView<Byte>& cache) {
+  const int64_t per_token = cache.size(3) / kPageTokens;
+  const int64_t scale = cache.dtype() == DType::kInt8 ? sizeof(float) : 0;
   return {.data = cache.bytes(),
-          .is_f16 = cache.dtype() == DType::kF16,
+          .format = KvFormatOf(cache.dtype()),
           .heads = static_cast<int>(cache.size(1)),
-          .width = static_cast<int>(cache.size(3) / kPageTokens)};
+          .width = static_cast<int>(per_token - scale),
+          .elements_per_token = static_cast<int>(per_token)};
 }
 
 }  // namespace lockstep::ops::cuda

@@ -41,7 +41,7 @@ class Operator<PagedAttention, DeviceType::kCuda, kTunedSlot> final
         .window = batch.window,
         .log2_scale = static_cast<float>(scale * std::numbers::log2e)};
     ASSIGN_OR_RETURN(cudaStream_t stream, cuda::StreamOf(handle));
-    if (!problem.cache.is_f16) {
+    if (problem.cache.format == cuda::KvFormat::kF32) {
       return cuda::ToStatus(cuda::LaunchF32Attention(problem, stream), kName);
     }
     ASSIGN_OR_RETURN(

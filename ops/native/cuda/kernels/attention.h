@@ -36,7 +36,8 @@ int64_t F16AttentionScratchBytes(const AttentionProblem& problem);
 int64_t MostAttentionScratchBytes(int sequences, int heads, int width,
                                   int most_pages);
 
-// On tensor cores: queries and softmax weights are rounded to f16.
+// On tensor cores, for a cache of f16 or int8: queries, softmax weights and
+// what the integers stand for are rounded to f16.
 cudaError_t LaunchF16Attention(const AttentionProblem& problem,
                                std::byte* scratch, cudaStream_t stream);
 

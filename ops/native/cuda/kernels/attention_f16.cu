@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/native/cuda/kernels/attention.h"
+#include "ops/native/cuda/kernels/attention_pages.cuh"
 #include "ops/native/cuda/kernels/attention_plan.cuh"
 #include "ops/native/cuda/kernels/attention_tile.cuh"
 #include "ops/native/cuda/kernels/matrix.h"
@@ -110,8 +111,8 @@ __device__ void AttendTile(const AttentionPlan& plan, const Tile& tile) {
       .step = kSpread ? static_cast<int>(gridDim.z) : 1,
       .tokens = tile.SeenBy(plan, tile.first_row, kTileRows)};
   if (walk.FirstPageFrom(walk.first) >= walk.pages()) return;
-  PageStream<Shape> stream(plan, tile.sequence, tile.group.kv_head(),
-                           tile.slice, walk);
+  PageStream<Shape, kSpread> stream(plan, tile.sequence, tile.group.kv_head(),
+                                    tile.slice, walk);
 
   // A warp without rows, as in decode, only helps to fetch.
   const int own_pages =

@@ -8,7 +8,7 @@
 
 namespace lockstep::ops::cuda {
 
-// Which sequences of a call on an f16 cache pass through scratch memory: all of
+// Which sequences of a call on tensor cores pass through scratch memory: all of
 // a small call or a decode step, and otherwise those that have one query.
 struct AttentionPlan : AttentionProblem {
   // So few make too few tiles to fill the chip.

@@ -7,7 +7,7 @@
 #include "ops/native/cuda/kernels/matrix.h"
 #include "ops/native/cuda/kernels/ptx.cuh"
 
-// The one order in which a query takes in an f16 cache.
+// The one order in which a query takes in a cache of f16 or int8.
 //
 // Runs of 128 positions are dealt out to 32 splits in turn. So the splits are
 // about equally long, and no more numerous at 128K tokens than at 4K. Each is

@@ -44,8 +44,22 @@ struct TileShape {
   // 48 KB, so that two blocks fit on any SM and three on an A100's or H100's.
   static constexpr int kStages = 3;
 
+  // A page in int8, whose pieces have 16 dimensions.
+  struct Int8Stage {
+    Piece keys[kKeyPieces / 2];
+    Piece values[kValuePieces / 2];
+    float scales[2][kTokensPerPage];  // Of the keys, and of the values.
+  };
+  struct Int8Stages {
+    Piece widened[kStagePieces];  // The one in use, as f16.
+    Int8Stage stages[kStages];
+  };
+
   struct Shared {
-    Piece stages[kStages][kStagePieces];
+    union {
+      Piece stages[kStages][kStagePieces];
+      Int8Stages int8;
+    };
     TileRow rows[kTileRows];  // Registers are too scarce for them.
   };
 };
@@ -58,107 +72,6 @@ __device__ const TileRow& OwnRow(int i) {
   return DynamicShared<typename Shape::Shared>()
       ->rows[Warp() * kWarpRows + Lane() / 4 + 8 * i];
 }
-
-// The splits `first`, `first + step` and so on, of some tokens.
-struct SplitWalk {
-  __device__ int pages() const { return tokens.end_page(); }
-  __device__ int end() const { return tokens.end_split(); }
-
-  // The walk's first page in `split` or a later one, or pages() if it has none.
-  __device__ int FirstPageFrom(int split) const {
-#pragma unroll 1
-    for (; split < end(); split += step) {
-      if (tokens.Reaches(split)) return tokens.FirstPageIn(split);
-    }
-    return pages();
-  }
-
-  int first;
-  int step;
-  TokenSpan tokens;
-};
-
-// Brings the pages of a walk to shared memory ahead of their use. Every thread
-// of the block makes each call.
-template <typename Shape>
-class PageStream {
- public:
-  __device__ PageStream(const AttentionProblem& problem,
-                        const Sequence& sequence, int kv_head, int slice,
-                        const SplitWalk& walk)
-      : cache_(problem.cache),
-        page_ids_(sequence.pages),
-        first_piece_(cache_.KeysOf(0, kv_head) / 8 + threadIdx.x),
-        first_value_dim_(slice * Shape::kValueWidth),
-        walk_(walk),
-        page_(walk.FirstPageFrom(walk.first)),
-        page_id_(page_ids_[page_]) {
-#pragma unroll
-    for (int stage = 0; stage < Shape::kStages - 1; ++stage) Fetch(stage);
-  }
-
-  // The keys of the next page, which its values follow. They stay until the
-  // next call.
-  __device__ const Piece* Next() {
-    AwaitCopies<Shape::kStages - 2>();
-    __syncthreads();
-    Fetch(stage_);
-    stage_ = stage_ + 1 == Shape::kStages ? 0 : stage_ + 1;
-    return Stage(stage_);
-  }
-
- private:
-  static __device__ Piece* Stage(int stage) {
-    return DynamicShared<typename Shape::Shared>()->stages[stage];
-  }
-
-  __device__ void Fetch(int stage) {
-    if (page_ < walk_.pages()) {
-      const int pieces_per_head = cache_.elements_per_head() / 8;
-      const Piece* const from =
-          reinterpret_cast<const Piece*>(cache_.data) + first_piece_ +
-          int64_t{page_id_} * (2 * cache_.heads * pieces_per_head);
-      Piece* const to = Stage(stage) + threadIdx.x;
-      Copy<Shape::kKeyWidth>(from, 0, to);
-      Copy<Shape::kValueWidth>(from + pieces_per_head, first_value_dim_,
-                               to + Shape::kKeyPieces);
-      Advance();
-    }
-    CommitCopies();
-  }
-
-  // The block copies 32 dimensions at a time, and each lane one token of them.
-  // Tokens outside the walk may never have been written, so they become zeros.
-  // So do the dimensions that the cache lacks.
-  template <int kDims>
-  __device__ void Copy(const Piece* from, int first_dim, Piece* to) const {
-    static_assert(kTileThreads * 8 == 32 * kTokensPerPage);
-    const bool written = walk_.tokens.contains(page_ * kTokensPerPage + Lane());
-    from += first_dim / 32 * kTileThreads;
-#pragma unroll
-    for (int i = 0; i < kDims / 32; ++i) {
-      CopyAsync(to + i * kTileThreads, from + i * kTileThreads,
-                written && first_dim + 32 * i < cache_.width);
-    }
-  }
-
-  // Reads the page table a step early, which hides the wait for it.
-  __device__ void Advance() {
-    const int next_split = SplitOfPage(page_) + walk_.step;
-    page_ = NextPageInSplit(page_);
-    if (page_ >= walk_.pages()) page_ = walk_.FirstPageFrom(next_split);
-    if (page_ < walk_.pages()) page_id_ = page_ids_[page_];
-  }
-
-  const KvPages<const std::byte>& cache_;
-  const int32_t* const page_ids_;
-  const int first_piece_;  // Of this thread, within a page.
-  const int first_value_dim_;
-  const SplitWalk walk_;
-  int page_;  // The next to fetch. It is past the walk once there is none.
-  int page_id_;
-  int stage_ = Shape::kStages - 1;  // The one that Next() gave last.
-};
 
 // A lane's share of the attention of a warp's rows to some tokens.
 template <typename Shape>

@@ -34,12 +34,28 @@ constexpr int OffsetInPage(int token, int dim) {
   return (dim / 8 * kTokensPerPage + token) * 8 + dim % 8;
 }
 
+// In int8 they are [width / 16][32 tokens][16 dimensions], so that again one
+// token has the 16 bytes of a copy. The f32 scales of the 32 tokens follow.
+constexpr int Int8OffsetInPage(int token, int dim) {
+  return (dim / 16 * kTokensPerPage + token) * 16 + dim % 16;
+}
+
+enum class KvFormat : uint8_t { kF32, kF16, kInt8 };
+
 // One layer's cache. In a slot that was written, the dimensions from head_dim
 // on are 0 and no value is NaN, because a masked token still meets a weight of
 // 0 on the tensor cores. A NaN goes to the key instead, which a mask does hide.
 template <typename Byte>
 struct KvPages {
-  constexpr int elements_per_head() const { return kTokensPerPage * width; }
+  // In int8 an element is a byte, and the scales count.
+  constexpr int elements_per_head() const {
+    return kTokensPerPage * elements_per_token;
+  }
+
+  // In int8, where a token's scale lies after the first of its head's bytes.
+  constexpr int ScaleOffset(int token) const {
+    return kTokensPerPage * width + token * static_cast<int>(sizeof(float));
+  }
 
   // The first of a head's keys, in elements. Its values follow them.
   constexpr int64_t KeysOf(int page, int head) const {
@@ -47,9 +63,10 @@ struct KvPages {
   }
 
   Byte* data = nullptr;
-  bool is_f16 = false;  // Otherwise f32.
+  KvFormat format = KvFormat::kF32;
   int heads = 0;
   int width = 0;  // head_dim, rounded up to a multiple of 32.
+  int elements_per_token = 0;
 };
 
 }  // namespace lockstep::ops::cuda

@@ -2,6 +2,7 @@
 // dimensions l, l + 32 and so on. Decode is all latency, so every load is
 // issued before the first is used.
 
+#include <cfloat>
 #include <cmath>
 
 #include "ops/native/cuda/kernels/launch.cuh"
@@ -12,6 +13,8 @@ namespace lockstep::ops::cuda {
 namespace {
 
 constexpr int kWarps = 4;
+constexpr int kMostInt8 = 127;
+constexpr float kSaturation = 65504;  // As in an f16 cache.
 
 __device__ int DimOf(int part) { return part * kWarpSize + Lane(); }
 
@@ -105,10 +108,54 @@ class Rotation {
   float sines_[kParts] = {};
 };
 
+// The step between a head's integers. It is NaN if any dimension is, because
+// the bits of a NaN rank above those of every number.
 template <int kParts>
-__device__ void Store(const KvPages<std::byte>& cache, int slot, int head,
-                      const float (&keys)[kParts],
-                      const float (&values)[kParts]) {
+__device__ float Int8ScaleOf(const float (&x)[kParts]) {
+  unsigned most = 0;
+#pragma unroll
+  for (const float value : x) {
+    most = max(most, __float_as_uint(value) & 0x7FFFFFFF);
+  }
+  const float magnitude = __uint_as_float(MaxInWarp(most));
+  return (magnitude > kSaturation ? kSaturation : magnitude) / kMostInt8;
+}
+
+// `to` is the first byte of the head's keys, or of its values.
+template <int kParts>
+__device__ void StoreWithScale(const KvPages<std::byte>& cache, int token,
+                               const float (&x)[kParts], float scale,
+                               std::byte* to) {
+#pragma unroll
+  for (int i = 0; i < kParts; ++i) {
+    if (i * kWarpSize >= cache.width) break;
+    const int steps = scale >= FLT_MIN ? __float2int_rn(x[i] / scale) : 0;
+    to[Int8OffsetInPage(token, DimOf(i))] =
+        static_cast<std::byte>(min(max(steps, -kMostInt8), kMostInt8));
+  }
+  if (Lane() == 0) {
+    *reinterpret_cast<float*>(to + cache.ScaleOffset(token)) = scale;
+  }
+}
+
+template <int kParts>
+__device__ void StoreInt8(const KvPages<std::byte>& cache, int slot, int head,
+                          const float (&keys)[kParts],
+                          const float (&values)[kParts]) {
+  const float key_scale = Int8ScaleOf(keys);
+  const float value_scale = Int8ScaleOf(values);
+  const bool usable = !isnan(value_scale);
+  const int token = slot % kTokensPerPage;
+  std::byte* const to = cache.data + cache.KeysOf(slot / kTokensPerPage, head);
+  StoreWithScale(cache, token, keys, usable ? key_scale : NAN, to);
+  StoreWithScale(cache, token, values, usable ? value_scale : 0,
+                 to + cache.elements_per_head());
+}
+
+template <int kParts>
+__device__ void StoreFloats(const KvPages<std::byte>& cache, int slot, int head,
+                            const float (&keys)[kParts],
+                            const float (&values)[kParts]) {
   const int64_t first = cache.KeysOf(slot / kTokensPerPage, head) +
                         OffsetInPage(slot % kTokensPerPage, Lane());
 #pragma unroll
@@ -117,7 +164,7 @@ __device__ void Store(const KvPages<std::byte>& cache, int slot, int head,
     const float key = isnan(values[i]) ? NAN : keys[i];
     const float value = isnan(values[i]) ? 0 : values[i];
     const int64_t at = first + OffsetInPage(0, i * kWarpSize);
-    if (cache.is_f16) {
+    if (cache.format == KvFormat::kF16) {
       const uint32_t pair = PackSaturated<__half>(key, value);
       auto* const to = reinterpret_cast<uint16_t*>(cache.data) + at;
       to[0] = static_cast<uint16_t>(pair);
@@ -159,8 +206,10 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     for (int i = 0; i < kParts; ++i) {
       if (DimOf(i) < work.head_dim) query[DimOf(i)] = x.parts[i];
     }
+  } else if (slot >= 0 && work.cache.format == KvFormat::kInt8) {
+    StoreInt8(work.cache, slot, kv_head, x.parts, value.parts);
   } else if (slot >= 0) {
-    Store(work.cache, slot, kv_head, x.parts, value.parts);
+    StoreFloats(work.cache, slot, kv_head, x.parts, value.parts);
   }
 }
 

@@ -28,6 +28,14 @@ __device__ inline void CopyAsync(void* to, const void* from,
                : "memory");
 }
 
+// The same for 4 bytes.
+__device__ inline void CopyWordAsync(void* to, const void* from, bool present) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
+               :
+               : "r"(SharedAddress(to)), "l"(from), "r"(present ? 4 : 0)
+               : "memory");
+}
+
 // Makes a group of the copies that this thread has started.
 __device__ inline void CommitCopies() {
   asm volatile("cp.async.commit_group;" ::: "memory");

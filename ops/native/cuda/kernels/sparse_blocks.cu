@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <type_traits>
 
 #include "ops/native/cuda/kernels/attention_splits.cuh"
 #include "ops/native/cuda/kernels/block_search.cuh"
@@ -51,6 +52,18 @@ struct RowPlace {
   const int32_t* pages = nullptr;
 };
 
+// One dimension of a token's key, among the `keys` of a head in a page.
+template <typename T>
+__device__ float KeyAt(const KvPages<const std::byte>& cache, const T* keys,
+                       int token, int dim) {
+  if constexpr (std::is_same_v<T, int8_t>) {
+    return keys[Int8OffsetInPage(token, dim)] *
+           *reinterpret_cast<const float*>(keys + cache.ScaleOffset(token));
+  } else {
+    return static_cast<float>(keys[OffsetInPage(token, dim)]);
+  }
+}
+
 // x counts rows, y KV heads, and z the two kinds of window.
 template <typename T>
 __global__ void __launch_bounds__(kMaxHeadDim)
@@ -66,7 +79,7 @@ __global__ void __launch_bounds__(kMaxHeadDim)
     const T* const keys =
         reinterpret_cast<const T*>(pooling.cache.data) +
         pooling.cache.KeysOf(place.pages[token / kTokensPerPage], blockIdx.y);
-    sum += static_cast<float>(keys[OffsetInPage(token % kTokensPerPage, dim)]);
+    sum += KeyAt(pooling.cache, keys, token % kTokensPerPage, dim);
   }
   place.PooledKey(windows, windows.CountIn(place.length) - 1)[dim] =
       sum / static_cast<float>(windows.size);
@@ -282,11 +295,14 @@ __global__ void __launch_bounds__(kSparseThreads, 2)
 }  // namespace
 
 cudaError_t LaunchPoolKeys(const KeyPooling& pooling, cudaStream_t stream) {
-  return Launch(
-      pooling.cache.is_f16 ? PoolKeysKernel<__half> : PoolKeysKernel<float>,
-      {dim3(pooling.rows, pooling.kv_heads, 2),
-       ThreadsFor(pooling.head_dim, kMaxHeadDim)},
-      stream, pooling);
+  const KvFormat format = pooling.cache.format;
+  const auto kernel = format == KvFormat::kInt8  ? PoolKeysKernel<int8_t>
+                      : format == KvFormat::kF16 ? PoolKeysKernel<__half>
+                                                 : PoolKeysKernel<float>;
+  return Launch(kernel,
+                {dim3(pooling.rows, pooling.kv_heads, 2),
+                 ThreadsFor(pooling.head_dim, kMaxHeadDim)},
+                stream, pooling);
 }
 
 cudaError_t LaunchSelectBlocks(const BlockSelection& selection,
