@@ -258,6 +258,29 @@ TEST_P(TunedSampleTest, DrawsWhatTheReferenceDraws) {
   }
 }
 
+// The CPU first drops the tokens that the slices' maxima, or the mass that
+// top-p has to spare, rule out. Here many tie with those bounds, the best crowd
+// in one slice, and a long tail of unlikely tokens holds most of the mass.
+TEST_P(TunedSampleTest, CutsAmongTiesCrowdsAndLongTails) {
+  std::vector<float> logits(2000, -5);
+  std::fill_n(logits.begin() + 520, 9, -1.F);
+  logits[1999] = 0;
+  for (int id = 3; id < 2000; id += 300) logits[id] = -2;
+  std::vector<Row> rows;
+  for (const auto& [top_k, top_p] : {std::pair{2, 1.F},
+                                     {8, 1.F},
+                                     {12, 0.99F},
+                                     {700, 1.F},
+                                     {0, 0.28F},
+                                     {0, 0.31F},
+                                     {0, 0.9F}}) {
+    for (const Row& row : Repeated({1, top_k, top_p, 7}, on_gpu() ? 2 : 40)) {
+      rows.push_back(row);
+    }
+  }
+  EXPECT_EQ(Draws(logits, rows), ReferenceDraws(logits, rows));
+}
+
 // A GPU's largest block has a thread for each 256 of 262,144 tokens.
 TEST_P(TunedSampleTest, DrawsFromAHugeVocabulary) {
   constexpr int kTokens = 270'001;

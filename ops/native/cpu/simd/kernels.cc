@@ -25,6 +25,7 @@
 #include "ops/native/cpu/simd/quantize-inl.h"
 #include "ops/native/cpu/simd/recurrent-inl.h"
 #include "ops/native/cpu/simd/rows-inl.h"
+#include "ops/native/cpu/simd/sampling-inl.h"
 
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
@@ -57,6 +58,8 @@ CompiledKernels Compiled() {
       .max = MaxOrNan,
       .softmax_weights = SoftmaxWeights,
       .softmax_sum = SoftmaxSum,
+      .sum_masses = SumMasses,
+      .keep_logits = KeepLogits,
   };
   CompiledKernels compiled = {
       .basic = kTable,

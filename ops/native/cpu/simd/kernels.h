@@ -142,6 +142,16 @@ struct KernelTable {
                           int64_t n, float* out);
   // The sum of exp(x - max).
   float (*softmax_sum)(const float* x, float max, int64_t n);
+  // The sum of trunc(weight * 2^40) over those of up to 1,024 softmax_weights
+  // that are at least `least_weight`.
+  int64_t (*sum_masses)(const float* x, float max, float temperature,
+                        float least_weight, int64_t n);
+  // Copies the values from `least` up, with their ids, and counts them. Absent
+  // ids count from `first_id`. Ids and outputs have room for whole vectors, and
+  // an output may start at or before its input.
+  int64_t (*keep_logits)(const float* x, const int32_t* ids_or_null,
+                         int32_t first_id, int64_t n, float least, float* kept,
+                         int32_t* kept_ids);
 };
 
 // One instruction set's kernels, and those that need an extension of it.
