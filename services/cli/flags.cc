@@ -29,6 +29,9 @@ ABSL_FLAG(std::string, transport, "auto",
 ABSL_FLAG(double, step_timeout, 60,
           "How long a rank waits for a peer within a step, or its engine may "
           "be stuck, before the whole replica ends");
+ABSL_FLAG(std::optional<double>, stream_interval, std::nullopt,
+          "How long tokens in the middle of an answer may wait, to share a "
+          "message (default: 0.05 on the CPU, 0 on GPUs)");
 ABSL_FLAG(double, drain_timeout, 30,
           "How long open requests may take to finish after SIGTERM");
 
@@ -100,14 +103,14 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
 
 }  // namespace
 
-absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
-                                                  double seconds,
-                                                  double least) {
+absl::StatusOr<std::chrono::milliseconds> Timeout(
+    std::string_view flag, double seconds, double least,
+    double most = kMaxTimeoutSeconds) {
   const bool in_range =  // NaN is not.
-      seconds >= least && seconds <= kMaxTimeoutSeconds;
+      seconds >= least && seconds <= most;
   if (!in_range) {
-    return Invalid("--%s is %g; it must be from %g to %.0f seconds", flag,
-                   seconds, least, kMaxTimeoutSeconds);
+    return Invalid("--%s is %g; it must be from %g to %.10g seconds", flag,
+                   seconds, least, most);
   }
   return std::chrono::round<std::chrono::milliseconds>(
       std::chrono::duration<double>(seconds));
@@ -208,6 +211,8 @@ absl::Status LocateModelFromFlags(EngineOptions& options) {
 }
 
 absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
+  // A worker reports that often, and takes its tokens along.
+  constexpr double kLongestInterval = 0.1;
   GroupOptions options{.size = absl::GetFlag(FLAGS_tp)};
   RETURN_IF_ERROR(CheckRange("tp", options.size, 1, kMaxRanks));
   ASSIGN_OR_RETURN(options.join_timeout,
@@ -221,6 +226,10 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags() {
       Choose("transport", absl::GetFlag(FLAGS_transport),
              {kTransportNames[0], kTransportNames[1], kTransportNames[2]}));
   options.transport = static_cast<Transport>(transport);
+  if (const auto seconds = absl::GetFlag(FLAGS_stream_interval)) {
+    ASSIGN_OR_RETURN(options.stream_interval,
+                     Timeout("stream-interval", *seconds, 0, kLongestInterval));
+  }
   return options;
 }
 

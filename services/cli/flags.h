@@ -52,7 +52,7 @@ absl::StatusOr<std::string> ChooseModelName(const std::string& given,
 // Those two for --model and --model-name.
 absl::Status LocateModelFromFlags(EngineOptions& options);
 
-// --tp, --join-timeout and --step-timeout.
+// --tp, --join-timeout, --step-timeout, --transport and --stream-interval.
 absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
 
 absl::StatusOr<std::chrono::milliseconds> DrainTimeoutFromFlags();

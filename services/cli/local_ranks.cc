@@ -202,6 +202,7 @@ std::vector<std::string> LocalRankFlags(const WorkerSettings& settings,
       "--model-name=" + settings.engine.model_name, hub.worker_flag()};
   constexpr auto kForEveryRank = std::to_array<FlagUse>({{"join-timeout"},
                                                          {"step-timeout"},
+                                                         {"stream-interval"},
                                                          {"drain-timeout"},
                                                          {"transport"},
                                                          {"log-level"},

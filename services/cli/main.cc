@@ -64,6 +64,7 @@ std::vector<Command> Commands() {
   constexpr FlagUse kTp{"tp", "N"};
   constexpr FlagUse kJoinTimeout{"join-timeout", "SECONDS"};
   constexpr FlagUse kStepTimeout{"step-timeout", "SECONDS"};
+  constexpr FlagUse kStreamInterval{"stream-interval", "SECONDS"};
   constexpr FlagUse kLogLevel{"log-level", "debug|info|warning|error"};
   const FlagGroup engine = Group("Engine flags", EngineFlags());
   const FlagGroup access = Group("Access flags", AccessFlags());
@@ -85,7 +86,7 @@ std::vector<Command> Commands() {
                     Repeatable({"model-root", "DIR"}),
                     FlagUse{"max-models", "N"}, kGrpc, kHttp, kVllmMetrics, kTp,
                     FlagUse{"replicas", "N"}, kJoinTimeout, kStepTimeout,
-                    kLogLevel}},
+                    kStreamInterval, kLogLevel}},
                   failures,
                   engine,
                   access,
@@ -153,6 +154,7 @@ std::vector<Command> Commands() {
                     {"transport", "auto|shared-memory|network"},
                     kJoinTimeout,
                     kStepTimeout,
+                    kStreamInterval,
                     {"report-fd", "N"},
                     {"metrics-fd", "N"},
                     {"started-together", "N"},

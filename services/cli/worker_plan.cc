@@ -22,8 +22,11 @@ namespace lockstep {
 namespace {
 
 std::vector<std::string> WorkerFlags(const WorkerPlan& plan, int replica) {
-  constexpr auto kPassedOn = std::to_array<FlagUse>(
-      {{"join-timeout"}, {"step-timeout"}, {"log-level"}, {"log-format"}});
+  constexpr auto kPassedOn = std::to_array<FlagUse>({{"join-timeout"},
+                                                     {"step-timeout"},
+                                                     {"stream-interval"},
+                                                     {"log-level"},
+                                                     {"log-format"}});
   std::vector<std::string> flags = GivenFlags(EngineFlags());
   for (std::string& flag : GivenFlags(kPassedOn)) {
     flags.push_back(std::move(flag));

@@ -6,6 +6,12 @@
 #include "services/text/callback_scope.h"
 
 namespace lockstep {
+namespace {
+
+// They do not count toward a pause, so they must be few beside those that do.
+constexpr size_t kMostUnpushedTokens = TokenChannel::kMaxUnreadTokens / 8;
+
+}  // namespace
 
 absl::Status ModelClosedError() {
   return absl::UnavailableError("the model was closed");
@@ -17,7 +23,7 @@ Dispatcher::Dispatcher(Engine& engine)
       backlogs_(std::in_place, /*max_waiting_bytes=*/0),
       session_(engine.OpenSession([this](std::vector<EngineOutput> outputs) {
         const CallbackScope scope(engine_);
-        for (EngineOutput& output : outputs) OnOutput(output);
+        OnOutputs(outputs);
       })) {}
 
 void Dispatcher::Start(std::vector<Job> jobs) {
@@ -86,13 +92,21 @@ void Dispatcher::Cancel(const std::shared_ptr<Entry>& entry) {
   session_->Cancel(entry->attempt);
 }
 
-void Dispatcher::OnOutput(EngineOutput& output) {
+void Dispatcher::OnOutputs(std::vector<EngineOutput>& outputs) {
+  absl::flat_hash_map<RequestId, size_t> left;
+  for (const EngineOutput& output : outputs) ++left[output.id];
+  for (EngineOutput& output : outputs) {
+    OnOutput(output, /*more=*/--left[output.id] > 0);
+  }
+}
+
+void Dispatcher::OnOutput(EngineOutput& output, bool more) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Entry> entry = FindRunning(output.id);
   if (entry == nullptr) return;
   if (entry->backlog.empty()) {
     if (!output.status.ok() || !entry->generation.expects_many_scores()) {
-      Deliver(*entry, output, lock);
+      Deliver(*entry, output, more, lock);
       return;
     }
     CHECK(backlogs_ && backlogs_->Post(0, [this, entry] { CatchUp(entry); }));
@@ -111,7 +125,7 @@ void Dispatcher::CatchUp(const std::shared_ptr<Entry>& entry) {
   for (; !entry->backlog.empty(); entry->backlog.pop_front()) {
     EngineOutput& output = entry->backlog.front();
     if (FindRunning(output.id) == nullptr) continue;
-    Deliver(*entry, output, lock);
+    Deliver(*entry, output, /*more=*/false, lock);
     lock.lock();
   }
 }
@@ -123,13 +137,14 @@ std::shared_ptr<Dispatcher::Entry> Dispatcher::FindRunning(
   return found->second;
 }
 
-void Dispatcher::Deliver(Entry& entry, EngineOutput& output,
+void Dispatcher::Deliver(Entry& entry, EngineOutput& output, bool more,
                          std::unique_lock<std::mutex>& lock) {
   if (output.status.ok()) {
     entry.open.tally->CountToken(output.cached_tokens);
     if (entry.take_bulk) entry.take_bulk(output);
   }
-  StreamChunk chunk = entry.generation.Accept(output);
+  StreamChunk chunk = std::exchange(entry.unpushed, {});
+  chunk.Append(entry.generation.Accept(output));
   if (chunk.outcome) {
     entries_.erase(entry.attempt);
     if (!output.ends_request()) session_->Cancel(entry.attempt);
@@ -137,6 +152,10 @@ void Dispatcher::Deliver(Entry& entry, EngineOutput& output,
                  entry.generation.held_tokens())) {
     entry.paused = true;
     session_->Cancel(entry.attempt);
+  } else if (more && chunk.tokens.size() < kMostUnpushedTokens) {
+    entry.unpushed = std::move(chunk);
+    lock.unlock();
+    return;
   }
   // The reader's callback may resume or cancel. A request's outputs come one at
   // a time, so its chunks stay in order without the lock.

@@ -59,6 +59,9 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
     bool paused = false;
     // Outputs that are left to CatchUp(). Each stays until it is delivered.
     std::list<EngineOutput> backlog;
+    // What waits for later outputs of the same callback, to wake the reader
+    // once.
+    StreamChunk unpushed;
   };
   using Handler = void (Dispatcher::*)(const std::shared_ptr<Entry>&);
 
@@ -70,12 +73,14 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void SubmitNewAttempt(const std::shared_ptr<Entry>& entry);
   void Cancel(const std::shared_ptr<Entry>& entry);
 
-  void OnOutput(EngineOutput& output);
+  void OnOutputs(std::vector<EngineOutput>& outputs);
+  // With `more`, another output of that request follows at once.
+  void OnOutput(EngineOutput& output, bool more);
   void CatchUp(const std::shared_ptr<Entry>& entry);
   // Null if an output of `attempt` is of no use. It needs the lock.
   std::shared_ptr<Entry> FindRunning(RequestId attempt) const;
   // It releases `lock`.
-  void Deliver(Entry& entry, EngineOutput& output,
+  void Deliver(Entry& entry, EngineOutput& output, bool more,
                std::unique_lock<std::mutex>& lock);
 
   const Engine* const engine_;

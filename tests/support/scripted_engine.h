@@ -111,6 +111,10 @@ class ScriptedEngine final : public Engine {
   // An output of the test's own making.
   void Send(EngineOutput output) { on_outputs_({std::move(output)}); }
 
+  void SendTogether(std::vector<EngineOutput> outputs) {
+    on_outputs_(std::move(outputs));
+  }
+
   // The most requests that have come in one SubmitAll().
   size_t LargestSubmission() const { return largest_submission_; }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <chrono>
+#include <optional>
 
 #include "protos/rpc/cluster_credentials.h"
 
@@ -32,6 +33,9 @@ struct GroupOptions {
   std::chrono::milliseconds step_timeout{};
   rpc::ClusterCredentials credentials;
   Transport transport = Transport::kAuto;
+  // How long rank 0 gathers tokens for one message. If unset, the device
+  // decides.
+  std::optional<std::chrono::milliseconds> stream_interval;
 };
 
 }  // namespace lockstep

@@ -21,6 +21,10 @@ constexpr std::chrono::seconds kDepartureTimeout{1};
 // rank. This lets that one come first.
 constexpr std::chrono::seconds kPeerErrorHeadStart{2};
 
+// On its way to the client, a message wakes about ten threads. On CPUs they
+// take the cores, and the caches, of those that compute.
+constexpr std::chrono::milliseconds kStreamIntervalOnCpus{50};
+
 StepWatchdog::Look LookAtProcess(int64_t turns) {
   timespec used{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
@@ -77,7 +81,9 @@ absl::Status Leader::Start(const EngineOptions& options) {
   engine_ =
       StartLocalEngine(std::move(shard), *communicator,
                        [this](const absl::Status& failure) { Fail(failure); });
-  service_->Open(*engine_);
+  service_->Open(*engine_, options_.stream_interval.value_or(
+                               computes_on_cpu_ ? kStreamIntervalOnCpus
+                                                : std::chrono::milliseconds()));
   server_->SetServing(!leaving_);
   return absl::OkStatus();
 }

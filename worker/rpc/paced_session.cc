@@ -45,10 +45,10 @@ PacedSession::PacedSession(Engine& engine, const Limits& limits,
       })) {}
 
 absl::Status PacedSession::SubmitAll(Submissions submissions) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (closed_) return absl::OkStatus();
   Batch batch;
-  QueuedStep refusals;
+  QueuedStep refusals = {.urgent = true};
   for (auto& [tag, request] : submissions) {
     const auto attempt = std::make_shared<Attempt>(Attempt{.tag = tag});
     if (!open_.emplace(tag, attempt).second) {
@@ -65,7 +65,7 @@ absl::Status PacedSession::SubmitAll(Submissions submissions) {
     batch.emplace_back(NumberLocked(attempt), std::move(request));
   }
   if (!batch.empty()) session_->SubmitAll(std::move(batch));
-  EnqueueLocked(std::move(refusals));
+  Enqueue(std::move(refusals), lock);
   return absl::OkStatus();
 }
 
@@ -83,25 +83,50 @@ void PacedSession::Cancel(const Tag& tag) {
 
 std::optional<PacedSession::Step> PacedSession::Take(
     std::chrono::milliseconds patience) {
+  const Clock::time_point deadline = Clock::now() + patience;
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, patience,
-                    [this] { return closed_ || !queue_.empty(); });
+  if (Clock::now() < gather_until_) {
+    gathering_ = true;
+    changed_.wait_until(lock, std::min(gather_until_, deadline), [this] {
+      return closed_ || HasGatheredEnoughLocked();
+    });
+    gathering_ = false;
+  }
+  changed_.wait_until(lock, deadline,
+                      [this] { return closed_ || !queue_.empty(); });
   if (closed_) return std::nullopt;
   Step step;
   if (queue_.empty()) return step;
 
+  TakeOldestLocked(step);
+  if (limits_.gather_time.count() == 0) return step;
+  for (size_t steps = 1; steps < kMostGatheredSteps && !queue_.empty() &&
+                         queue_.front().bulk_bytes == 0;
+       ++steps) {
+    TakeOldestLocked(step);
+  }
+  // After a slow step, a timer would only be one more wake-up.
+  gather_until_ = Clock::now();
+  if (steps_are_quick_) gather_until_ += limits_.gather_time;
+  return step;
+}
+
+bool PacedSession::HasGatheredEnoughLocked() const {
+  return queue_.size() >= kMostGatheredSteps ||
+         std::ranges::any_of(queue_, &QueuedStep::urgent);
+}
+
+void PacedSession::TakeOldestLocked(Step& step) {
   QueuedStep queued = std::move(queue_.front());
   queue_.pop_front();
   queued_outputs_ -= queued.plain_outputs;
   queued_bulk_bytes_ -= queued.bulk_bytes;
   if (queued_bulk_bytes_ == 0) ResumeLocked();
-  step.reserve(queued.outputs.size());
   for (auto& [attempt, output] : queued.outputs) {
     if (attempt->cancelled) continue;
     if (output.ends_request()) open_.erase(attempt->tag);
     step.emplace_back(attempt->tag, std::move(output));
   }
-  return step;
 }
 
 bool PacedSession::idle() const {
@@ -140,7 +165,7 @@ RequestId PacedSession::NumberLocked(const std::shared_ptr<Attempt>& attempt) {
 // On the engine's thread. A step is judged as a whole, since its memory is
 // taken already.
 void PacedSession::Receive(std::vector<EngineOutput> outputs) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (closed_) return;
   const bool full = queued_bulk_bytes_ >= limits_.queued_bulk_bytes;
   QueuedStep step;
@@ -149,6 +174,7 @@ void PacedSession::Receive(std::vector<EngineOutput> outputs) {
     const auto entry = running_.find(output.id);
     if (entry == running_.end()) continue;  // Cancelled or paused meanwhile.
     std::shared_ptr<Attempt> attempt = entry->second;
+    const bool is_first = !attempt->cached_tokens;
     attempt->Reconcile(output);
     const size_t bulk_bytes = attempt->replay ? BulkBytes(output) : 0;
     const bool pause = full && bulk_bytes > 0;
@@ -161,13 +187,17 @@ void PacedSession::Receive(std::vector<EngineOutput> outputs) {
     attempt->Advance(output.token);
     step.bulk_bytes += bulk_bytes;
     if (bulk_bytes == 0) ++step.plain_outputs;
+    step.urgent |= is_first || output.ends_request() || bulk_bytes > 0;
     step.outputs.emplace_back(std::move(attempt), std::move(output));
   }
-  EnqueueLocked(std::move(step));
+  Enqueue(std::move(step), lock);
 }
 
-void PacedSession::EnqueueLocked(QueuedStep step) {
+void PacedSession::Enqueue(QueuedStep step,
+                           std::unique_lock<std::mutex>& lock) {
   if (step.outputs.empty()) return;
+  const Clock::time_point now = Clock::now();
+  steps_are_quick_ = now - std::exchange(last_step_, now) < limits_.gather_time;
   if (queued_outputs_ >= limits_.queued_outputs) {
     closed_ = true;
     on_overflow_();
@@ -176,6 +206,9 @@ void PacedSession::EnqueueLocked(QueuedStep step) {
     queued_bulk_bytes_ += step.bulk_bytes;
     queue_.push_back(std::move(step));
   }
+  if (gathering_ && !closed_ && !HasGatheredEnoughLocked()) return;
+  // The reader may take this thread's core, and would then wait for the lock.
+  lock.unlock();
   changed_.notify_all();
 }
 

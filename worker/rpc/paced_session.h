@@ -36,7 +36,13 @@ class PacedSession {
     size_t queued_bulk_bytes = size_t{32} << 20;
     // While this many wait for a replay, new ones get ResourceExhausted.
     size_t paused_requests = 4096;
+    // Steps that follow each other faster than this are taken together, once in
+    // that time. A request's first and last output, and bulk data, never wait.
+    std::chrono::milliseconds gather_time{};
   };
+
+  // No more wait for each other, which bounds the work done past a stop string.
+  static constexpr size_t kMostGatheredSteps = 32;
 
   // `on_overflow` runs at most once, when the reader is given up. It must not
   // block or call this object.
@@ -51,8 +57,9 @@ class PacedSession {
   // Drops the attempt's queued outputs too. An unknown tag is ignored.
   void Cancel(const Tag& tag);
 
-  // The oldest step, which is empty if none came within `patience`. Absent once
-  // the session is closed or the reader given up.
+  // The oldest step, with those that were gathered behind it. It is empty if
+  // none came within `patience`, and absent once the session is closed or the
+  // reader given up.
   std::optional<Step> Take(std::chrono::milliseconds patience);
 
   // Whether the reader has taken the last output of every attempt.
@@ -62,18 +69,23 @@ class PacedSession {
   void Close();
 
  private:
+  using Clock = std::chrono::steady_clock;
   struct Attempt;
   using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
   struct QueuedStep {
     std::vector<std::pair<std::shared_ptr<Attempt>, EngineOutput>> outputs;
     size_t plain_outputs = 0;
     size_t bulk_bytes = 0;
+    bool urgent = false;
   };
 
   absl::Status CheckLocked(const EngineRequest& request) const;
   RequestId NumberLocked(const std::shared_ptr<Attempt>& attempt);
   void Receive(std::vector<EngineOutput> outputs);
-  void EnqueueLocked(QueuedStep step);
+  // It may release `lock`.
+  void Enqueue(QueuedStep step, std::unique_lock<std::mutex>& lock);
+  bool HasGatheredEnoughLocked() const;
+  void TakeOldestLocked(Step& step);
   void ResumeLocked();
 
   const Limits limits_;
@@ -90,6 +102,10 @@ class PacedSession {
   std::deque<QueuedStep> queue_;
   size_t queued_outputs_ = 0;
   size_t queued_bulk_bytes_ = 0;
+  Clock::time_point last_step_;
+  bool steps_are_quick_ = false;
+  Clock::time_point gather_until_;
+  bool gathering_ = false;  // Whether the reader waits for more than one step.
   std::unique_ptr<EngineSession> session_;  // Last: its callback uses the rest.
 };
 

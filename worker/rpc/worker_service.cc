@@ -34,7 +34,8 @@ constexpr std::chrono::milliseconds kDrainQuiet = 3 * kReportInterval;
 constexpr std::chrono::milliseconds kDrainCheckInterval{20};
 
 // One stream of a router. The calling thread reads, and a second one writes, so
-// a step costs the engine's thread one wake-up and no system call on a socket.
+// a step costs the engine's thread at most one wake-up, and no system call on a
+// socket.
 class SessionCall {
  public:
   SessionCall(RouterStream& stream, const Engine& engine, PacedSession& session,
@@ -108,7 +109,11 @@ class SessionCall {
   void WriteSteps() {
     // Closing the session ends the wait.
     while (const auto step = session_.Take(UntilReport())) {
-      if (UntilReport().count() <= 0) *batch_.mutable_report() = MakeReport();
+      // A report that goes early, with tokens, saves a message of its own.
+      if (UntilReport().count() <= 0 ||
+          (!step->empty() && UntilReport() < kReportInterval / 2)) {
+        *batch_.mutable_report() = MakeReport();
+      }
       for (const auto& entry : *step) {
         CutBulk(entry.second, [&](wire::Bulk bulk) {
           wire::Output piece;
@@ -180,8 +185,10 @@ class WorkerServiceImpl final : public WorkerService,
 
   grpc::Service& grpc_service() override { return *this; }
 
-  void Open(Engine& engine) override {
+  void Open(Engine& engine,
+            std::chrono::milliseconds stream_interval) override {
     const std::lock_guard lock(mutex_);
+    stream_interval_ = stream_interval;
     engine_ = &engine;
     changed_.notify_all();
   }
@@ -280,9 +287,10 @@ class WorkerServiceImpl final : public WorkerService,
 
   // As WithEngine(), with a session whose requests hold Drain() back.
   grpc::Status WithSession(
-      grpc::ServerContext& context, const PacedSession::Limits& limits,
+      grpc::ServerContext& context, PacedSession::Limits limits,
       absl::FunctionRef<absl::Status(const Engine&, PacedSession&)> handler) {
     return WithEngine(context, [&](Engine& engine) {
+      limits.gather_time = stream_interval_;
       PacedSession session(engine, limits, [&context] {
         LogWarning("cutting off a router that has stopped reading");
         context.TryCancel();
@@ -311,6 +319,7 @@ class WorkerServiceImpl final : public WorkerService,
   std::mutex mutex_;
   std::condition_variable changed_;
   Engine* engine_ = nullptr;
+  std::chrono::milliseconds stream_interval_{};  // Fixed with `engine_`.
   bool closed_ = false;
   // Each with its session, or null.
   std::map<grpc::ServerContext*, const PacedSession*> calls_;

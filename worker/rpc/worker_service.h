@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_WORKER_RPC_WORKER_SERVICE_H_
 #define LOCKSTEP_WORKER_RPC_WORKER_SERVICE_H_
 
+#include <chrono>
 #include <memory>
 #include <stop_token>
 
@@ -24,7 +25,9 @@ class WorkerService {
   virtual grpc::Service& grpc_service() = 0;
 
   // Calls wait until this gives them an engine, which must live until Close().
-  virtual void Open(Engine& engine) = 0;
+  // Tokens in the middle of an answer wait up to `stream_interval` for others.
+  virtual void Open(Engine& engine,
+                    std::chrono::milliseconds stream_interval) = 0;
 
   // Tells the routers that this replica will leave, and goes on serving.
   // Returns once no request is open, or at `stop`.

@@ -219,6 +219,21 @@ TEST_F(TextModelTest, CallsBackOnceForEachOnReady) {
   EXPECT_THAT(ErrorOf(std::move(stream)), FailsWith(Code::kCancelled, ""));
 }
 
+TEST_F(TextModelTest, TokensThatComeTogetherReachEachReaderTogether) {
+  TokenStream first = model().Generate("a", {});
+  const RequestId first_id = engine_->WaitForRequest().id;
+  TokenStream second = model().Generate("b", {});
+  const RequestId second_id = engine_->WaitForRequest().id;
+  std::vector<std::string> texts;
+  first.OnReady([&] { texts.push_back(first.Poll().text); });
+  second.OnReady([&] { texts.push_back(second.Poll().text); });
+  engine_->SendTogether({{.id = first_id, .token = S::kA},
+                         {.id = second_id, .token = S::kC},
+                         {.id = first_id, .token = S::kB},
+                         {.id = second_id, .token = S::kA}});
+  EXPECT_EQ(texts, (std::vector<std::string>{"ab", "ca"}));
+}
+
 TEST_F(TextModelTest, AnEngineErrorEndsOneStreamAfterItsTokens) {
   TokenStream failing = model().Generate("a", {});
   const RequestId failing_id = engine_->WaitForRequest().id;

@@ -1,6 +1,7 @@
 #include "worker/rpc/paced_session.h"
 
 #include <chrono>
+#include <future>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -126,6 +127,62 @@ TEST_F(PacedSessionTest, WithNoRoomForBulkDataRefusesToAskForIt) {
   EXPECT_FALSE(engine_.NextJob().request.want_logits);
   EXPECT_THAT(plain.Take(std::chrono::seconds(0)).value().at(0).second.status,
               FailsWith(StatusCode::kInvalidArgument, "BulkSession"));
+}
+
+// Its time is never up, so only a reason to stop gathering ends a Take().
+class GatheringTest : public ::testing::Test {
+ protected:
+  GatheringTest() {
+    CHECK(session_.SubmitAll({{{0, 0}, {}}}).ok());
+    job_ = engine_.NextJob();
+    for (int i = 0; i < 2; ++i) job_.Emit({});
+    CHECK(session_.Take(kNever).value().size() == 2);
+    taken_ = std::async([this] { return session_.Take(kNever); });
+    job_.Emit({});
+    EXPECT_EQ(taken_.wait_for(std::chrono::milliseconds(20)),
+              std::future_status::timeout);
+  }
+  ~GatheringTest() override { session_.Close(); }
+
+  size_t TakenOutputs() {
+    CHECK(taken_.wait_for(testing::kHangGuard) == std::future_status::ready);
+    return taken_.get().value().size();
+  }
+
+  static constexpr std::chrono::hours kNever{1};
+  PlayedEngine engine_;
+  PacedSession session_{engine_, {.gather_time = kNever}, [] {}};
+  PlayedEngine::Job job_;
+  std::future<std::optional<PacedSession::Step>> taken_;
+};
+
+TEST_F(GatheringTest, EndsAtALastToken) {
+  job_.Emit({.finish_reason = FinishReason::kLength});
+  EXPECT_EQ(TakenOutputs(), 2);
+}
+
+TEST_F(GatheringTest, EndsAtAnotherRequestsFirstToken) {
+  ASSERT_OK(session_.SubmitAll({{{1, 0}, {}}}));
+  engine_.NextJob().Emit({});
+  EXPECT_EQ(TakenOutputs(), 2);
+}
+
+TEST_F(GatheringTest, EndsAtTheMostSteps) {
+  for (size_t i = 0; i < PacedSession::kMostGatheredSteps; ++i) job_.Emit({});
+  EXPECT_EQ(TakenOutputs(), PacedSession::kMostGatheredSteps);
+  // The reader's patience ends it too.
+  EXPECT_EQ(session_.Take(std::chrono::milliseconds(1)).value().size(), 1);
+}
+
+TEST_F(PacedSessionTest, ATokenThatNoOtherFollowsLeavesWhenTheTimeIsUp) {
+  PacedSession session(engine_, {.gather_time = std::chrono::milliseconds(20)},
+                       [] {});
+  ASSERT_OK(session.SubmitAll({{{1, 0}, {}}}));
+  PlayedEngine::Job job = engine_.NextJob();
+  for (int i = 0; i < 2; ++i) job.Emit({});
+  EXPECT_EQ(session.Take(std::chrono::hours(1)).value().size(), 2);
+  job.Emit({});
+  EXPECT_EQ(session.Take(std::chrono::hours(1)).value().size(), 1);
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ struct Worker {
                                    .services = {&service->grpc_service()},
                                    .max_request_bytes = kMessageLimit})
                    .value()) {
-    service->Open(engine);
+    service->Open(engine, std::chrono::milliseconds(2));
   }
 
   std::unique_ptr<RemoteEngine> Connect(const LinkOptions& options = {}) const {
