@@ -1,5 +1,6 @@
 """A stream whose worker is killed equals the undisturbed one, and a poison request fails alone."""
 
+import itertools
 from types import SimpleNamespace
 
 import grpc
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.checkpoints import FAMILY_NAMES
 from tests.support.cluster import HANG_GUARD, router, wait_until
+from tests.support.formats import FORMATS, each_family_in_each_format
 from tests.support.grpc_calls import ask, failure, ids, start, text
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import text_model_pb2 as pb
@@ -108,14 +110,17 @@ def test_prompt_logprobs_come_once(pair, token):
     assert len(answer["prompt"]) == answer["usage"][0]
 
 
-@pytest.mark.parametrize("tp", [1, 2, 3])
-@pytest.mark.parametrize("name", FAMILY_NAMES)
-def test_every_family_resumes_on_a_new_worker_with_the_same_bits(name, tp):
+@pytest.mark.parametrize(
+    ("name", "format_name", "tp"),
+    [*itertools.product(FAMILY_NAMES, [None], [1, 2, 3]), *each_family_in_each_format([1, 2, 3])],
+)
+def test_every_family_resumes_on_a_new_worker_with_the_same_bits(name, format_name, tp):
     """The prompt is past any window and sparse threshold, and the kill is within a page."""
     options = {"max_tokens": 40, "temperature": 1, "seed": 7, "logprobs": 2, "ignore_eos": True}
     request = {"prompt_ids": range(50, 270), "options": options}
+    flags = ["--threads", 1, *FORMATS.get(format_name, ())]
     with (
-        tripwire_worker(TINY_MODELS / name, tp, "--threads", 1) as replica,
+        tripwire_worker(TINY_MODELS / name, tp, *flags) as replica,
         router([replica.address]) as server,
     ):
         expected = outcome(ask(server, **request))

@@ -16,6 +16,7 @@ from tests.support.cluster import (
     wait_until,
     worker_group,
 )
+from tests.support.formats import FORMATS
 from tests.support.paths import SIMULATED, TINY_MODELS
 from tests.support.protos import text_model_pb2
 from tests.support.same_bits import Case, assert_same_bits
@@ -93,6 +94,21 @@ def test_same_bits_with_windows_experts_state_and_selected_blocks(name):
     with case.group("--max-prefill-tokens", 45, tp=3) as group:
         case.check_together(group)
         assert case.check_together(group)[-1].cached_tokens == 128
+
+
+@pytest.mark.parametrize(
+    ("name", "format_name", "tp"),
+    [("gpt2", "int8", 3), ("qwen3_moe", "int4", 2), ("minicpm_sala", "int8_cache", 2)],
+)
+def test_a_format_keeps_the_same_bits_and_agrees_with_the_cpu(name, format_name, tp):
+    flags = [*SMALL_POOL, *FORMATS[format_name]]
+    case = Case(TINY_MODELS / name, flags, [1, 30, 70], 4, SIMULATED)
+    with case.group("--max-prefill-tokens", 45, tp=tp) as group:
+        case.check_together(group)
+    # Both round the weights alike, so they differ by far less than int4's own error.
+    on_cpu = Case(TINY_MODELS / name, flags, [1, 30, 70], 1)
+    for ours, theirs in zip(case.solo, on_cpu.solo, strict=True):
+        assert (ours.logits[0] - theirs.logits[0]).std() < 0.1 * theirs.logits.std()
 
 
 def test_same_bits_by_prefill_as_by_decode(case):

@@ -1,11 +1,14 @@
 """`lockstep models --plan`, against published counts and checkpoints."""
 
 import json
+import math
 import shutil
+from dataclasses import replace
 
 import pytest
 
-from tests.support.checkpoints import FAMILY_NAMES, read_tensors
+from tests.bench.shapes import QWEN3_30B_A3B_CUT
+from tests.support.checkpoints import FAMILY_NAMES, copy_tiny_model, read_tensors
 from tests.support.lifecycle import run
 from tests.support.paths import PUBLISHER_DATA, TINY_MODELS
 
@@ -110,6 +113,38 @@ def test_the_cache_type_follows_the_weights_or_the_flag():
     assert kv_bytes("gpt2") == 2 * kv_bytes("gpt2", "--kv-cache-dtype", "f16")
 
 
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(("name", "bits"), [("int8", 8.5), ("int4", 4.5)])
+def test_quantizing_keeps_the_table_and_the_head_at_8_bits_and_the_routers_as_stored(
+    tmp_path, name, bits, tied
+):
+    shape = replace(QWEN3_30B_A3B_CUT, vocabulary=9600, tied=tied)
+    (tmp_path / "config.json").write_text(json.dumps(shape.config() | {"dtype": "bfloat16"}))
+
+    def bits_of(tensor, sizes):
+        if len(sizes) == 1:
+            return 32
+        if tensor.endswith("mlp.gate.weight"):
+            return 16
+        return bits if ".layers." in tensor else 8.5
+
+    expected = sum(bits_of(*tensor) * math.prod(tensor[1]) / 8 for tensor in shape.tensors())
+    _, total = plan(tmp_path, "--quantize", name)
+    assert total["WEIGHT_BYTES"] == pytest.approx(expected, abs=1024 * shape.layers)
+
+
+def test_quantizing_leaves_a_vision_tower_and_its_projector_as_stored(tmp_path):
+    def saving(folder):
+        return (
+            plan(folder)[1]["WEIGHT_BYTES"] - plan(folder, "--quantize", "int4")[1]["WEIGHT_BYTES"]
+        )
+
+    vision = json.loads((TINY_MODELS / "gemma3" / "config.json").read_text())["vision_config"]
+    vision["hidden_size"] *= 8
+    larger = copy_tiny_model("gemma3", tmp_path, vision_config=vision)
+    assert saving(larger) == saving(TINY_MODELS / "gemma3") > 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -117,7 +152,9 @@ def test_the_cache_type_follows_the_weights_or_the_flag():
         (["--plan", TINY_MODELS / "gpt2", "--tp", 0], "--tp"),
         (["--plan", TINY_MODELS], "config.json"),
         (["--plan", TINY_MODELS / "gpt2", TINY_MODELS], "one model"),
+        (["--plan", TINY_MODELS / "gpt2", "--quantize", "q4_0"], "one of none, int8, int4"),
         (["--tp", 2], "need --plan"),
+        (["--quantize", "int4"], "need --plan"),
     ],
 )
 def test_bad_arguments(words, message):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.checkpoints import FAMILY_NAMES
 from tests.support.cluster import finish_logits, wait_until
+from tests.support.formats import FORMATS, each_family_in_each_format
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import Case, assert_same_bits
 from tests.support.text_models import default_model
@@ -24,11 +25,12 @@ WIDE_CONFIG = {
 }
 
 
-@pytest.fixture(scope="module", params=[*FAMILY_NAMES, "wide", "real"])
+@pytest.fixture(scope="module", params=[*FAMILY_NAMES, "wide", *FORMATS, "real"])
 def case(request, tmp_path_factory):
     lengths, max_tokens, flags = [1, 20, 31, 33, 64, 100, 150, 280], 70, []
-    if request.param == "wide":
-        folder, flags = tmp_path_factory.mktemp("wide"), ["--random-weights"]
+    if request.param in ("wide", *FORMATS):
+        folder = tmp_path_factory.mktemp("wide")
+        flags = ["--random-weights", *FORMATS.get(request.param, ())]
         (folder / "config.json").write_text(json.dumps(WIDE_CONFIG))
     elif request.param == "real":
         folder = default_model()
@@ -51,15 +53,9 @@ def test_in_a_batch_on_two_threads_and_then_from_the_prefix_cache(case):
         )
 
 
-@pytest.mark.parametrize("chunk", [1, 7, 45])
-def test_at_any_chunk_size(case, chunk):
-    with case.group("--max-prefill-tokens", chunk) as group:
-        case.check_together(group)
-
-
-@pytest.mark.parametrize("tp", [2, 3, 5])
-def test_at_any_tensor_parallel_size(case, tp):
-    with case.group("--threads", 1, tp=tp) as group:
+@pytest.mark.parametrize(("tp", "chunk"), [(1, 1), (2, 7), (3, 45), (5, 96)])
+def test_at_any_tensor_parallel_and_chunk_size(case, tp, chunk):
+    with case.group("--threads", 1, "--max-prefill-tokens", chunk, tp=tp) as group:
         case.check_together(group)
 
 
@@ -82,3 +78,14 @@ def test_after_preemption(case, skip_prefix_cache):
             ),
             "a request is preempted",
         )
+
+
+@pytest.mark.parametrize(("name", "format_name", "tp"), each_family_in_each_format(sizes=[2, 3]))
+def test_of_every_family_in_every_format(name, format_name, tp):
+    case = Case(TINY_MODELS / name, FORMATS[format_name], [1, 31, 33, 280], 36)
+    solo = case.solo[-1]
+    with case.group("--threads", 1, "--max-prefill-tokens", 45, tp=tp) as group:
+        case.check_together(group)
+        assert case.check_together(group)[-1].cached_tokens == 256
+        replay = case.start(group, 3, generated=solo.tokens[:-1], skip_prefix_cache=True)
+        assert_same_bits(finish_logits(replay).logits, solo.logits[-1:])

@@ -280,6 +280,14 @@ TEST_P(Ranks, TwoGiveTheSameBits) { ExpectTheSameWith(2, {}); }
 
 TEST_P(Ranks, ThreeGiveTheSameBits) { ExpectTheSameWith(3, {}); }
 
+// The head is then int8, so this has all three formats.
+TEST_P(Ranks, TwoGiveTheSameBitsWhenQuantized) {
+  const Words flags = {"--quantize=int4", "--kv-cache-dtype=int8"};
+  ASSERT_OK_AND_ASSIGN(const Answer by_one, Replay(1, flags));
+  ASSERT_OK_AND_ASSIGN(const Answer by_two, Replay(2, flags));
+  ExpectSameBits(by_two, by_one);
+}
+
 TEST_P(Ranks, TwoThatAllReduceAgree) {
   ExpectNearlyTheSameWith(2, {"--numerics=fast"});
 }
