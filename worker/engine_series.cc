@@ -40,7 +40,12 @@ EngineSeries::EngineSeries()
                    "Times that a request gave up its KV pages, to be replayed.",
                    {}),
       prefill_tokens_(StepTokensOf("prefill")),
-      decode_tokens_(StepTokensOf("decode")) {}
+      decode_tokens_(StepTokensOf("decode")),
+      drafted_tokens_("lockstep_speculation_drafted_tokens_total",
+                      "Tokens that were guessed, and verified in a step.", {}),
+      accepted_tokens_("lockstep_speculation_accepted_tokens_total",
+                       "Guessed tokens that were right, and saved a step.",
+                       {}) {}
 
 void EngineSeries::Update(const Scheduler& scheduler) {
   const EngineLoad load = scheduler.load();
@@ -64,6 +69,8 @@ void EngineSeries::Update(const Scheduler& scheduler) {
   catch_up(preemptions_, &SchedulerTotals::preemptions);
   catch_up(prefill_tokens_, &SchedulerTotals::prefill_tokens);
   catch_up(decode_tokens_, &SchedulerTotals::decode_tokens);
+  catch_up(drafted_tokens_, &SchedulerTotals::drafted_tokens);
+  catch_up(accepted_tokens_, &SchedulerTotals::accepted_tokens);
   counted_ = scheduler.totals();
 }
 

@@ -26,6 +26,8 @@ class EngineSeries {
   telemetry::Counter preemptions_;
   telemetry::Counter prefill_tokens_;
   telemetry::Counter decode_tokens_;
+  telemetry::Counter drafted_tokens_;
+  telemetry::Counter accepted_tokens_;
   SchedulerTotals counted_;
 };
 

@@ -9,34 +9,11 @@
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "worker/result_reader.h"
 #include "worker/snapshot_points.h"
 
 namespace lockstep {
 namespace {
-
-// Cuts a step's result into those of its chunks, which must be asked in order.
-class ResultReader {
- public:
-  explicit ResultReader(StepResult& result) : result_(result) {}
-
-  ChunkResult Next(const StepPlan::Chunk& chunk) {
-    ChunkResult part = {.scores = scores_.first(chunk.score_count())};
-    scores_ = scores_.subspan(chunk.score_count());
-    if (chunk.samples) part.token = result_.tokens.at(tokens_++);
-    if (chunk.returns_logits) part.logits = &result_.logits.at(logits_++);
-    if (chunk.inspected_count() > 0) {
-      part.attention = &result_.attention.at(snapshots_++);
-    }
-    return part;
-  }
-
- private:
-  StepResult& result_;
-  std::span<TokenScores> scores_ = result_.scores;
-  size_t tokens_ = 0;
-  size_t logits_ = 0;
-  size_t snapshots_ = 0;
-};
 
 int64_t PixelBytes(const ValidRequest& request) {
   int64_t bytes = 0;
@@ -52,7 +29,8 @@ Scheduler::Scheduler(const SchedulerLimits& limits)
     : limits_(limits),
       states_(limits.state_slots, limits.max_running),
       pool_(limits.pages, states_),
-      free_seats_(limits.max_running) {
+      free_seats_(limits.max_running),
+      drafts_(limits.drafts, limits.double_cost_position) {
   std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
 }
 
@@ -111,16 +89,28 @@ EngineLoad Scheduler::load() const {
 const StepPlan& Scheduler::Plan() {
   CHECK(uncommitted() < std::ssize(steps_));
   plan_.Clear();
+  if (AwaitsDrafts()) return plan_;
   chunk_owners_.clear();
+  FindDecoding();
+  AdmitWhileThereIsRoom();
   PlanDecodes();
   PlanPrefills();
   if (!plan_.empty()) AdvancePastPlan();
   return plan_;
 }
 
-void Scheduler::PlanDecodes() {
+// Where a sequence goes on depends on how many of its guesses were right.
+bool Scheduler::AwaitsDrafts() const {
+  return uncommitted() > 0 &&
+         std::ranges::any_of(steps_[committed_ % steps_.size()].chunks,
+                             &StepPlan::Chunk::draft_count);
+}
+
+void Scheduler::FindDecoding() {
+  decoding_.clear();
   for (auto sequence = running_.begin(); sequence != running_.end();
        ++sequence) {
+    sequence->draft.clear();
     if (!sequence->decoding) continue;
     // Its last token is being drawn.
     if (sequence->length() == sequence->request.max_length) continue;
@@ -129,12 +119,22 @@ void Scheduler::PlanDecodes() {
       PreemptNewest();
       if (is_newest) return;
     }
-    AddChunk(*sequence, 1);
+    decoding_.push_back(&*sequence);
   }
 }
 
+void Scheduler::PlanDecodes() {
+  // A prompt makes better use of spare rows, and no step undoes a state.
+  if (!states_.enabled() && std::ranges::all_of(running_, &Sequence::decoding)) {
+    const int rows =
+        limits_.max_running +
+        std::min(limits_.extra_logit_rows, limits_.max_prefill_tokens);
+    drafts_.Draft(decoding_, rows - static_cast<int>(decoding_.size()));
+  }
+  for (Sequence* sequence : decoding_) AddChunk(*sequence, 1);
+}
+
 void Scheduler::PlanPrefills() {
-  AdmitWhileThereIsRoom();
   prefilling_.clear();
   for (Sequence& sequence : running_) {
     if (sequence.decoding) continue;
@@ -239,6 +239,7 @@ void Scheduler::PreemptNewest() {
   sequence.lease.Release();
   free_seats_.push_back(sequence.seat);
   sequence.computed = 0;
+  sequence.draft.clear();
   sequence.decoding = false;
   if (!sequence.answered) sequence.cached_prompt_tokens = 0;
   sequence.replays = true;
@@ -249,9 +250,9 @@ void Scheduler::PreemptNewest() {
 void Scheduler::AddChunk(Sequence& sequence, int token_count) {
   // Ranks have room for as much history as the pool has tokens. Only answers
   // that share pages can exceed that, and then the later draws wait.
-  if (token_count == sequence.remaining() &&
-      std::ssize(plan_.history) + sequence.history_count() >
-          limits_.pages * ops::kPageTokens) {
+  const int64_t room =
+      limits_.pages * ops::kPageTokens - std::ssize(plan_.history);
+  if (token_count == sequence.remaining() && sequence.history_count() > room) {
     --token_count;
   }
   if (token_count == 0) return;
@@ -286,12 +287,14 @@ void Scheduler::AdvancePastPlan() {
   for (Sequence* sequence : chunk_owners_) sequence->state.Advance();
   for (size_t i = 0; i < chunk_owners_.size(); ++i) {
     Sequence& sequence = *chunk_owners_[i];
+    const StepPlan::Chunk& chunk = plan_.chunks[i];
     step.owners.push_back(sequence.id);
-    CountChunk(sequence, plan_.chunks[i]);
-    sequence.computed = plan_.chunks[i].end_position();
+    CountChunk(sequence, chunk);
+    sequence.computed = chunk.end_position() - chunk.draft_count;
     Publish(sequence);
-    if (!plan_.chunks[i].samples) continue;
-    sequence.request.tokens.push_back(StepPlan::Placeholder(draws++));
+    if (!chunk.samples) continue;
+    sequence.request.tokens.push_back(StepPlan::Placeholder(draws));
+    draws += chunk.draw_count();
     ++sequence.placeholders;
     sequence.decoding = true;
     sequence.answered = true;
@@ -301,7 +304,8 @@ void Scheduler::AdvancePastPlan() {
 void Scheduler::CountChunk(const Sequence& sequence,
                            const StepPlan::Chunk& chunk) {
   (sequence.decoding ? totals_.decode_tokens : totals_.prefill_tokens) +=
-      chunk.token_count;
+      chunk.token_count - chunk.draft_count;
+  totals_.drafted_tokens += chunk.draft_count;
   if (chunk.samples && !sequence.answered && sequence.reads_prefix_cache()) {
     totals_.queried_tokens += sequence.request.prompt_length;
     totals_.hit_tokens += sequence.cached_prompt_tokens;
@@ -333,16 +337,29 @@ std::vector<EngineOutput> Scheduler::Commit(StepResult& result) {
     const auto found = index_.find(step.owners[i]);
     if (found == index_.end()) continue;
     Sequence& sequence = *found->second;
-    std::optional<EngineOutput> output = sequence.Take(step.chunks[i], part);
-    if (!output) continue;
-    output->memory = {.peak_bytes = memory_.Peak(sequence.memory),
-                      .active_bytes = step.memory_bytes};
-    if (sequence.request.want_step_times) output->step_times = result.times;
-    Publish(sequence);
-    if (output->ends_request()) Cancel(sequence.id);
-    outputs.push_back(*std::move(output));
+    const size_t first = outputs.size();
+    sequence.Take(step.chunks[i], part, outputs);
+    if (outputs.size() == first) continue;
+    Conclude(sequence, std::span(outputs).subspan(first), result.times,
+             step.memory_bytes);
   }
   return outputs;
+}
+
+void Scheduler::Conclude(Sequence& sequence, std::span<EngineOutput> outputs,
+                         const StepTimes& times, int64_t memory_bytes) {
+  const int64_t count = std::ssize(outputs);
+  totals_.accepted_tokens += count - 1;
+  totals_.decode_tokens += count - 1;
+  for (EngineOutput& output : outputs) {
+    output.memory = {.peak_bytes = memory_.Peak(sequence.memory),
+                     .active_bytes = memory_bytes};
+    if (sequence.request.want_step_times) {
+      output.step_times = {times.schedule / count, times.compute / count};
+    }
+  }
+  Publish(sequence);
+  if (outputs.back().ends_request()) Cancel(sequence.id);
 }
 
 }  // namespace lockstep

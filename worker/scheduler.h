@@ -6,11 +6,13 @@
 #include <limits>
 #include <list>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "core/engine.h"
+#include "worker/draft_policy.h"
 #include "worker/page_pool.h"
 #include "worker/peak_tracker.h"
 #include "worker/prefill_budget.h"
@@ -42,11 +44,14 @@ struct SchedulerLimits {
   int64_t state_slots = 0;
   // The pixels of all open requests. One request alone may have more.
   int64_t max_pixel_bytes = int64_t{1} << 30;
+  DraftCosts drafts;  // A model with recurrent state drafts nothing.
 };
 
 struct SchedulerTotals {
   int64_t prefill_tokens = 0;
-  int64_t decode_tokens = 0;
+  int64_t decode_tokens = 0;  // Without the guesses that were wrong.
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;
   // Of the prompts that may read the prefix cache, each as its prefill ends.
   int64_t queried_tokens = 0;
   int64_t hit_tokens = 0;
@@ -68,8 +73,11 @@ struct SchedulerTotals {
 // A model with recurrent state reuses a prefix only as far as a snapshot of
 // that state, so its prompts pause where one is worth keeping.
 //
+// A step with no prompt in it may also verify drafts, which DraftPolicy picks.
+//
 // A step may be planned while the one before it runs. Steps run in order, so a
 // page counts as filled, and may be handed on, as soon as its step is planned.
+// Only a step with drafts must be committed before the next is planned.
 class Scheduler {
  public:
   explicit Scheduler(const SchedulerLimits& limits);
@@ -85,7 +93,7 @@ class Scheduler {
   // needs a Commit(). It is empty only if all requests, if any, wait for one.
   const StepPlan& Plan();
   // Takes the result of the oldest uncommitted step, and moves from it.
-  // Returns an output for each row whose request has not ended meanwhile.
+  // Returns the outputs of each request that has not ended meanwhile, in order.
   // A negative token fails its request.
   std::vector<EngineOutput> Commit(StepResult& result);
 
@@ -106,6 +114,8 @@ class Scheduler {
     int64_t memory_bytes = 0;
   };
 
+  bool AwaitsDrafts() const;
+  void FindDecoding();
   void PlanDecodes();
   void PlanPrefills();
   PrefillBudget BudgetOfStep() const;
@@ -125,6 +135,8 @@ class Scheduler {
   void AdvancePastPlan();
   void CountChunk(const Sequence& sequence, const StepPlan::Chunk& chunk);
   void Publish(Sequence& sequence);
+  void Conclude(Sequence& sequence, std::span<EngineOutput> outputs,
+                const StepTimes& times, int64_t memory_bytes);
 
   const SchedulerLimits limits_;
   // These two outlive the sequences that lease from them.
@@ -137,10 +149,12 @@ class Scheduler {
   std::vector<int> free_seats_;
   int64_t pixel_bytes_ = 0;
 
+  DraftPolicy drafts_;
   StepPlan plan_;
   // The image whose encoding the ranks have kept, if it may be reused.
   std::optional<ImageDigest> encoded_image_;
   std::vector<Sequence*> chunk_owners_;  // Only while a plan is being made.
+  std::vector<Sequence*> decoding_;      // Likewise.
   std::vector<Sequence*> prefilling_;    // Likewise.
   std::array<PlannedStep, 2> steps_;     // Step n is at n % 2.
   PeakTracker memory_;

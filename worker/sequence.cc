@@ -35,7 +35,25 @@ int Sequence::history_count() const {
   const bool penalized = sampling.repeat_penalty != 1 ||
                          sampling.presence_penalty != 0 ||
                          sampling.frequency_penalty != 0;
-  return penalized ? length() - request.prompt_length : 0;
+  if (!penalized) return 0;
+  return length() - request.prompt_length + static_cast<int>(draft.size());
+}
+
+int Sequence::room_to_draft() const {
+  // The draws of a chunk share one list of biases.
+  const int end =
+      length() < request.min_length ? request.min_length : request.max_length;
+  return end - 1 - length();
+}
+
+void Sequence::Draft(int count) {
+  if (!lease.GrowTo(length() + count)) {
+    count = static_cast<int>(std::ssize(lease.pages()) * ops::kPageTokens) -
+            length();
+  }
+  for (int i = 0; i < count; ++i) {
+    draft.push_back(drafter.Guess(tokens(), placeholders + i));
+  }
 }
 
 void Sequence::AddChunk(int token_count, StepPlan& plan) {
@@ -45,7 +63,8 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
   }
   StepPlan::Chunk& chunk = plan.chunks.emplace_back();
   chunk.first_position = computed;
-  chunk.token_count = token_count;
+  chunk.draft_count = static_cast<int32_t>(draft.size());
+  chunk.token_count = token_count + chunk.draft_count;
   chunk.source_slot = state.source();
   chunk.target_slot = state.target();
   if (const auto images = ImagesFrom(request.images, computed);
@@ -68,6 +87,7 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
   }
   std::ranges::copy(tokens().subspan(computed, token_count),
                     std::back_inserter(plan.tokens));
+  std::ranges::copy(draft, std::back_inserter(plan.tokens));
   std::ranges::copy(lease.pages().first(chunk.page_count()),
                     std::back_inserter(plan.pages));
 }
@@ -77,9 +97,11 @@ void Sequence::AddDraw(StepPlan::Chunk& chunk, StepPlan& plan) {
   chunk.returns_logits = request.want_logits;
   chunk.sampling = request.sampling;
   chunk.history_count = history_count();
-  plan.history.insert(plan.history.end(),
-                      request.tokens.end() - chunk.history_count,
-                      request.tokens.end());
+  if (chunk.history_count > 0) {
+    std::ranges::copy(tokens().subspan(request.prompt_length),
+                      std::back_inserter(plan.history));
+    std::ranges::copy(draft, std::back_inserter(plan.history));
+  }
 
   const std::vector<TokenBias>& biases =
       length() < request.min_length ? request.early_biases : request.biases;
@@ -91,33 +113,51 @@ void Sequence::AddDraw(StepPlan::Chunk& chunk, StepPlan& plan) {
   }
 
   chunk.top_logprobs = request.logprobs.value_or(StepPlan::kNone);
-  if (request.logprobs && request.thinking.may_close_soon()) {
+  // A token that is still being drawn counts too.
+  if (request.logprobs &&
+      request.thinking.may_close_within(1 + chunk.draft_count)) {
     chunk.also_scored = request.thinking.close();
   }
 }
 
-std::optional<EngineOutput> Sequence::Take(const StepPlan::Chunk& chunk,
-                                           const ChunkResult& result) {
+void Sequence::Take(const StepPlan::Chunk& chunk, const ChunkResult& result,
+                    std::vector<EngineOutput>& outputs) {
   TakePromptReports(chunk, result);
-  if (!chunk.samples) return std::nullopt;
+  if (!chunk.samples) return;
+  outputs.push_back(TakeDraw(chunk, result, 0));
+  // A draw counts only if it followed the very tokens that came out.
+  for (int i = 0; i < chunk.draft_count && !outputs.back().ends_request() &&
+                  outputs.back().token == draft[i];
+       ++i) {
+    ++computed;
+    request.tokens.push_back(StepPlan::Placeholder(0));
+    ++placeholders;
+    outputs.push_back(TakeDraw(chunk, result, i + 1));
+  }
+}
+
+EngineOutput Sequence::TakeDraw(const StepPlan::Chunk& chunk,
+                                const ChunkResult& result, int draw) {
+  const TokenId drawn = result.tokens[draw];
   EngineOutput output = {
       .id = id, .position = known(), .cached_tokens = cached_prompt_tokens};
-  if (result.token < 0) {
+  if (drawn < 0) {
     output.status = absl::InternalError(
         "the model computed NaN or infinite logits; its weights may be "
         "damaged");
     return output;
   }
   output.forced = request.thinking.must_close();
-  output.token = output.forced ? request.thinking.close() : result.token;
-  if (result.logits != nullptr) output.logits = std::move(*result.logits);
+  output.token = output.forced ? request.thinking.close() : drawn;
+  if (chunk.returns_logits) output.logits = std::move(result.logits[draw]);
   if (request.logprobs) {
-    TokenScores& scores = result.scores[chunk.prompt_score_count()];
+    const std::span<TokenScores> scores = result.scores.subspan(
+        chunk.prompt_score_count() + draw * chunk.scores_per_draw());
     if (output.forced) {
       CHECK(chunk.also_scored == output.token);
-      scores.logprob = result.scores.back().logprob;
+      scores[0].logprob = scores[1].logprob;
     }
-    output.scores = std::move(scores);
+    output.scores = std::move(scores[0]);
   }
   output.prompt_scores = std::exchange(prompt_scores_, {});
   output.attention = std::move(attention_);

@@ -2,11 +2,11 @@
 #define LOCKSTEP_WORKER_SEQUENCE_H_
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/engine.h"
+#include "worker/drafter.h"
 #include "worker/page_pool.h"
 #include "worker/peak_tracker.h"
 #include "worker/state_pool.h"
@@ -17,8 +17,8 @@ namespace lockstep {
 
 // What a step gave for one of its chunks. Whoever takes it may move from it.
 struct ChunkResult {
-  TokenId token = 0;
-  std::vector<float>* logits = nullptr;
+  std::span<const TokenId> tokens;       // Of each draw.
+  std::span<std::vector<float>> logits;  // Likewise, if they are returned.
   std::span<TokenScores> scores;
   AttentionSnapshot* attention = nullptr;
 };
@@ -34,7 +34,7 @@ struct Sequence {
   int known() const { return length() - placeholders; }
   std::span<const TokenId> tokens() const { return request.tokens; }
 
-  // How many tokens its next draw is penalized for.
+  // How many tokens the last draw of its next chunk is penalized for.
   int history_count() const;
   bool scores_prompt() const { return request.prompt_logprobs && !answered; }
   bool is_inspected() const {
@@ -44,12 +44,19 @@ struct Sequence {
     return request.use_prefix_cache && !scores_prompt() && !is_inspected();
   }
 
-  // Adds its next `token_count` tokens to `plan`, but no image's pixels.
+  // The longest draft that its options allow now.
+  int room_to_draft() const;
+  // While it decodes: has its next chunk verify `count` of the drafter's
+  // guesses, or as many as there are pages for.
+  void Draft(int count);
+
+  // Adds its next `token_count` tokens to `plan`, and any draft, but no image's
+  // pixels.
   void AddChunk(int token_count, StepPlan& plan);
-  // Takes the result of its oldest open chunk. One that samples gives an
-  // output, which is an error if the token is negative.
-  std::optional<EngineOutput> Take(const StepPlan::Chunk& chunk,
-                                   const ChunkResult& result);
+  // Takes the result of its oldest open chunk. One that samples adds an output,
+  // and one more for each guess that was right. A negative token is an error.
+  void Take(const StepPlan::Chunk& chunk, const ChunkResult& result,
+            std::vector<EngineOutput>& outputs);
 
   const RequestId id;
   ValidRequest request;  // Its tokens grow.
@@ -64,6 +71,10 @@ struct Sequence {
   int granted = 0;    // Its share of the step that is being planned.
   int next_stop = 0;  // Where that share must end, if not before.
   PeakTracker::Watch memory;
+  Drafter drafter;
+  // The guesses of its latest chunk. They join the tokens, and count as
+  // computed, only once they are drawn, so no page is published with one.
+  std::vector<TokenId> draft;
 
   // While it runs: a number below --max-running that no other has, and which of
   // its lists of biases the ranks hold there.
@@ -74,6 +85,8 @@ struct Sequence {
   void AddDraw(StepPlan::Chunk& chunk, StepPlan& plan);
   void TakePromptReports(const StepPlan::Chunk& chunk,
                          const ChunkResult& result);
+  EngineOutput TakeDraw(const StepPlan::Chunk& chunk, const ChunkResult& result,
+                        int draw);
   void Resolve(EngineOutput& output);
 
   // These two grow chunk by chunk, and leave with the first token.

@@ -9,6 +9,7 @@
 #include "core/status_macros.h"
 #include "models/model_folder.h"
 #include "worker/device_choice.h"
+#include "worker/draft_costs.h"
 #include "worker/fingerprint.h"
 #include "worker/footprint.h"
 #include "worker/option_checks.h"
@@ -111,7 +112,8 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
           all.weight_bytes + all.activation_bytes + all.fixed_cache_bytes,
       .bytes_per_page = all.bytes_per_page,
       .bytes_per_slot = all.bytes_per_slot,
-      .state_slots = cache.state_slots};
+      .state_slots = cache.state_slots,
+      .drafts = EstimateDraftCosts(options, *device, model->parameters())};
   if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
 
   const int threads =

@@ -47,7 +47,7 @@ absl::StatusOr<StepInputs::Tensors> StepInputs::Upload(const StepPlan& plan,
                                                        ops::Stream& stream) {
   host_ = reinterpret_cast<int32_t*>(staging);
   used_ = 0;
-  const int64_t sampled = plan.Total(&StepPlan::Chunk::samples) + padding;
+  const int64_t sampled = plan.Total(&StepPlan::Chunk::draw_count) + padding;
   Tensors tensors = LayOutForward(plan, padding);
   tensors.forward.states =
       LayOutStates(plan, tensors.forward.batch.query_starts);
@@ -125,7 +125,8 @@ ops::ConstView StepInputs::LayOutLogitRows(const StepPlan& plan,
     std::iota(scored, scored + chunk.prompt_score_count(), first_row);
     scored += chunk.prompt_score_count();
     first_row += chunk.token_count;
-    if (chunk.samples) *draw++ = first_row - 1;
+    std::iota(draw, draw + chunk.draw_count(), first_row - chunk.draw_count());
+    draw += chunk.draw_count();
   }
   return rows.device;
 }
@@ -143,15 +144,16 @@ ops::SamplingRows StepInputs::LayOutSampling(const StepPlan& plan,
   std::fill(temperatures.host.data(), host_ + used_, 0);
   size_t row = 0;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
-    if (!chunk.samples) continue;
-    temperatures.host[row] = std::bit_cast<int32_t>(chunk.sampling.temperature);
-    top_k.host[row] = chunk.sampling.top_k;
-    top_p.host[row] = std::bit_cast<int32_t>(chunk.sampling.top_p);
-    min_p.host[row] = std::bit_cast<int32_t>(chunk.sampling.min_p);
-    seeds.host[2 * row] = static_cast<int32_t>(chunk.sampling.seed);
-    seeds.host[2 * row + 1] = static_cast<int32_t>(chunk.sampling.seed >> 32);
-    positions.host[row] = chunk.end_position();
-    ++row;
+    const SamplingParams& sampling = chunk.sampling;
+    for (int32_t draw = 0; draw < chunk.draw_count(); ++draw, ++row) {
+      temperatures.host[row] = std::bit_cast<int32_t>(sampling.temperature);
+      top_k.host[row] = sampling.top_k;
+      top_p.host[row] = std::bit_cast<int32_t>(sampling.top_p);
+      min_p.host[row] = std::bit_cast<int32_t>(sampling.min_p);
+      seeds.host[2 * row] = static_cast<int32_t>(sampling.seed);
+      seeds.host[2 * row + 1] = static_cast<int32_t>(sampling.seed >> 32);
+      positions.host[row] = chunk.end_position() - chunk.draft_count + draw;
+    }
   }
   return {temperatures.device, top_k.device, top_p.device,
           min_p.device,        seeds.device, positions.device};
@@ -169,18 +171,21 @@ StepInputs::Adjustments StepInputs::LayOutAdjustments(const StepPlan& plan,
   auto bias_bound = bias_spans.host.begin();
   auto history_bound = history_spans.host.begin();
   auto penalty = penalties.host.begin();
-  int32_t history_end = 0;
+  int32_t history_begin = 0;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
-    if (!chunk.samples) continue;
     const ops::Range entries = chunk.BiasEntries(seat_width_);
-    *bias_bound++ = static_cast<int32_t>(entries.begin);
-    *bias_bound++ = static_cast<int32_t>(entries.end);
-    *history_bound++ = history_end;
-    history_end += chunk.history_count;
-    *history_bound++ = history_end;
-    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.repeat_penalty);
-    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.presence_penalty);
-    *penalty++ = std::bit_cast<int32_t>(chunk.sampling.frequency_penalty);
+    for (int32_t later = chunk.draw_count() - 1; later >= 0; --later) {
+      *bias_bound++ = static_cast<int32_t>(entries.begin);
+      *bias_bound++ = static_cast<int32_t>(entries.end);
+      // A draw is not penalized for the guesses that follow it.
+      *history_bound++ = history_begin;
+      *history_bound++ =
+          history_begin + std::max(chunk.history_count - later, 0);
+      *penalty++ = std::bit_cast<int32_t>(chunk.sampling.repeat_penalty);
+      *penalty++ = std::bit_cast<int32_t>(chunk.sampling.presence_penalty);
+      *penalty++ = std::bit_cast<int32_t>(chunk.sampling.frequency_penalty);
+    }
+    history_begin += chunk.history_count;
   }
   return {bias_spans.device, history_spans.device, penalties.device};
 }
@@ -209,11 +214,12 @@ StepInputs::Scores StepInputs::LayOutScores(const StepPlan& plan,
           chunk.prompt_top_logprobs);
     }
     own_tokens += chunk.token_count;
-    if (chunk.top_logprobs != StepPlan::kNone) {
-      add(draw, StepPlan::Placeholder(draw), chunk.top_logprobs);
+    for (int32_t i = 0; i < chunk.draw_count(); ++i, ++draw) {
+      if (chunk.top_logprobs != StepPlan::kNone) {
+        add(draw, StepPlan::Placeholder(draw), chunk.top_logprobs);
+      }
+      if (chunk.also_scored != StepPlan::kNone) add(draw, chunk.also_scored, 0);
     }
-    if (chunk.also_scored != StepPlan::kNone) add(draw, chunk.also_scored, 0);
-    if (chunk.samples) ++draw;
   }
   return {rows.device, tokens.device, top_counts.device, top_counts.host};
 }

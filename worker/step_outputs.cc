@@ -49,7 +49,7 @@ absl::Status StepOutputs::Fetch(const StepPlan& plan,
                                 const ops::ConstView& sampled,
                                 const ops::View& score_memory) {
   ops::Stream& stream = *tensors.forward.handle.stream;
-  const int64_t draws = plan.Total(&StepPlan::Chunk::samples);
+  const int64_t draws = plan.Total(&StepPlan::Chunk::draw_count);
   RETURN_IF_ERROR(tokens_.Resize(device_, draws));
   RETURN_IF_ERROR(stream.CopyToHost(sampled.Rows({0, draws}),
                                     std::as_writable_bytes(tokens_.values())));
@@ -60,17 +60,18 @@ absl::Status StepOutputs::Fetch(const StepPlan& plan,
 absl::Status StepOutputs::FetchLogits(ops::Stream& stream, const StepPlan& plan,
                                       const ops::ConstView& logits) {
   RETURN_IF_ERROR(logits_.Resize(
-      device_, plan.Total(&StepPlan::Chunk::returns_logits) * vocab_size_));
+      device_,
+      plan.Total(&StepPlan::Chunk::returned_logit_rows) * vocab_size_));
   std::span<float> rest = logits_.values();
   int64_t row = 0;
   for (const StepPlan::Chunk& chunk : plan.chunks) {
-    if (chunk.returns_logits) {
+    for (int32_t i = 0; i < chunk.draw_count(); ++i, ++row) {
+      if (!chunk.returns_logits) continue;
       RETURN_IF_ERROR(
           stream.CopyToHost(logits.Rows({row, row + 1}),
                             std::as_writable_bytes(rest.first(vocab_size_))));
       rest = rest.subspan(vocab_size_);
     }
-    if (chunk.samples) ++row;
   }
   return absl::OkStatus();
 }

@@ -39,9 +39,13 @@ struct StepPlan {
     // Whether the chunk ends the known tokens, so that the next one is drawn.
     // This block is about that draw.
     bool samples = false;
+    // Its last tokens that are only guesses. There is a draw after each of them
+    // too, with the same options.
+    int32_t draft_count = 0;
     bool returns_logits = false;
     SamplingParams sampling;
-    int32_t history_count = 0;  // Of `history`: the tokens that are penalized.
+    // Of `history`: the tokens that its last draw is penalized for.
+    int32_t history_count = 0;
     // Ranks keep a sequence's biases at its seat, so they are sent only once.
     int32_t seat = 0;
     int32_t bias_count = 0;
@@ -66,9 +70,15 @@ struct StepPlan {
       if (prompt_top_logprobs == kNone) return 0;
       return samples ? token_count - 1 : token_count;
     }
+    int32_t draw_count() const { return samples ? 1 + draft_count : 0; }
+    int32_t returned_logit_rows() const {
+      return returns_logits ? draw_count() : 0;
+    }
+    int32_t scores_per_draw() const {
+      return (top_logprobs == kNone ? 0 : 1) + (also_scored == kNone ? 0 : 1);
+    }
     int32_t score_count() const {
-      return prompt_score_count() + (top_logprobs == kNone ? 0 : 1) +
-             (also_scored == kNone ? 0 : 1);
+      return prompt_score_count() + draw_count() * scores_per_draw();
     }
     int32_t inspected_count() const {
       return attention == AttentionParts::kNone ? 0 : token_count;
@@ -101,7 +111,7 @@ struct StepPlan {
   std::vector<Chunk> chunks;
   std::vector<TokenId> tokens;    // Those of each chunk in turn.
   std::vector<PageId> pages;      // For each chunk, all up to its end.
-  std::vector<TokenId> history;   // Each chunk's last may be a placeholder.
+  std::vector<TokenId> history;   // Each chunk's may hold a placeholder.
   std::vector<TokenBias> biases;  // Those of each chunk that sends them.
   // Of the one image that a chunk may have. Empty if that is the last one whose
   // pixels were sent.
@@ -110,9 +120,9 @@ struct StepPlan {
 
 // What a step gives, in the order of its chunks.
 struct StepResult {
-  std::vector<TokenId> tokens;             // For each chunk that samples.
+  std::vector<TokenId> tokens;             // For each draw.
   std::vector<std::vector<float>> logits;  // For each that returns them.
-  // For each chunk: its prompt's, its draw's, then that of `also_scored`.
+  // For each chunk: its prompt's, then each draw's and that of `also_scored`.
   std::vector<TokenScores> scores;
   std::vector<AttentionSnapshot> attention;  // For each that is inspected.
   StepTimes times;

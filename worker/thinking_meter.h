@@ -29,9 +29,9 @@ class ThinkingMeter {
   bool must_close() const {
     return budget_.tokens > 0 && within_span_ && spent_ >= budget_.tokens;
   }
-  // Whether must_close() holds now, or could after one more token.
-  bool may_close_soon() const {
-    return budget_.tokens > 0 && spent_ + 1 >= budget_.tokens;
+  // Whether must_close() holds now, or could after up to `tokens` more.
+  bool may_close_within(int tokens) const {
+    return budget_.tokens > 0 && spent_ + tokens >= budget_.tokens;
   }
 
  private:

@@ -34,8 +34,14 @@ inline uint64_t Adjust(uint64_t history, std::span<const TokenId> penalized,
   return history;
 }
 
-inline TokenId NextToken(uint64_t history, const SamplingParams& sampling) {
-  return static_cast<TokenId>(((history ^ sampling.seed) >> 33) % kVocabulary);
+// With a `top_k`, only one draw in so many leaves a cycle that can be guessed.
+inline TokenId NextToken(uint64_t history, int position,
+                         const SamplingParams& sampling) {
+  const uint64_t noise = (history ^ sampling.seed) >> 33;
+  if (sampling.top_k > 0 && noise / kVocabulary % sampling.top_k != 0) {
+    return position % 7;
+  }
+  return static_cast<TokenId>(noise % kVocabulary);
 }
 
 inline float ScoreOf(uint64_t history, TokenId token) {
@@ -58,8 +64,8 @@ class HashModel {
     StepResult result;
     Unread unread = {plan.tokens, plan.pages, plan.history, plan.biases};
     for (const StepPlan::Chunk& chunk : plan.chunks) {
-      const uint64_t history = Forward(chunk, unread, result);
-      if (chunk.samples) Draw(chunk, history, unread, result);
+      const std::vector<uint64_t> hashes = Forward(chunk, unread, result);
+      if (chunk.samples) Draw(chunk, hashes, unread, result);
     }
     last_sampled_ = result.tokens;
     return result;
@@ -120,11 +126,13 @@ class HashModel {
     return std::exchange(unread, unread.subspan(count)).first(count);
   }
 
-  uint64_t Forward(const StepPlan::Chunk& chunk, Unread& unread,
-                   StepResult& result) {
+  // Returns the hash after each of the chunk's tokens.
+  std::vector<uint64_t> Forward(const StepPlan::Chunk& chunk, Unread& unread,
+                                StepResult& result) {
     const auto tokens = Read(unread.tokens, chunk.token_count);
     const auto pages = Read(unread.pages, chunk.page_count());
     std::vector<float> keys;
+    std::vector<uint64_t> hashes;
     uint64_t history = 0;
     for (int position = 0; position < chunk.end_position(); ++position) {
       auto& [slot_token, slot_history] =
@@ -136,6 +144,7 @@ class HashModel {
         slot_token = tokens[row];
         slot_history = Extend(history, slot_token);
         keys.push_back(ScoreOf(history, slot_token));
+        hashes.push_back(slot_history);
       }
       history = Extend(history, slot_token);
       if (slot_history != history) ADD_FAILURE() << "bad slot " << position;
@@ -148,24 +157,30 @@ class HashModel {
     for (int row = 1; row <= chunk.prompt_score_count(); ++row) {
       result.scores.push_back({keys[row]});
     }
-    return history;
+    return hashes;
   }
 
-  void Draw(const StepPlan::Chunk& chunk, uint64_t history, Unread& unread,
-            StepResult& result) {
+  void Draw(const StepPlan::Chunk& chunk, std::span<const uint64_t> hashes,
+            Unread& unread, StepResult& result) {
     std::vector<TokenBias>& biases = seats_[chunk.seat];
     if (chunk.sends_biases) {
       const auto sent = Read(unread.biases, chunk.bias_count);
       biases.assign(sent.begin(), sent.end());
     }
-    result.tokens.push_back(NextToken(
-        Adjust(history, Read(unread.history, chunk.history_count), biases),
-        chunk.sampling));
-    if (chunk.top_logprobs != StepPlan::kNone) {
-      result.scores.push_back({ScoreOf(history, result.tokens.back())});
-    }
-    if (chunk.also_scored != StepPlan::kNone) {
-      result.scores.push_back({ScoreOf(history, chunk.also_scored)});
+    const auto penalized = Read(unread.history, chunk.history_count);
+    for (int later = chunk.draft_count; later >= 0; --later) {
+      const uint64_t history = hashes[hashes.size() - 1 - later];
+      const auto own =
+          penalized.first(std::max(chunk.history_count - later, 0));
+      result.tokens.push_back(NextToken(Adjust(history, own, biases),
+                                        chunk.end_position() - later,
+                                        chunk.sampling));
+      if (chunk.top_logprobs != StepPlan::kNone) {
+        result.scores.push_back({ScoreOf(history, result.tokens.back())});
+      }
+      if (chunk.also_scored != StepPlan::kNone) {
+        result.scores.push_back({ScoreOf(history, chunk.also_scored)});
+      }
     }
   }
 

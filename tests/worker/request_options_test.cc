@@ -4,12 +4,11 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <thread>
 
 #include "ops/base/sample.h"
-#include "ops/collectives/shared_memory.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"
+#include "tests/worker/thread_group.h"
 #include "tests/worker/tiny_engine.h"
 #include "worker/local_engine.h"
 
@@ -116,22 +115,6 @@ void ExpectFollowsFromTheRawLogits(const EngineRequest& request,
   }
 }
 
-void ExpectEqualAnswers(std::span<const EngineOutput> actual,
-                        std::span<const EngineOutput> expected) {
-  const auto fields = [](const EngineOutput& output) {
-    return std::tie(output.token, output.finish_reason, output.forced,
-                    output.logits, output.scores, output.prompt_scores);
-  };
-  ASSERT_EQ(actual.size(), expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    ASSERT_OK(actual[i].status);
-    ASSERT_TRUE(fields(actual[i]) == fields(expected[i])) << "token " << i;
-    ASSERT_EQ(actual[i].attention == nullptr, expected[i].attention == nullptr);
-    ASSERT_TRUE(actual[i].attention == nullptr ||
-                *actual[i].attention == *expected[i].attention);
-  }
-}
-
 // Their biases are strong enough to be sure that each option has an effect.
 std::vector<EngineRequest> RequestsWithEveryOption() {
   std::vector<EngineRequest> requests = {
@@ -173,32 +156,6 @@ std::vector<EngineRequest> RequestsWithEveryOption() {
   }
   return requests;
 }
-
-// The engine of a group whose other ranks are threads.
-class ThreadGroup {
- public:
-  ThreadGroup(const EngineOptions& options, int size)
-      : leader_(ops::CreateSharedMemoryGroup(size, std::chrono::minutes(2))
-                    .value()) {
-    for (int rank = 1; rank < size; ++rank) {
-      followers_.emplace_back([this, options, rank, size] {
-        const auto peer =
-            ops::JoinSharedMemoryGroup(leader_.ticket, rank).value();
-        EXPECT_OK(Shard::Load(options, rank, size).value()->Follow(*peer));
-      });
-    }
-    engine_ = StartLocalEngine(
-        Shard::Load(options, 0, size).value(), *leader_.communicator,
-        [](const absl::Status& status) { ADD_FAILURE() << status; });
-  }
-
-  Engine& engine() { return *engine_; }
-
- private:
-  ops::SharedMemoryLeader leader_;
-  std::vector<std::jthread> followers_;
-  std::unique_ptr<Engine> engine_;  // Last, so that it dismisses them first.
-};
 
 // Has requests, and what each gives alone.
 class RequestOptions : public ::testing::TestWithParam<std::string> {

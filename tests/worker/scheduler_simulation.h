@@ -46,7 +46,7 @@ struct SoloRun {
             : NextToken(
                   Adjust(history, std::span(tokens).subspan(unpenalized),
                          is_early ? request.early_biases : request.biases),
-                  request.sampling);
+                  static_cast<int>(tokens.size()), request.sampling);
     request.thinking.Take(token);
     return token;
   }
@@ -103,7 +103,7 @@ class Simulation {
               std::max(limits_.max_prefill_tokens, image_tokens_) +
                   limits_.max_running);
     EXPECT_LE(plan.chunks.size(), limits_.max_running);
-    EXPECT_LE(plan.Total(&StepPlan::Chunk::samples) +
+    EXPECT_LE(plan.Total(&StepPlan::Chunk::draw_count) +
                   plan.Total(&StepPlan::Chunk::prompt_score_count),
               limits_.max_running + limits_.extra_logit_rows);
     EXPECT_LE(plan.Total(&StepPlan::Chunk::inspected_count),
@@ -233,7 +233,7 @@ inline EngineRequest RandomRequest(std::mt19937& random) {
 }
 
 // For each seed: random limits, which `amend` may change, and requests from
-// `make` that come and are cancelled at random. Sums up preemptions and hits.
+// `make` that come and are cancelled at random. Sums up some of the totals.
 inline SchedulerTotals RunMixedLoads(
     unsigned seeds,
     absl::FunctionRef<void(SchedulerLimits&, std::mt19937&)> amend,
@@ -260,8 +260,11 @@ inline SchedulerTotals RunMixedLoads(
       for (int steps = below(20); steps > 0; --steps) simulation.Step();
     }
     simulation.Drain();
-    sum.preemptions += simulation.scheduler().totals().preemptions;
-    sum.hit_tokens += simulation.scheduler().totals().hit_tokens;
+    const SchedulerTotals& totals = simulation.scheduler().totals();
+    sum.preemptions += totals.preemptions;
+    sum.hit_tokens += totals.hit_tokens;
+    sum.drafted_tokens += totals.drafted_tokens;
+    sum.accepted_tokens += totals.accepted_tokens;
   }
   return sum;
 }

@@ -3,11 +3,14 @@
 
 #include <future>
 #include <memory>
+#include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "core/engine.h"
+#include "tests/support/status_matchers.h"
 #include "worker/engine_options.h"
 
 namespace lockstep::testing {
@@ -68,6 +71,22 @@ inline std::vector<Outputs> RunTogether(
 
 inline Outputs RunAlone(Engine& engine, const EngineRequest& request) {
   return RunTogether(engine, {request}).front();
+}
+
+inline void ExpectEqualAnswers(std::span<const EngineOutput> actual,
+                        std::span<const EngineOutput> expected) {
+  const auto fields = [](const EngineOutput& output) {
+    return std::tie(output.token, output.finish_reason, output.forced,
+                    output.logits, output.scores, output.prompt_scores);
+  };
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    ASSERT_OK(actual[i].status);
+    ASSERT_TRUE(fields(actual[i]) == fields(expected[i])) << "token " << i;
+    ASSERT_EQ(actual[i].attention == nullptr, expected[i].attention == nullptr);
+    ASSERT_TRUE(actual[i].attention == nullptr ||
+                *actual[i].attention == *expected[i].attention);
+  }
 }
 
 }  // namespace lockstep::testing
