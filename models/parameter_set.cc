@@ -264,6 +264,10 @@ bool ParameterSet::has_weights_narrower_than_f32() const {
   });
 }
 
+bool ParameterSet::has_stacks() const {
+  return std::ranges::any_of(parameters_, &Parameter::stack_size);
+}
+
 std::vector<ops::GemmChooser::Use> ParameterSet::Products() const {
   std::vector<ops::GemmChooser::Use> uses;
   for (const Parameter& parameter : parameters_) {

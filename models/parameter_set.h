@@ -66,6 +66,8 @@ class ParameterSet {
   // nothing.
   const ops::ConstView& Ordinals(int64_t count);
 
+  bool has_stacks() const;
+
   // Finds each declared tensor in `source`, which must outlive Load().
   absl::Status Bind(const WeightSource& source, ops::DeviceType device);
 

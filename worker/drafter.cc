@@ -7,7 +7,7 @@ namespace lockstep {
 namespace {
 
 // How far one guess moves the chance of its kind.
-constexpr float kLearningRate = 1.0F / 16;
+constexpr float kLearningRate = 1.0F / 8;
 
 int KindOfMatch(int length) {
   return std::bit_width<unsigned>(std::min(length, NgramIndex::kLongestMatch) -

@@ -28,8 +28,8 @@ class Drafter {
  private:
   NgramIndex index_;
   // After a match of 1 token, 2, 3 to 4, 5 to 8, 9 to 16, and more. They start
-  // at about the rates of free text.
-  std::array<float, 6> chances_ = {0.1F, 0.25F, 0.4F, 0.6F, 0.8F, 0.9F};
+  // at about the rates of a small chat model.
+  std::array<float, 6> chances_ = {0.1F, 0.3F, 0.5F, 0.7F, 0.85F, 0.92F};
 };
 
 }  // namespace lockstep

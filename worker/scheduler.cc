@@ -125,10 +125,10 @@ void Scheduler::FindDecoding() {
 
 void Scheduler::PlanDecodes() {
   // A prompt makes better use of spare rows, and no step undoes a state.
-  if (!states_.enabled() && std::ranges::all_of(running_, &Sequence::decoding)) {
-    const int rows =
-        limits_.max_running +
-        std::min(limits_.extra_logit_rows, limits_.max_prefill_tokens);
+  if (!states_.enabled() &&
+      std::ranges::all_of(running_, &Sequence::decoding)) {
+    const int rows = limits_.max_running + std::min(limits_.extra_logit_rows,
+                                                    limits_.max_prefill_tokens);
     drafts_.Draft(decoding_, rows - static_cast<int>(decoding_.size()));
   }
   for (Sequence* sequence : decoding_) AddChunk(*sequence, 1);

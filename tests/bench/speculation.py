@@ -2,11 +2,12 @@
 
 import argparse
 import io
+import statistics
 import time
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 
-from tests.bench.measurements import cell, print_table, say
+from tests.bench.measurements import BenchError, cell, print_table, say
 from tests.support.cluster import Server, serve
 from tests.support.grpc_calls import start
 from tests.support.scrape import scrape
@@ -56,13 +57,14 @@ class Workload:
     name: str
     prompts: tuple[str, ...]
     temperature: float
+    target: float  # The least for on over off.
 
 
 WORKLOADS = (
-    Workload("Mostly a copy, greedy", COPIES, 0),
-    Workload("Free text, greedy", QUESTIONS, 0),
+    Workload("Mostly a copy, greedy", COPIES, 0, 1.8),
+    Workload("Free text, greedy", QUESTIONS, 0, 0.97),
     # A small model repeats itself less when it samples, which leaves the least to guess.
-    Workload("Free text, temperature 0.8", QUESTIONS, 0.8),
+    Workload("Free text, temperature 0.8", QUESTIONS, 0.8, 0.97),
 )
 
 
@@ -111,19 +113,21 @@ def measure_workload(workload: Workload, off: Server, on: Server, rounds: int) -
             for server, answers in turns if (round_number + index) % 2 else reversed(turns):
                 answers.append(time_answer(server, prompt, workload.temperature))
             if plain[-1].tokens != drafting[-1].tokens:
-                raise SystemExit(f"speculation changed the answer to {prompt!r}")
+                raise BenchError(f"speculation changed the answer to {prompt!r}")
         plain_rates.append(decode_rate(plain))
         drafting_rates.append(decode_rate(drafting))
     drafted, accepted = (
         (total - earlier) / rounds for total, earlier in zip(count_guesses(on), before, strict=True)
     )
+    gains = [a / b for a, b in zip(drafting_rates, plain_rates, strict=True)]
     return [
         workload.name,
         str(sum(len(answer.tokens) for answer in plain)),
         f"{accepted:.0f} of {drafted:.0f}",
         cell(plain_rates, ".0f"),
         cell(drafting_rates, ".0f"),
-        cell((a / b for a, b in zip(drafting_rates, plain_rates, strict=True)), ".2f"),
+        cell(gains, ".2f"),
+        f"{workload.target}: {'met' if statistics.median(gains) >= workload.target else 'missed'}",
     ]
 
 
@@ -138,10 +142,9 @@ def measure_speculation(threads: int, rounds: int) -> None:
         for server in (off, on):
             time_answer(server, "Hello.", 0)
         rows = [measure_workload(workload, off, on, rounds) for workload in WORKLOADS]
-    print(f"Speculation on {DEFAULT_MODEL}, {threads} threads, with equal tokens:\n")
-    print_table(
-        ["Answer", "Tokens", "Guesses accepted", "Off, tokens/s", "On, tokens/s", "On / off"], rows
-    )
+    print(f"{DEFAULT_MODEL} through `lockstep serve`, with equal tokens on and off.\n")
+    header = ["Answer", "Tokens", "Guesses accepted", "Off, tokens/s", "On, tokens/s", "On / off"]
+    print_table([*header, "Target"], rows)
 
 
 def main() -> None:

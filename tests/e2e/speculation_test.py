@@ -1,4 +1,8 @@
-"""A stream that speculates, and loses its worker, equals one that does neither."""
+"""A stream that speculates, even one that loses its worker, equals one that does not."""
+
+from types import SimpleNamespace
+
+import pytest
 
 from tests.support.cluster import router, serve, wait_until
 from tests.support.grpc_calls import ask, text
@@ -25,26 +29,34 @@ def answer(server, **options):
     return text(messages), tokens, messages[-1].finish_reason, messages[-1].fingerprint
 
 
-def guesses(server, kind):
-    samples = scrape(server).matching(f"lockstep_speculation_{kind}_tokens_total")
-    return sum(sample.value for sample in samples)
-
-
-def test_a_kill_or_a_stop_string_within_a_step_changes_no_token(tmp_path):
-    model = tiny_text_model(tmp_path)
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    model = tiny_text_model(tmp_path_factory.mktemp("speculation"))
     with serve(model, "--threads", 1, "--speculate", "off") as server:
-        whole = answer(server)
-        stopped = answer(server, stop_strings=["baaaa"])
-    assert len(stopped[1]) < len(whole[1]) == 120
-    # The middle of a run of "a" is the middle of a draft.
-    cut = whole[0].index("a" * 12, 20) + 9
+        whole, stopped = answer(server), answer(server, stop_strings=["baaaa"])
+    assert len(stopped[1]) < len(whole[1]) == OPTIONS["max_tokens"]
+    return SimpleNamespace(model=model, whole=whole, stopped=stopped)
 
-    with tripwire_worker(model, 2, "--threads", 1) as replica, router([replica.address]) as server:
-        replica.trigger = lambda _request, out: out == cut and replica.kills == 0
-        assert answer(server) == whole
-        assert replica.kills == 1
+
+def test_it_is_on_by_default_and_changes_no_token(plain):
+    def guesses(kind):
+        return scrape(server).total(f"lockstep_speculation_{kind}_tokens_total")
+
+    with serve(plain.model, "--threads", 1) as server:
+        assert answer(server) == plain.whole
         wait_until(
-            lambda: 0 < guesses(server, "accepted") < guesses(server, "drafted"),
-            "the new worker reports guesses that were right and wrong",
+            lambda: 0 < guesses("accepted") < guesses("drafted"), "guesses were right and wrong"
         )
-        assert answer(server, stop_strings=["baaaa"]) == stopped
+        assert answer(server, stop_strings=["baaaa"]) == plain.stopped
+
+
+def test_a_kill_between_two_tokens_of_one_step_changes_no_token(plain):
+    cut = plain.whole[0].index("a" * 12, 20) + 9  # A run of "a" is drafted.
+    with (
+        tripwire_worker(plain.model, 2, "--threads", 1) as replica,
+        router([replica.address]) as server,
+    ):
+        replica.trigger = lambda _request, out: out == cut and replica.kills == 0
+        assert answer(server) == plain.whole
+        assert replica.kills == 1
+        assert replica.outputs_before_kill > 0

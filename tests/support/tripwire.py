@@ -25,6 +25,7 @@ class Tripwire:
         self.address = ""
         self.trigger: Trigger = lambda _request, _tokens: False
         self.kills = 0
+        self.outputs_before_kill = 0  # Those of the last kill's own message that got through.
         self._start_group = start_group
         self._group = start_group()
         self._lock = threading.Lock()
@@ -61,6 +62,7 @@ class Tripwire:
                 for index, output in enumerate(response.outputs):
                     request = requests[output.request]
                     if self.trigger(request, output.position - len(request.prompt)):
+                        self.outputs_before_kill = index
                         yield worker_pb2.SessionResponse(outputs=response.outputs[:index])
                         self._kill(group)
                         return

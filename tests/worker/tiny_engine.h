@@ -74,7 +74,7 @@ inline Outputs RunAlone(Engine& engine, const EngineRequest& request) {
 }
 
 inline void ExpectEqualAnswers(std::span<const EngineOutput> actual,
-                        std::span<const EngineOutput> expected) {
+                               std::span<const EngineOutput> expected) {
   const auto fields = [](const EngineOutput& output) {
     return std::tie(output.token, output.finish_reason, output.forced,
                     output.logits, output.scores, output.prompt_scores);
