@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench import families, overheads, quality, scaling
+from tests.bench import families, overheads, quality, sampling, scaling, speculation
 from tests.bench.chart import draw_chart
 from tests.bench.comparison import compare, install
 from tests.bench.lines import LINE
@@ -76,7 +76,9 @@ PARTS: dict[str, Part] = {
     "exact": of_shapes(overheads.measure_exact),
     "ranks": of_shapes(overheads.measure_ranks),
     "quality": lambda options: quality.measure_quality(CACHE, options.threads),
+    "speculation": lambda options: speculation.measure_speculation(options.threads, options.rounds),
     "scaling": of_its_own_models(scaling.measure_scaling),
+    "sampling": of_its_own_models(sampling.measure_sampling),
     "moe": of_its_own_models(families.measure_mixture),
     "recurrent": lambda options: families.compare_depths(options.threads, options.rounds),
     "vision": lambda options: families.measure_tower(options.threads),

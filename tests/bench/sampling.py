@@ -37,7 +37,7 @@ def _tokens_per_second(server: Server, options: dict[str, float]) -> float:
     return tokens / (time.perf_counter() - start)
 
 
-def measure(cache: Path, threads: int, rounds: int) -> None:
+def measure_sampling(cache: Path, threads: int, rounds: int) -> None:
     """Prints the speed of one stream at int4, whose steps are the shortest."""
     say(f"{QWEN3_06B.name}: kinds of sampling, {rounds} rounds")
     flags = ["--device=cpu", f"--threads={threads}", "--quantize=int4", "--speculate=off"]

@@ -1,6 +1,5 @@
 """Speculation on against off, on a real model: python -m tests.bench.speculation"""
 
-import argparse
 import io
 import statistics
 import time
@@ -145,15 +144,3 @@ def measure_speculation(threads: int, rounds: int) -> None:
     print(f"{DEFAULT_MODEL} through `lockstep serve`, with equal tokens on and off.\n")
     header = ["Answer", "Tokens", "Guesses accepted", "Off, tokens/s", "On, tokens/s", "On / off"]
     print_table([*header, "Target"], rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    measure_speculation(arguments.threads, arguments.rounds)
-
-
-if __name__ == "__main__":
-    main()
