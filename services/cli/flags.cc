@@ -81,7 +81,6 @@ namespace {
 constexpr int kMaxPort = 65535;
 // An idle rank 0 sends a step only five times a second.
 constexpr double kMinTimeoutSeconds = 0.5;
-constexpr double kMaxTimeoutSeconds = 1e6;
 
 constexpr auto kEngineFlags = std::to_array<FlagUse>({
     {"random-weights", ""},
@@ -105,7 +104,7 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
 
 absl::StatusOr<std::chrono::milliseconds> Timeout(
     std::string_view flag, double seconds, double least,
-    double most = kMaxTimeoutSeconds) {
+    double most) {
   const bool in_range =  // NaN is not.
       seconds >= least && seconds <= most;
   if (!in_range) {

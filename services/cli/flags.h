@@ -57,9 +57,10 @@ absl::StatusOr<GroupOptions> GroupOptionsFromFlags();
 
 absl::StatusOr<std::chrono::milliseconds> DrainTimeoutFromFlags();
 
-// An error that names `flag` unless `seconds` is from `least` to some days.
+// An error that names `flag` unless `seconds` is from `least` to `most`.
 absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
-                                                  double seconds, double least);
+                                                  double seconds, double least,
+                                                  double most = 1e6);
 
 absl::StatusOr<LogLevel> LogLevelFromFlags();
 absl::StatusOr<LogFormat> LogFormatFromFlags();

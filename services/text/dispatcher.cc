@@ -57,8 +57,9 @@ void Dispatcher::Close() {
   session.reset();
   backlogs_.reset();
   for (const auto& [attempt, entry] : entries) {
-    entry->open.channel->Push(
-        entry->generation.Accept({.status = ModelClosedError()}));
+    StreamChunk chunk = std::exchange(entry->unpushed, {});
+    chunk.Append(entry->generation.Accept({.status = ModelClosedError()}));
+    entry->open.channel->Push(std::move(chunk));
   }
 }
 
@@ -93,14 +94,14 @@ void Dispatcher::Cancel(const std::shared_ptr<Entry>& entry) {
 }
 
 void Dispatcher::OnOutputs(std::vector<EngineOutput>& outputs) {
-  absl::flat_hash_map<RequestId, size_t> left;
+  absl::flat_hash_map<RequestId, int> left;
   for (const EngineOutput& output : outputs) ++left[output.id];
   for (EngineOutput& output : outputs) {
-    OnOutput(output, /*more=*/--left[output.id] > 0);
+    OnOutput(output, /*more=*/--left[output.id]);
   }
 }
 
-void Dispatcher::OnOutput(EngineOutput& output, bool more) {
+void Dispatcher::OnOutput(EngineOutput& output, int more) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Entry> entry = FindRunning(output.id);
   if (entry == nullptr) return;
@@ -125,7 +126,7 @@ void Dispatcher::CatchUp(const std::shared_ptr<Entry>& entry) {
   for (; !entry->backlog.empty(); entry->backlog.pop_front()) {
     EngineOutput& output = entry->backlog.front();
     if (FindRunning(output.id) == nullptr) continue;
-    Deliver(*entry, output, /*more=*/false, lock);
+    Deliver(*entry, output, /*more=*/0, lock);
     lock.lock();
   }
 }
@@ -137,10 +138,10 @@ std::shared_ptr<Dispatcher::Entry> Dispatcher::FindRunning(
   return found->second;
 }
 
-void Dispatcher::Deliver(Entry& entry, EngineOutput& output, bool more,
+void Dispatcher::Deliver(Entry& entry, EngineOutput& output, int more,
                          std::unique_lock<std::mutex>& lock) {
   if (output.status.ok()) {
-    entry.open.tally->CountToken(output.cached_tokens);
+    entry.open.tally->CountToken(output.cached_tokens, more);
     if (entry.take_bulk) entry.take_bulk(output);
   }
   StreamChunk chunk = std::exchange(entry.unpushed, {});
@@ -152,7 +153,7 @@ void Dispatcher::Deliver(Entry& entry, EngineOutput& output, bool more,
                  entry.generation.held_tokens())) {
     entry.paused = true;
     session_->Cancel(entry.attempt);
-  } else if (more && chunk.tokens.size() < kMostUnpushedTokens) {
+  } else if (more > 0 && chunk.tokens.size() < kMostUnpushedTokens) {
     entry.unpushed = std::move(chunk);
     lock.unlock();
     return;

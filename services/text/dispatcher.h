@@ -74,13 +74,13 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void Cancel(const std::shared_ptr<Entry>& entry);
 
   void OnOutputs(std::vector<EngineOutput>& outputs);
-  // With `more`, another output of that request follows at once.
-  void OnOutput(EngineOutput& output, bool more);
+  // `more` outputs of that request follow at once.
+  void OnOutput(EngineOutput& output, int more);
   void CatchUp(const std::shared_ptr<Entry>& entry);
   // Null if an output of `attempt` is of no use. It needs the lock.
   std::shared_ptr<Entry> FindRunning(RequestId attempt) const;
   // It releases `lock`.
-  void Deliver(Entry& entry, EngineOutput& output, bool more,
+  void Deliver(Entry& entry, EngineOutput& output, int more,
                std::unique_lock<std::mutex>& lock);
 
   const Engine* const engine_;

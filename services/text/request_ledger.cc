@@ -98,14 +98,17 @@ void RequestLedger::Tally::SetPrompt(int tokens) {
   if (!ended_) prompt_ = tokens;
 }
 
-void RequestLedger::Tally::CountToken(int cached_tokens) {
+void RequestLedger::Tally::CountToken(int cached_tokens, int more) {
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(ledger_->mutex_);
   if (ended_) return;
   const std::optional<RequestSeries>& series = ledger_->series_;
   const Clock::time_point last = std::exchange(last_token_, now);
   if (generated_++ > 0) {
-    if (series) series->CountLaterToken(now - last);
+    if (std::exchange(sharing_gap_, more) != more + 1) {
+      token_gap_ = (now - last) / (more + 1);
+    }
+    if (series) series->CountLaterToken(token_gap_);
     return;
   }
   cached_ = cached_tokens;

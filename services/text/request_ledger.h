@@ -55,8 +55,9 @@ class RequestLedger::Tally {
   Tally(std::shared_ptr<RequestLedger> ledger, std::string request_id);
 
   void SetPrompt(int tokens);
-  // `cached_tokens` is read with the first token.
-  void CountToken(int cached_tokens);
+  // `cached_tokens` is read with the first token. `more` tokens came with this
+  // one, and they share the time since those before them.
+  void CountToken(int cached_tokens, int more);
 
  private:
   friend class RequestLedger;
@@ -69,6 +70,8 @@ class RequestLedger::Tally {
   const Clock::time_point arrival_ = Clock::now();
   // The ledger's mutex guards the rest, which stays as it is once `ended_`.
   Clock::time_point last_token_;
+  Clock::duration token_gap_{};
+  int sharing_gap_ = 0;  // Tokens that are still to be counted with it.
   int prompt_ = 0;
   int cached_ = 0;
   int generated_ = 0;

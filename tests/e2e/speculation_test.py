@@ -53,7 +53,7 @@ def test_it_is_on_by_default_and_changes_no_token(plain):
 def test_a_kill_between_two_tokens_of_one_step_changes_no_token(plain):
     cut = plain.whole[0].index("a" * 12, 20) + 9  # A run of "a" is drafted.
     with (
-        tripwire_worker(plain.model, 2, "--threads", 1) as replica,
+        tripwire_worker(plain.model, 2, "--threads", 1, "--stream-interval", 0) as replica,
         router([replica.address]) as server,
     ):
         replica.trigger = lambda _request, out: out == cut and replica.kills == 0
