@@ -50,10 +50,14 @@ struct QuadProducts {
     const IntVec pairs = MultiplyBytePairs(weights, inputs);
     if constexpr (kShortSums) {
       const hn::Repartition<int16_t, Ints> shorts;
-      return hn::BitCast(
+      sum = hn::BitCast(
           kInts, hn::Add(hn::BitCast(shorts, sum), hn::BitCast(shorts, pairs)));
+    } else {
+      sum = hn::Add(sum, AddShortPairs(pairs));
     }
-    return hn::Add(sum, AddShortPairs(pairs));
+    // Or GCC would regroup the additions, and spill the products that wait.
+    asm volatile("" : "+v"(sum.raw));
+    return sum;
   }
 
   static HWY_INLINE IntVec Finish(IntVec sum, IntVec correction) {

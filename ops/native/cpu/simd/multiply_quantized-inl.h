@@ -24,95 +24,110 @@ namespace lockstep::ops::cpu::HWY_NAMESPACE {
 inline constexpr int64_t kBlockStreams = 2;
 inline constexpr int64_t kBlockPrefetchBytes = 1536;
 
-// A strip of a block, unpacked into registers. Rows pass by it, and add to f32
-// sums that stay in the L1 cache. So one loop serves any number of rows, and
-// each output is the same chain of multiply-adds, one for each group.
-template <DType kType, bool kDot>
-class BlockStrip {
+// Some vectors of a block's outputs. Rows pass by them, and add to f32 sums that
+// stay in the L1 cache. So one loop serves any number of rows, and each output
+// is the same chain of multiply-adds, one for each group.
+//
+// With kHeld the weights are unpacked into registers once, for all rows.
+//
+// Every loop must unroll, or the arrays leave the registers.
+template <DType kType, bool kDot, int kVectors, bool kHeld>
+class BlockOutputs {
  public:
-  HWY_INLINE BlockStrip(const std::byte* block, int64_t first)
-      : scales_(LoadStrip(reinterpret_cast<const F16*>(block), first)),
+  HWY_INLINE BlockOutputs(const std::byte* block, int64_t first)
+      : words_(reinterpret_cast<const int32_t*>(block + kScaleBytes) + first),
         first_(first) {
-    const auto* const words =
-        reinterpret_cast<const int32_t*>(block + kScaleBytes) + first;
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) {
+      scales_[i] =
+          LoadHalves(reinterpret_cast<const F16*>(block) + first + i * kLanes);
+    }
 #pragma GCC unroll 16
-    for (int i = 0; i < 2 * kQuadsPerGroup; ++i) {
-      weights_[i] =
-          Products::Prepare(LoadQuads(words + i % 2 * kHalfPanel, i / 2));
+    for (int i = 0; kHeld && i < kVectors * kQuadsPerGroup; ++i) {
+      held_[i] = LoadQuads(i / kVectors, i % kVectors);
     }
   }
 
-  // Every loop must unroll, or the arrays leave the registers.
   template <int kRows>
   HWY_INLINE void AddRows(const ActivationGroup* rows, float* sums) const {
-    IntVec dots[2 * kRows];  // NOLINT(*-avoid-c-arrays)
+    IntVec dots[kRows * kVectors];  // NOLINT(*-avoid-c-arrays)
 #pragma GCC unroll 16
-    for (int i = 0; i < 2 * kRows; ++i) {
-      dots[i] = Products::Start(hn::Set(kInts, rows[i / 2].correction));
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      dots[i] = Products::Start(hn::Set(kInts, rows[i / kVectors].correction));
     }
 #pragma GCC unroll 8
     for (int quad = 0; quad < kQuadsPerGroup; ++quad) {
 #pragma GCC unroll 16
-      for (int i = 0; i < 2 * kRows; ++i) {
+      for (int i = 0; i < kRows * kVectors; ++i) {
         int32_t inputs = 0;
-        std::memcpy(&inputs, &rows[i / 2].values[quad * sizeof(inputs)],
+        std::memcpy(&inputs, &rows[i / kVectors].values[quad * sizeof(inputs)],
                     sizeof(inputs));
-        dots[i] = Products::Add(weights_[2 * quad + i % 2],
+        dots[i] = Products::Add(kHeld ? held_[quad * kVectors + i % kVectors]
+                                      : LoadQuads(quad, i % kVectors),
                                 hn::Set(kInts, inputs), dots[i]);
       }
     }
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       const IntVec correction = hn::Set(kInts, rows[row].correction);
-      const Strip terms(Scaled(dots[2 * row], correction, scales_.low),
-                        Scaled(dots[2 * row + 1], correction, scales_.high));
-      float* const line = sums + row * kPanelWidth;
-      StoreStrip(
-          MulAddStrip(Splat(rows[row].scale), terms, LoadStrip(line, first_)),
-          first_, line);
+      const Vec scale = Splat(rows[row].scale);
+#pragma GCC unroll 8
+      for (int i = 0; i < kVectors; ++i) {
+        const IntVec dot =
+            Products::Finish(dots[row * kVectors + i], correction);
+        const Vec term = hn::Mul(hn::ConvertTo(kFloats, dot), scales_[i]);
+        float* const sum = sums + row * kPanelWidth + first_ + i * kLanes;
+        hn::Store(hn::MulAdd(scale, term, hn::Load(kFloats, sum)), kFloats,
+                  sum);
+      }
     }
   }
 
  private:
   using Products = QuadProducts<kType, kDot>;
 
-  static HWY_INLINE IntVec LoadQuads(const int32_t* words, int quad) {
+  HWY_INLINE IntVec LoadQuads(int quad, int vector) const {
+    const int32_t* const words = words_ + vector * kLanes;
     if constexpr (kType == DType::kInt8) {
-      return hn::LoadU(kInts, words + quad * kPanelWidth);
+      return Products::Prepare(hn::LoadU(kInts, words + quad * kPanelWidth));
     }
     const IntVec both = hn::LoadU(kInts, words + quad / 2 * kPanelWidth);
-    return hn::And(quad % 2 == 0 ? both : hn::ShiftRight<4>(both),
-                   hn::Set(kInts, 0x0F0F0F0F));
+    return Products::Prepare(
+        hn::And(quad % 2 == 0 ? both : hn::ShiftRight<4>(both),
+                hn::Set(kInts, 0x0F0F0F0F)));
   }
 
-  static HWY_INLINE Vec Scaled(IntVec dot, IntVec correction, Vec scale) {
-    return hn::Mul(hn::ConvertTo(kFloats, Products::Finish(dot, correction)),
-                   scale);
-  }
-
-  IntVec weights_[2 * kQuadsPerGroup];  // NOLINT(*-avoid-c-arrays)
-  const Strip scales_;
+  IntVec held_[kVectors * kQuadsPerGroup];  // NOLINT(*-avoid-c-arrays)
+  Vec scales_[kVectors];                    // NOLINT(*-avoid-c-arrays)
+  const int32_t* const words_;
   const int64_t first_;
 };
 
 template <DType kType, bool kDot>
 HWY_INLINE void AddBlock(const std::byte* block, const ActivationGroup* a,
                          int rows, float* sums) {
-  // Enough chains to hide the latency of a dot product.
-  constexpr int kRowsAtOnce = 4;
   constexpr int64_t kBlockBytes = QuantizedBlockBytes(kType);
 #pragma GCC unroll 32
   for (int64_t byte = 0; byte < kBlockBytes; byte += 64) {
     __builtin_prefetch(block + kBlockPrefetchBytes + byte);
   }
-  for (int64_t first = 0; first < kHalfPanel; first += kLanes) {
-    const BlockStrip<kType, kDot> strip(block, first);
+  if (rows == 1) {
+    const BlockOutputs<kType, kDot, kPanelWidth / kLanes, false> all(block, 0);
+    all.template AddRows<1>(a, sums);
+    return;
+  }
+  // Their weights take half of the registers.
+  constexpr int kVectors = kIsa == "avx2" ? 1 : 2;
+  // Enough chains to hide the latency of a dot product.
+  constexpr int kRowsAtOnce = 4;
+  for (int64_t first = 0; first < kPanelWidth; first += kVectors * kLanes) {
+    const BlockOutputs<kType, kDot, kVectors, true> outputs(block, first);
     int row = 0;
     for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
-      strip.template AddRows<kRowsAtOnce>(a + row, sums + row * kPanelWidth);
+      outputs.template AddRows<kRowsAtOnce>(a + row, sums + row * kPanelWidth);
     }
     for (; row < rows; ++row) {
-      strip.template AddRows<1>(a + row, sums + row * kPanelWidth);
+      outputs.template AddRows<1>(a + row, sums + row * kPanelWidth);
     }
   }
 }

@@ -119,19 +119,20 @@ HWY_INLINE Strip LoadStrip(const float* line, int64_t first) {
           hn::LoadU(kFloats, line + first + kHalfPanel)};
 }
 
-HWY_INLINE Strip LoadStrip(const F16* line, int64_t first) {
+HWY_INLINE Vec LoadHalves(const F16* from) {
   if constexpr (kIsa == "portable") {
     // Highway's emulation would turn NaN and infinity into finite numbers.
-    std::array<float, kHalfPanel + kLanes> wide = {};
-    for (int64_t i = 0; i < kLanes; ++i) {
-      wide[i] = ToFloat(line[first + i]);
-      wide[i + kHalfPanel] = ToFloat(line[first + i + kHalfPanel]);
-    }
-    return LoadStrip(wide.data(), 0);
+    std::array<float, kLanes> wide = {};
+    for (int64_t i = 0; i < kLanes; ++i) wide[i] = ToFloat(from[i]);
+    return hn::LoadU(kFloats, wide.data());
   }
-  const auto* low = reinterpret_cast<const hwy::float16_t*>(line + first);
-  return {hn::PromoteTo(kFloats, hn::LoadU(Halves(), low)),
-          hn::PromoteTo(kFloats, hn::LoadU(Halves(), low + kHalfPanel))};
+  return hn::PromoteTo(
+      kFloats,
+      hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from)));
+}
+
+HWY_INLINE Strip LoadStrip(const F16* line, int64_t first) {
+  return {LoadHalves(line + first), LoadHalves(line + first + kHalfPanel)};
 }
 
 HWY_INLINE Strip LoadStrip(const Bf16* line, int64_t first) {
