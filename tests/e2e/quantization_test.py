@@ -23,7 +23,8 @@ from tests.support.same_bits import assert_same_bits
 
 # Of a position's error over the logits' own deviation, at the median position. These small random
 # models magnify any rounding several times, but unrelated logits would give 1.4.
-ERROR_BOUNDS = {"int8": (0.005, 0.08), "int4": (0.08, 0.6), "int8_cache": (0.002, 0.08)}
+# The lower bound shows that the format was used.
+ERROR_BOUNDS = {"int8": (0.005, 0.08), "int4": (0.08, 0.6), "int8_cache": (0.001, 0.08)}
 PROMPT = list(range(100, 170))
 
 

@@ -202,8 +202,9 @@ HostTensor AttentionTest::Attend(const Batch& batch, int64_t padding) {
 
 HostTensor AttentionTest::Expected(const Batch& batch) const {
   HostTensor queries = RoundedTo(product_type(), queries_);
-  HostTensor keys = RoundedTo(shape_.cache, keys_);
-  HostTensor values = RoundedTo(shape_.cache, values_);
+  HostTensor keys = RoundedTo(product_type(), RoundedTo(shape_.cache, keys_));
+  HostTensor values =
+      RoundedTo(product_type(), RoundedTo(shape_.cache, values_));
   HostTensor out({RowsOf(batch), heads_.size(), shape_.head_dim});
   float* next = out.view().data<float>();
   for (const Chunk& chunk : batch) {

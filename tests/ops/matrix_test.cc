@@ -306,17 +306,20 @@ TEST_P(TunedMatrixTest, GemmRoundsActivationsAndKeepsNanInItsRow) {
                                      257,
                                      259};
   const int64_t rows = std::ssize(values);
-  const View a = Put(HostTensor::Of(values, {rows, 1}));
+  // Only an even number of inputs is multiplied in pairs.
+  std::vector<float> pairs;
+  for (const float value : values) pairs.insert(pairs.end(), {value, 0});
+  const View a = Put(HostTensor::Of(pairs, {rows, 2}));
   for (const DType dtype : kFloatTypes) {
     const View b = VisitFloatType(dtype, [&]<typename T>(T) {
-      return Pack(HostTensor::Of<T>({FromFloat<T>(1)}, {1, 1}).view());
+      return Pack(HostTensor::Of<T>({FromFloat<T>(1), FromFloat<T>(0)}, {1, 2}).view());
     });
     for (const Config& config : GemmConfigs(dtype)) {
-      SCOPED_TRACE(Describe(dtype, {rows, 1, 1}, config));
+      SCOPED_TRACE(Describe(dtype, {rows, 1, 2}, config));
       const std::vector<float> out = Values(Multiply(config, a, b, 1).view());
       EXPECT_TRUE(std::isnan(out[0]));
       for (int row = 1; row < rows; ++row) {
-        EXPECT_EQ(out[row], AsMultiplied(values[row], dtype, 1));
+        EXPECT_EQ(out[row], AsMultiplied(values[row], dtype, 2));
       }
     }
   }
