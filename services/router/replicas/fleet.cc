@@ -104,7 +104,8 @@ absl::Status Fleet::CheckListed() const {
     return Error(absl::StatusCode::kFailedPrecondition,
                  "the workers at %s and %s have different fingerprints (%s "
                  "and %s); give all the same build, model, --context, "
-                 "--quantize and --kv-cache-dtype",
+                 "--quantize, --kv-cache-dtype and kind of processor "
+                 "(LOCKSTEP_CPU_ISA)",
                  first->address(), address, first->info().fingerprint,
                  fingerprint);
   }

@@ -69,7 +69,8 @@ class ThreadedPool final : public ReplicaPool {
           absl::StatusCode::kFailedPrecondition,
           "the worker at %s and the model that is served have "
           "different fingerprints (%s and %s); give all workers the "
-          "same build, model, --context, --quantize and --kv-cache-dtype",
+          "same build, model, --context, --quantize, --kv-cache-dtype and "
+          "kind of processor (LOCKSTEP_CPU_ISA)",
           replica->address(), replica->info().fingerprint, info_.fingerprint);
     }
     const std::lock_guard membership(membership_mutex_);
