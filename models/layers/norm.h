@@ -18,6 +18,8 @@ struct Hidden {
   ops::View block_output;
   bool has_block_output = false;
   ops::View normed;  // The next block's input.
+  // Nothing reads what this layer gives, so it need only fill its cache.
+  bool is_unread = false;
 };
 
 // The model's kind of norm over `width` values. Every rank holds all of it.

@@ -27,7 +27,9 @@ class TextCausalLM : public Model {
 
   absl::StatusOr<ops::ConstView> Forward(const ForwardInput& input) override {
     const Step step = {input};
-    ASSIGN_OR_RETURN(const ops::ConstView hidden, stack_.Forward(step));
+    const bool only_caches = step.logit_rows.size(0) == 0;
+    ASSIGN_OR_RETURN(const ops::ConstView hidden,
+                     stack_.Forward(step, only_caches));
     return head_.Forward(step, hidden);
   }
 

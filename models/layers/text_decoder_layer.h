@@ -32,6 +32,7 @@ class TextDecoderLayer {
         attention_.Forward(step, hidden.normed, hidden.block_output));
     RETURN_IF_ERROR(ScaleBy(step, residual_scale_, hidden.block_output));
     hidden.has_block_output = true;
+    if (hidden.is_unread) return absl::OkStatus();
     RETURN_IF_ERROR(mlp_norm_.Forward(step, hidden));
     RETURN_IF_ERROR(mlp_.Forward(step, hidden.normed, hidden.block_output));
     return ScaleBy(step, residual_scale_, hidden.block_output);

@@ -44,8 +44,10 @@ class TextModel {
     }
   }
 
-  // The normalized hidden state of every token.
-  absl::StatusOr<ops::ConstView> Forward(Step step) const {
+  // The normalized hidden state of every token. With `only_caches` its values
+  // mean nothing, which saves work.
+  absl::StatusOr<ops::ConstView> Forward(Step step,
+                                         bool only_caches = false) const {
     const int64_t tokens = step.token_count();
     Hidden hidden = {.residual = residual_->Matrix(tokens, width_),
                      .block_output = block_output_->DenseMatrix(tokens, width_),
@@ -55,6 +57,7 @@ class TextModel {
     RETURN_IF_ERROR(inputs_.Apply(step, hidden));
     RETURN_IF_ERROR(positions_.Apply(step, hidden));
     for (const Layer& layer : layers_) {
+      hidden.is_unread = only_caches && &layer == &layers_.back();
       RETURN_IF_ERROR(layer.Forward(step, hidden));
     }
     RETURN_IF_ERROR(final_norm_.Forward(step, hidden));
