@@ -102,9 +102,9 @@ constexpr auto kEngineFlags = std::to_array<FlagUse>({
 
 }  // namespace
 
-absl::StatusOr<std::chrono::milliseconds> Timeout(
-    std::string_view flag, double seconds, double least,
-    double most) {
+absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
+                                                  double seconds, double least,
+                                                  double most) {
   const bool in_range =  // NaN is not.
       seconds >= least && seconds <= most;
   if (!in_range) {

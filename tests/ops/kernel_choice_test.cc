@@ -6,8 +6,8 @@
 namespace lockstep::ops::cpu {
 namespace {
 
-// Replicas trade streams if their `isa` is the same. The portable kernels cannot
-// saturate, so they show that no others do.
+// Replicas trade streams if their `isa` is the same. The portable kernels
+// cannot saturate, so they show that no others do.
 TEST(KernelChoiceTest, DotProductInstructionsChangeNoBit) {
   constexpr int kRows = 6;
   constexpr int kOutputs = 200;

@@ -312,7 +312,8 @@ TEST_P(TunedMatrixTest, GemmRoundsActivationsAndKeepsNanInItsRow) {
   const View a = Put(HostTensor::Of(pairs, {rows, 2}));
   for (const DType dtype : kFloatTypes) {
     const View b = VisitFloatType(dtype, [&]<typename T>(T) {
-      return Pack(HostTensor::Of<T>({FromFloat<T>(1), FromFloat<T>(0)}, {1, 2}).view());
+      return Pack(
+          HostTensor::Of<T>({FromFloat<T>(1), FromFloat<T>(0)}, {1, 2}).view());
     });
     for (const Config& config : GemmConfigs(dtype)) {
       SCOPED_TRACE(Describe(dtype, {rows, 1, 2}, config));

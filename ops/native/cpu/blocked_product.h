@@ -17,6 +17,9 @@ inline constexpr int64_t kBlockDepth = 1024;
 inline constexpr int64_t kPrefetchBytes = 1024;
 // Enough to amortize a task's start, yet few enough to balance the threads.
 inline constexpr int64_t kPanelsPerTask = 16;
+// With one tile of rows, a task's start also waits for its streams to fill, and
+// a thread that ends early leaves its bandwidth to the others.
+inline constexpr int64_t kStreamedPanelsPerTask = 512;
 
 // One product, in parts that threads can take. A part is a block of rows times
 // a range of panels over the whole depth. Between blocks of depth a sum rests

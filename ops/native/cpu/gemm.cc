@@ -55,9 +55,10 @@ class ThreadedGemm : public Gemm {
                     });
     const int64_t panels = b.size(0);
     const int64_t row_blocks = DivideRoundingUp(a.size(0), cpu::kBlockRows);
+    const int64_t per_task = product.tiles() == 1 ? cpu::kStreamedPanelsPerTask
+                                                  : cpu::kPanelsPerTask;
     const int64_t panel_groups = std::min(
-        panels,
-        RoundUp(DivideRoundingUp(panels, cpu::kPanelsPerTask), pool.threads()));
+        panels, RoundUp(DivideRoundingUp(panels, per_task), pool.threads()));
     pool.Run(row_blocks * panel_groups, [&](int64_t task, int /*thread*/) {
       product.MultiplyBlock(
           EvenPart(product.tiles(), row_blocks, task / panel_groups),

@@ -35,6 +35,9 @@ constexpr int PanelsAtOnce(int rows) {
 // The values of __builtin_prefetch's locality.
 inline constexpr int kIntoL1 = 3;
 inline constexpr int kIntoL2 = 2;
+// A step of AVX2's tile is so short that these prefetches cost more than they
+// save.
+inline constexpr bool kPrefetchesFromL2 = kIsa != "avx2";
 
 template <typename T, int kLevel>
 HWY_INLINE void PrefetchLine(const void* line, int64_t bytes) {
@@ -51,7 +54,7 @@ template <typename T, bool kTall>
 HWY_INLINE void PrefetchWeights(const T* line, const char* ahead,
                                 int64_t step) {
   PrefetchLine<T, kTall ? kIntoL2 : kIntoL1>(ahead, step);
-  if constexpr (kTall) {
+  if constexpr (kTall && kPrefetchesFromL2) {
     PrefetchLine<T, kIntoL1>(line + 8 * kPanelWidth, kPanelWidth * sizeof(T));
   }
 }
@@ -95,7 +98,7 @@ HWY_INLINE void MultiplyStrips(const TileProduct& product, int64_t first) {
     const float* const end = block + std::min(left, kPanelWidth);
     for (const float* a = block; a != end;
          ++a, line += kPanelWidth, ahead += step) {
-      if constexpr (kTall) {
+      if constexpr (kTall && kPrefetchesFromL2) {
         // Over a block's 32 steps, this covers the next block.
         __builtin_prefetch(block + product.a_block_stride +
                            (a - block) * kRows);
@@ -151,16 +154,16 @@ HWY_INLINE void Multiply(const TileProduct& product) {
     kernels[0](product);
     return;
   }
-  // Even groups, so that none is left with too few streams.
-  const int64_t groups =
+  // Each stream runs on through neighbouring panels, as its prefetches do.
+  const int64_t run =
       DivideRoundingUp(product.panels, PanelsAtOnce(product.rows));
   TileProduct part = product;
-  for (int64_t group = 0; group < groups; ++group) {
-    const Range panels = EvenPart(product.panels, groups, group);
-    part.b = static_cast<const T*>(product.b) +
-             panels.begin * product.b_panel_stride;
-    part.c = product.c + panels.begin * product.c_panel_stride;
-    kernels[panels.size() - 1](part);
+  part.b_panel_stride *= run;
+  part.c_panel_stride *= run;
+  for (int64_t step = 0; step < run; ++step) {
+    part.b = static_cast<const T*>(product.b) + step * product.b_panel_stride;
+    part.c = product.c + step * product.c_panel_stride;
+    kernels[DivideRoundingUp(product.panels - step, run) - 1](part);
   }
 }
 

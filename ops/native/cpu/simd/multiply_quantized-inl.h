@@ -21,12 +21,12 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::ops::cpu::HWY_NAMESPACE {
 
 // Few rows wait for memory, which is faster in several streams than in one.
-inline constexpr int64_t kBlockStreams = 2;
+inline constexpr int64_t kBlockStreams = kIsa == "avx2" ? 3 : 2;
 inline constexpr int64_t kBlockPrefetchBytes = 1536;
 
-// Some vectors of a block's outputs. Rows pass by them, and add to f32 sums that
-// stay in the L1 cache. So one loop serves any number of rows, and each output
-// is the same chain of multiply-adds, one for each group.
+// Some vectors of a block's outputs. Rows pass by them, and add to f32 sums
+// that stay in the L1 cache. So one loop serves any number of rows, and each
+// output is the same chain of multiply-adds, one for each group.
 //
 // With kHeld the weights are unpacked into registers once, for all rows.
 //
