@@ -48,10 +48,13 @@ def test_fused_experts_give_the_same_bits(folder, original):
     assert_same_bits(logits_of(folder, tp=3), original)
 
 
-def test_fast_numerics_shard_the_experts_by_input(folder, original):
+def test_fast_numerics_shard_the_experts_by_input(folder):
+    # With a narrower cache, another order of addition can change what is rounded.
+    unrounded = ("--kv-cache-dtype", "f32")
+    exact = logits_of(folder, *unrounded)
     fuse_experts(folder)
-    fast = logits_of(folder, "--numerics", "fast", tp=2)
-    np.testing.assert_allclose(fast, original, rtol=0, atol=5e-3)
+    fast = logits_of(folder, *unrounded, "--numerics", "fast", tp=2)
+    np.testing.assert_allclose(fast, exact, rtol=0, atol=1e-4)
 
 
 def test_one_expert_of_another_type_changes_nothing(folder, original):

@@ -13,6 +13,7 @@ from tests.support.checkpoints import (
     write_tensors,
 )
 from tests.support.cluster import collect_logits, worker_group
+from tests.support.kernels import BF16_TOLERANCE, rounds_to_bf16
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import worker_pb2
 
@@ -31,7 +32,9 @@ def test_logits_match_transformers(name, kv_dtype):
             collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
             for position in expected["positions"]
         ]
-    np.testing.assert_allclose(actual, expected["logits"], rtol=0, atol=TOLERANCE[kv_dtype])
+    rounds = kv_dtype == "f16" and rounds_to_bf16(group)
+    tolerance = BF16_TOLERANCE if rounds else TOLERANCE[kv_dtype]
+    np.testing.assert_allclose(actual, expected["logits"], rtol=0, atol=tolerance)
 
 
 def logits_of(folder, *flags, tp=1):

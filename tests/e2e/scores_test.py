@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.checkpoints import TINY_MODEL_NAMES
 from tests.support.cluster import serve
+from tests.support.kernels import without_bf16_products
 from tests.support.paths import SIMULATED, TINY_MODELS
 from tests.support.protos import text_model_pb2
 from tests.support.same_bits import assert_same_bits
@@ -71,7 +72,8 @@ def test_recurrent_layers_are_left_out_and_the_others_keep_their_index():
 
 def test_keys_are_given_before_the_cache_rounds_them():
     expected = np.load(TINY_MODELS / "qwen3" / "expected.npz")
-    with serve(TINY_MODELS / "qwen3", "--kv-cache-dtype", "f16") as server:
+    env = without_bf16_products()
+    with serve(TINY_MODELS / "qwen3", "--kv-cache-dtype", "f16", env=env) as server:
         first_layer = attention(server, expected["tokens"].tolist())["keys"][0]
     np.testing.assert_allclose(
         first_layer[:, expected["head_positions"]], expected["keys"][0], rtol=0, atol=TOLERANCE

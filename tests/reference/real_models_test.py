@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests.reference import make_tiny_models, tiny_model
 from tests.support.checkpoints import copy_tiny_model
 from tests.support.cluster import finish_logits, serve, start_logits, worker_group
+from tests.support.kernels import without_bf16_products
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
 from tests.support.scores import attention, prompt_logprobs
@@ -63,8 +64,9 @@ def test_logits_and_greedy_tokens_match(name):
     prompts = AutoTokenizer.from_pretrained(folder)(PROMPTS).input_ids
     greedy_tokens = [greedy(model, prompt) for prompt in prompts]
 
+    env = without_bf16_products()
     for kv_dtype, tolerance in TOLERANCES[name].items():
-        with worker_group(folder, 2, "--kv-cache-dtype", kv_dtype) as group:
+        with worker_group(folder, 2, "--kv-cache-dtype", kv_dtype, env=env) as group:
             calls = [start_logits(group.stub, prompt, max_tokens=NEW_TOKENS) for prompt in prompts]
             results = [finish_logits(call) for call in calls]
         largest, near_ties = 0.0, 0
