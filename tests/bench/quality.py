@@ -189,8 +189,8 @@ def measure_quality(cache: Path, threads: int, formats: Iterable[str] = OUR_FORM
     rows += [[f"llama.cpp, {name}", *quality.cells(), ""] for name, quality in theirs.items()]
     print(
         f"{MODEL}, at {len(TEXT_FILES) * TEXT_TOKENS:,} positions of prose and code, against its\n"
-        "bf16 weights in f32 arithmetic. The divergence is the mean in nats, with its standard error.\n"
-        "The target is no more divergence, and no more bits, than llama.cpp's format.\n"
+        "bf16 weights in f32 arithmetic. The divergence is the mean in nats, with its standard\n"
+        "error. The target is no more divergence, and no more bits, than llama.cpp's format.\n"
     )
     print_table(["Weights", "Bits a weight", "KL divergence", "Same top token", "Target"], rows)
 

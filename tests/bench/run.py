@@ -45,7 +45,7 @@ def chosen_shapes(options: Options) -> list[Shape]:
 
 
 def compare_with_peers(options: Options) -> None:
-    kinds = [Lockstep, *(peer for peer in PEERS if peer.key in options.peers)]
+    kinds: list[type[Peer]] = [Lockstep, *(peer for peer in PEERS if peer.key in options.peers)]
     contenders, versions = install([kind(CACHE, options.threads) for kind in kinds])
     lines = [line for key, line in LINE.items() if key in options.lines]
     print_table(["Contender", "Version"], [list(row) for row in versions.items()])

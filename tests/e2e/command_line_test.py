@@ -61,6 +61,7 @@ def test_version():
         ("serve --model m --device tpu", 1, "one of auto, cpu, cuda"),
         ("serve --model m --log-level loud", 1, "--log-level"),
         ("serve --model m --step-timeout nan", 1, "--step-timeout is nan"),
+        ("serve --model m --stream-interval 1", 1, "it must be from 0 to 0.1 seconds"),
         ("serve --model m --grpc 127.0.0.1", 1, "expected HOST:PORT"),
         ("serve --model m --grpc 127.0.0.1:0 --http 127.0.0.1", 1, "HOST:PORT"),
         ("serve --model m --model n --max-models 1", 1, "--max-models is 1"),

@@ -140,7 +140,7 @@ void MultiplyBlocks(const QuantizedTile& tile) {
   const int64_t panel_bytes = tile.groups * kBlockBytes;
   const int64_t panel_sums = rows * kPanelWidth;
   // Each stream runs on through neighbouring panels, as its prefetches do.
-  const int64_t streams =
+  const auto streams =
       std::min<int64_t>({kBlockStreams, kMaxQuantizedRows / rows, panels});
   const int64_t run = DivideRoundingUp(panels, streams);
   alignas(64) std::array<float, kMaxQuantizedRows * kPanelWidth> sums;
