@@ -152,6 +152,7 @@ void Dispatcher::Deliver(Entry& entry, EngineOutput& output, int more,
   } else if (entry.open.channel->PauseIfBehind(
                  entry.generation.held_tokens())) {
     entry.paused = true;
+    entry.open.tally->DropRestOfMessage();
     session_->Cancel(entry.attempt);
   } else if (more > 0 && chunk.tokens.size() < kMostUnpushedTokens) {
     entry.unpushed = std::move(chunk);

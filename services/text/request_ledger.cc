@@ -117,6 +117,11 @@ void RequestLedger::Tally::CountToken(int cached_tokens, int more) {
   if (series) series->CountFirstToken(prompt_, cached_, now - arrival_);
 }
 
+void RequestLedger::Tally::DropRestOfMessage() {
+  const std::lock_guard lock(ledger_->mutex_);
+  sharing_gap_ = 0;
+}
+
 void RequestLedger::Tally::End(const Outcome& outcome, bool whole_call) {
   const RequestSeries::Seconds took = Clock::now() - arrival_;
   std::unique_lock lock(ledger_->mutex_);

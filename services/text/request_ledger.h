@@ -58,6 +58,8 @@ class RequestLedger::Tally {
   // `cached_tokens` is read with the first token. `more` tokens came with this
   // one, and they share the time since those before them.
   void CountToken(int cached_tokens, int more);
+  // The `more` of the last token were dropped, and will come again.
+  void DropRestOfMessage();
 
  private:
   friend class RequestLedger;

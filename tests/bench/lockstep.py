@@ -28,6 +28,10 @@ from tests.support.protos import text_model_pb2
 PAGE_TOKENS = 32
 
 
+def _quantize(weights: str) -> str:
+    return f"--quantize={'none' if weights == 'bf16' else weights}"
+
+
 def measure_engine(folder: Path, threads: int, **other_flags: object) -> Speed:
     flags = {
         "model": folder,
@@ -47,7 +51,7 @@ class Lockstep(Peer):
 
     def prepare(self, shape: Shape, line: Line) -> str:
         shape.checkpoint(self.cache)
-        return "its defaults"
+        return "its defaults, without speculation"
 
     def measure(self, shape: Shape, line: Line) -> float:
         engine = self.keep((shape, line.weights), lambda: self._engine(shape, line.weights))
@@ -70,7 +74,7 @@ class Lockstep(Peer):
         flags = [
             f"--model={shape.checkpoint(self.cache)}",
             f"--threads={self.threads}",
-            f"--quantize={'none' if weights == 'bf16' else weights}",
+            _quantize(weights),
         ]
         command = [str(TEST_TOOLS / "engine_bench"), "--on_demand", *flags]
         pipe = subprocess.PIPE
@@ -86,9 +90,11 @@ class Served:
 
 
 @contextmanager
-def quiet_server(folder: Path, tp: int, threads: int, numerics: str = "exact") -> Iterator[Server]:
+def quiet_server(
+    folder: Path, tp: int, threads: int, numerics: str = "exact", weights: str = "bf16"
+) -> Iterator[Server]:
     """Without speculation, which would thrive on the loops that random weights fall into."""
-    flags = [f"--tp={tp}", f"--threads={threads}", f"--numerics={numerics}"]
+    flags = [f"--tp={tp}", f"--threads={threads}", f"--numerics={numerics}", _quantize(weights)]
     running = ExitStack()
     try:
         server = running.enter_context(serve(folder, "--device=cpu", "--speculate=off", *flags))
@@ -101,10 +107,10 @@ def quiet_server(folder: Path, tp: int, threads: int, numerics: str = "exact") -
             running.close()
 
 
-def measure_served(shape: Shape, folder: Path, tp: int, threads: int) -> Served:
+def measure_served(shape: Shape, folder: Path, tp: int, threads: int, weights: str) -> Served:
     """Starts a server with `threads` for each rank, warms it up, and times it."""
-    with (folder / "model.safetensors").open("rb") as weights:
-        while weights.read(1 << 24):  # Warms the page cache.
+    with (folder / "model.safetensors").open("rb") as file:
+        while file.read(1 << 24):  # Warms the page cache.
             pass
 
     lengths = []
@@ -122,7 +128,7 @@ def measure_served(shape: Shape, folder: Path, tp: int, threads: int) -> Served:
         return time.perf_counter() - start
 
     launch = time.perf_counter()
-    with quiet_server(folder, tp, threads) as server:
+    with quiet_server(folder, tp, threads, weights=weights) as server:
         seconds(16, 1)
         launch_seconds = time.perf_counter() - launch
         seconds(PREFILL_TOKENS, 1)

@@ -43,26 +43,26 @@ def measure_exact(shapes: list[Shape], cache: Path, threads: int, round_count: i
 
 def measure_ranks(shapes: list[Shape], cache: Path, threads: int, round_count: int) -> None:
     rows = []
-    sizes = [tp for tp in (1, 2) if threads % tp == 0]
+    every = [("bf16", 1), ("bf16", 2), ("int8", 1), ("int4", 1)]
+    kinds = [(weights, tp) for weights, tp in every if threads % tp == 0]
     for shape in shapes:
-        say(f"{shape.name}: launching with TP {sizes}")
+        say(f"{shape.name}: launching")
         folder = shape.checkpoint(cache)
         rounds = [
-            [measure_served(shape, folder, tp, threads // tp) for tp in sizes]
+            [measure_served(shape, folder, tp, threads // tp, weights) for weights, tp in kinds]
             for _ in range(round_count)
         ]
-        for tp, runs in zip(sizes, zip(*rounds, strict=True), strict=True):
+        for (weights, tp), runs in zip(kinds, zip(*rounds, strict=True), strict=True):
             kv_bytes = runs[0].kv_tokens * shape.kv_bytes_per_token
-            allowed = (1.15 * shape.weight_bytes + kv_bytes) / tp + 100e6
+            allowed = (1.15 * shape.decode_bytes(0, weights) + kv_bytes) / tp + 100e6
             peak = max(run.peak_rank_bytes for run in runs)
             cells = [
                 cell((run.speed.prefill for run in runs), ".1f"),
                 cell((run.speed.decode for run in runs), ".1f"),
                 cell((run.launch_seconds for run in runs), ".2f"),
             ]
-            rows.append(
-                [f"{shape.name}, TP {tp}", *cells, f"{peak / 1e6:.0f}", f"{peak / allowed:.2f}"]
-            )
+            title = f"{shape.name}, {weights}, TP {tp}"
+            rows.append([title, *cells, f"{peak / 1e6:.0f}", f"{peak / allowed:.2f}"])
     footprint = ["Launch to first token, s", "A rank's peak, MB", "Of its allowance"]
     print_table(["Served", "Prefill, tokens a second", "Decode", *footprint], rows)
 

@@ -29,5 +29,20 @@ TEST(RequestLedgerTest, TokensThatComeTogetherShareTheirGap) {
               R"(inter_token_latency_seconds_bucket{model="gaps",le="0.01"} 0)")));
 }
 
+TEST(RequestLedgerTest, APauseWithinAMessageShowsAsItsOwnGap) {
+  const auto ledger =
+      std::make_shared<RequestLedger>("pause", SeriesNames::kOwn);
+  const OpenRequest request = ledger->Open(/*whole_call=*/true, "");
+  request.tally->CountToken(/*cached_tokens=*/0, /*more=*/0);
+  request.tally->CountToken(0, /*more=*/1);
+  request.tally->DropRestOfMessage();
+  std::this_thread::sleep_for(std::chrono::milliseconds(11));
+  request.tally->CountToken(0, /*more=*/0);
+  EXPECT_THAT(
+      telemetry::RenderMetrics(),
+      ::testing::ContainsRegex(
+          R"(token_latency_seconds_bucket\{model="pause",le="0.01"\} [01])"));
+}
+
 }  // namespace
 }  // namespace lockstep

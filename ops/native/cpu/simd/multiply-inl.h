@@ -1,4 +1,4 @@
-// The matrix product that Gemm and attention share.
+// The matrix product of Gemm and ExpertGemm.
 
 // Highway's guard, which opens once for each instruction set.
 #if defined(LOCKSTEP_OPS_NATIVE_CPU_SIMD_MULTIPLY_INL_H_) == \
