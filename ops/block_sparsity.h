@@ -47,6 +47,11 @@ struct BlockSparsity {
                     local_blocks, kept_blocks, dense_length);
   }
 
+  constexpr bool HasWindows() const {
+    constexpr int kMost = 1 << 20;
+    return kernel_size > 0 && kernel_size <= kMost && kernel_stride > 0 &&
+           kernel_stride <= kMost;
+  }
   constexpr KeyWindows fine() const { return {kernel_size, kernel_stride, 0}; }
   constexpr KeyWindows coarse() const {
     return {kCoarseFactor * kernel_size, kCoarseFactor * kernel_stride,

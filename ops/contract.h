@@ -29,10 +29,21 @@ class Contract {
   // `view` has exactly this geometry.
   Contract& Exactly(std::string_view name, const ConstView& view,
                     const Geometry& geometry);
+  // `view` is what PackWeights makes of a matrix of [outputs, inputs].
+  Contract& Packed(std::string_view name, const ConstView& view,
+                   int64_t outputs, int64_t inputs);
   Contract& Require(bool condition, std::string_view otherwise);
+
+  // These read i32 values in the host's memory, for CheckValues().
+
+  // Every value of `view`, which has rank 1 or 2, is in `range`.
+  Contract& Within(std::string_view name, const ConstView& view, Range range);
+  // `starts` begins at 0, never falls, and ends at `end` or before.
+  Contract& Starts(std::string_view name, const ConstView& starts, int64_t end);
 
   // InvalidArgument if anything was wrong.
   absl::Status status() const { return status_; }
+  bool ok() const { return status_.ok(); }
 
  private:
   Contract& CheckRows(std::string_view name, const ConstView& view, DType dtype,

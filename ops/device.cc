@@ -4,41 +4,32 @@
 #include <utility>
 
 #include "core/status_macros.h"
-#include "ops/collectives/host_communicator.h"
-#include "ops/native/cpu/cpu_device.h"
 
 namespace lockstep::ops {
-
 namespace {
 
+absl::StatusOr<Device*> (*find_cpu)(int) = nullptr;
 absl::StatusOr<Device*> (*find_gpu)(int) = [](int) -> absl::StatusOr<Device*> {
   return absl::FailedPreconditionError("this build has no CUDA support");
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> Device::NewGroupId() { return std::string(); }
-
-absl::StatusOr<std::shared_ptr<Communicator>> Device::FormGroup(
-    const std::shared_ptr<HostCommunicator>& host,
-    const DeviceGroupSpec& /*spec*/) {
-  return host;
-}
-
-bool RegisterGpus(absl::StatusOr<Device*> (*find)(int gpu)) {
-  find_gpu = find;
+bool RegisterDevices(DeviceType type,
+                     absl::StatusOr<Device*> (*find)(int gpu)) {
+  (type == DeviceType::kCpu ? find_cpu : find_gpu) = find;
   return true;
 }
 
 absl::StatusOr<Device*> FindDevice(std::string_view name, int gpu) {
-  if (name == "cpu") return CpuDevice();
+  if (name == "cpu") return find_cpu(0);
   if (name == "cuda") return find_gpu(gpu);
   if (name != "auto") {
     return Invalid("unknown device \"%s\"; use auto, cpu or cuda", name);
   }
   // Asking for the first GPU makes all ranks of a machine choose alike. A
   // driver that is there but fails is an error, not a reason to run slowly.
-  return absl::IsFailedPrecondition(find_gpu(0).status()) ? CpuDevice()
+  return absl::IsFailedPrecondition(find_gpu(0).status()) ? find_cpu(0)
                                                           : find_gpu(gpu);
 }
 

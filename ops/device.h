@@ -75,12 +75,12 @@ class Device {
   // Fails if a library that groups need is absent.
   virtual absl::Status CheckGroupSupport() const { return absl::OkStatus(); }
   // For rank 0: the bytes by which the devices of a new group find each other.
-  virtual absl::StatusOr<std::string> NewGroupId();
+  virtual absl::StatusOr<std::string> NewGroupId() { return std::string(); }
   // All ranks call this together, and get collectives for their devices' memory
   // that fail when `host` does. For the CPU that is `host` itself.
   virtual absl::StatusOr<std::shared_ptr<Communicator>> FormGroup(
       const std::shared_ptr<HostCommunicator>& host,
-      const DeviceGroupSpec& spec);
+      const DeviceGroupSpec& spec) = 0;
 };
 
 // The device called `name`: "cpu", "cuda", or "auto" for CUDA on a machine that
@@ -88,8 +88,8 @@ class Device {
 // there is OutOfRange.
 absl::StatusOr<Device*> FindDevice(std::string_view name, int gpu = 0);
 
-// The CUDA library calls this as the program starts, if it is linked in.
-bool RegisterGpus(absl::StatusOr<Device*> (*find)(int gpu));
+// Each kind of device that is linked in calls this as the program starts.
+bool RegisterDevices(DeviceType type, absl::StatusOr<Device*> (*find)(int gpu));
 
 // A tensor that owns its memory.
 class Tensor {

@@ -52,6 +52,12 @@ inline Geometry PackedGeometry(DType dtype, int64_t outputs, int64_t inputs,
 // The KV cache is allocated, shared and evicted in pages of this many tokens.
 inline constexpr int64_t kPageTokens = 32;
 
+// Which of a sequence's pages hold `positions`.
+constexpr Range PagesWith(Range positions) {
+  return {positions.begin / kPageTokens,
+          DivideRoundingUp(positions.end, kPageTokens)};
+}
+
 // One layer's keys and values. The first dimension counts pages. As kInt8, each
 // token's key, and its value, has a scale of its own for each head.
 inline Geometry KvCacheGeometry(DType dtype, int64_t pages, int64_t kv_heads,

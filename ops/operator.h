@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -19,8 +20,13 @@ namespace lockstep::ops {
 inline constexpr int kReferenceSlot = 0;
 // What runs when a call names no slot.
 inline constexpr int kTunedSlot = 1;
-// Slot 8 is reserved for ATen.
+// PyTorch's kernels, in a build with LOCKSTEP_ATEN.
+inline constexpr int kAtenSlot = 8;
 inline constexpr int kSlotCount = 32;
+
+// The error for a call of slot `index`, where `device` has only `slots`.
+absl::Status NoSuchSlot(int index, DeviceType device,
+                        std::span<const int> slots);
 
 // An implementation of `Op`. Specialize it, derive from `Op`, override Run(),
 // and name it in LOCKSTEP_REGISTER_OPERATOR. A constructor may take the call's
@@ -30,6 +36,10 @@ class Operator;
 
 // Gives `Op` its Call(). `Op` states the contract, and has a `kName` and a
 // static `Check(arguments...)`. `First` is a view, and picks the device.
+//
+// If a bad value in a tensor could take a kernel out of bounds, `Op` also has a
+// static `CheckValues(arguments...)`. It reads host memory, and needs Check()
+// to have passed. Call() trusts its caller, and leaves that out.
 template <typename Op, typename First, typename... Rest>
 class OperatorBase : public Instance {
  public:
@@ -108,8 +118,8 @@ class OperatorBase : public Instance {
                                                           const Rest&... rest) {
     if (index < 0 || index >= kSlotCount ||
         Slot(first.device(), index) == nullptr) {
-      return Invalid("there is no implementation %d for %s", index,
-                     Name(first.device()));
+      return NoSuchSlot(index, first.device(),
+                        ActiveImplementationIndices(first.device()));
     }
     RETURN_IF_ERROR(Op::Check(first, rest...));
     return Slot(first.device(), index)(first, rest...);

@@ -51,6 +51,30 @@ class AdjustLogits : public OperatorBase<AdjustLogits, ConstView, BiasRows,
         .RowsLike("out", out, logits)
         .status();
   }
+
+  static absl::Status CheckValues(const ConstView& logits, const BiasRows& bias,
+                                  const PenaltyRows& penalty,
+                                  const View& /*out*/) {
+    RETURN_IF_ERROR(
+        WithContext(CheckSpans(logits, bias.spans, bias.tokens), "`bias`"));
+    return WithContext(CheckSpans(logits, penalty.spans, penalty.tokens),
+                       "`penalty`");
+  }
+
+ private:
+  static absl::Status CheckSpans(const ConstView& logits,
+                                 const ConstView& spans,
+                                 const ConstView& tokens) {
+    Contract contract(logits);
+    contract.Within("spans", spans, {0, tokens.size(0) + 1});
+    for (int64_t row = 0; row < spans.size(0) && contract.ok(); ++row) {
+      const Range span{*spans.data<int32_t>(row, 0),
+                       *spans.data<int32_t>(row, 1)};
+      if (span.size() < 0) return Invalid("a span ends before it begins");
+      contract.Within("tokens", tokens.Rows(span), {0, logits.size(1)});
+    }
+    return contract.status();
+  }
 };
 
 }  // namespace lockstep::ops

@@ -9,8 +9,8 @@ namespace lockstep::ops {
 
 // Filters each channel of `x`, which is [tokens, channels], along its sequence:
 //
-//   out[t, c] = SiLU(sum over j of filters[c * taps + j] * x[t - taps + 1 + j,
-//   c])
+//   out[t, c] = SiLU(the sum over j of
+//                    filters[c * taps + j] * x[t - taps + 1 + j, c])
 //
 // `states` is a dense f32[slots, taps - 1, channels] with a sequence's last
 // rows, the oldest first. `out` does not overlap `x`. Rows from
@@ -36,6 +36,14 @@ class CausalConvolution
         .Require(taps <= kMaxTaps, "a filter has too many taps");
     batch.Check(contract);
     return contract.status();
+  }
+
+  static absl::Status CheckValues(const ConstView& x,
+                                  const ConstView& /*filters*/,
+                                  const StateBatch& batch, const View& states,
+                                  const View& /*out*/) {
+    Contract contract(x);
+    return batch.CheckValues(x.size(0), states.size(0), contract).status();
   }
 };
 

@@ -26,10 +26,9 @@ class Embedding
     return Contract(ids)
         .Rows("ids", ids, DType::kI32, {Contract::kAny})
         .Rows("out", out, DType::kF32, {ids.size(0), Contract::kAny})
-        .Require(CanHoldWeights(table.dtype()), "`table` must hold weights")
-        .Exactly("table", table,
-                 PackedGeometry(table.dtype(), held.range.size(), out.size(1),
-                                ids.device()))
+        .Require(held.range.begin >= 0 && held.range.begin <= held.range.end,
+                 "`held` must be a range of ids")
+        .Packed("table", table, held.range.size(), out.size(1))
         .status();
   }
 };

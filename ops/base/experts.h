@@ -63,6 +63,14 @@ class GroupByExpert
         .Exactly("places", places, choices)
         .status();
   }
+
+  static absl::Status CheckValues(const ConstView& chosen, const View& offsets,
+                                  const View& /*tokens*/,
+                                  const View& /*places*/) {
+    return Contract(chosen)
+        .Within("chosen", chosen, {0, offsets.size(0) - 1})
+        .status();
+  }
 };
 
 // Which rows each expert multiplies, as GroupByExpert gives them.
@@ -96,12 +104,18 @@ class ExpertGemm
     }
     const int64_t places = (rows.tokens.present() ? rows.tokens : a).size(0);
     return contract.Rows("out", out, DType::kF32, {places, Contract::kAny})
-        .Require(CanHoldWeights(b.dtype()), "`b` must hold weights")
-        .Exactly(
-            "b", b,
-            PackedGeometry(b.dtype(),
-                           rows.experts() * RoundUp(out.size(1), kPanelWidth),
-                           a.size(1), a.device()))
+        .Packed("b", b, rows.experts() * RoundUp(out.size(1), kPanelWidth),
+                a.size(1))
+        .status();
+  }
+
+  static absl::Status CheckValues(const ConstView& a, const ExpertRows& rows,
+                                  const ConstView& /*b*/, const View& out) {
+    return Contract(a)
+        .Starts("offsets", rows.offsets, out.size(0))
+        .Require(*rows.offsets.data<int32_t>(rows.experts()) == out.size(0),
+                 "`offsets` must end at the number of places")
+        .Within("tokens", rows.tokens, {0, a.size(0)})
         .status();
   }
 };
@@ -138,6 +152,16 @@ class CombineExperts : public OperatorBase<CombineExperts, ConstView, ConstView,
           .Rows("shared.weights", shared.weights, DType::kF32, {tokens, 1});
     }
     return contract.status();
+  }
+
+  static absl::Status CheckValues(const ConstView& terms,
+                                  const ConstView& places,
+                                  const ConstView& /*weights*/,
+                                  const SharedExpertTerm& /*shared*/,
+                                  const View& /*out*/) {
+    return Contract(terms)
+        .Within("places", places, {0, terms.size(0)})
+        .status();
   }
 };
 

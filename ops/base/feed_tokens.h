@@ -19,6 +19,13 @@ class FeedTokens : public OperatorBase<FeedTokens, ConstView, View> {
         .Rows("tokens", tokens, DType::kI32, {Contract::kAny})
         .status();
   }
+
+  static absl::Status CheckValues(const ConstView& sampled,
+                                  const View& tokens) {
+    return Contract(sampled)
+        .Within("tokens", tokens, {-sampled.size(0), int64_t{1} << 31})
+        .status();
+  }
 };
 
 }  // namespace lockstep::ops

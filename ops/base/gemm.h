@@ -31,9 +31,7 @@ class Gemm : public OperatorBase<Gemm, ConstView, ConstView, View> {
         .Rows("a", a, DType::kF32, {Contract::kAny, Contract::kAny})
         .Require(a.size(1) > 0, "`a` must have columns")
         .Rows("out", out, DType::kF32, {a.size(0), Contract::kAny})
-        .Require(CanHoldWeights(b.dtype()), "`b` must hold weights")
-        .Exactly("b", b,
-                 PackedGeometry(b.dtype(), out.size(1), a.size(1), a.device()))
+        .Packed("b", b, out.size(1), a.size(1))
         .status();
   }
 };

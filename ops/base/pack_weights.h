@@ -18,7 +18,8 @@ class PackWeights : public OperatorBase<PackWeights, ConstView, View> {
     const DType packed =
         IsQuantized(out.dtype()) ? out.dtype() : weights.dtype();
     return Contract(weights)
-        .Require(IsFloat(weights.dtype()), "`weights` must hold floats")
+        .Require(IsFloat(weights.dtype()),
+                 "`weights` has the wrong dtype: it must hold floats")
         .Rows("weights", weights, weights.dtype(),
               {Contract::kAny, Contract::kAny})
         .Exactly("out", out,

@@ -1,6 +1,8 @@
 #ifndef LOCKSTEP_OPS_BASE_PAGED_ATTENTION_H_
 #define LOCKSTEP_OPS_BASE_PAGED_ATTENTION_H_
 
+#include <algorithm>
+
 #include "ops/base/write_kv.h"
 #include "ops/contract.h"
 #include "ops/operator.h"
@@ -26,6 +28,49 @@ struct PagedBatch {
   auto Fields() const {
     return std::tie(query_starts, lengths, page_table, visible_ends, window);
   }
+
+  void Check(Contract& contract) const {
+    const int64_t sequences = lengths.size(0);
+    contract.Rows("lengths", lengths, DType::kI32, {Contract::kAny})
+        .Rows("query_starts", query_starts, DType::kI32, {sequences + 1})
+        .Rows("page_table", page_table, DType::kI32,
+              {sequences, Contract::kAny});
+  }
+
+  // These three read the host's memory.
+
+  Range RowsOf(int64_t sequence) const {
+    return {*query_starts.data<int32_t>(sequence),
+            *query_starts.data<int32_t>(sequence + 1)};
+  }
+
+  // The positions that any of its queries may see.
+  Range SeenBy(int64_t sequence) const {
+    const int64_t length = *lengths.data<int32_t>(sequence);
+    const int64_t first = length - RowsOf(sequence).size();
+    return {window == 0 ? 0 : std::max<int64_t>(first - window + 1, 0), length};
+  }
+
+  // For a step of `rows` rows, and a cache of `pages` pages.
+  Contract& CheckValues(int64_t rows, int64_t pages, Contract& contract) const {
+    contract.Starts("query_starts", query_starts, rows);
+    for (int64_t i = 0; i < lengths.size(0) && contract.ok(); ++i) {
+      const Range queries = RowsOf(i);
+      contract.Within("lengths", lengths.Rows({i, i + 1}),
+                      {queries.size(), page_table.size(1) * kPageTokens + 1});
+      if (!contract.ok()) break;
+      const Range seen = SeenBy(i);
+      contract.Within("page_table",
+                      page_table.Rows({i, i + 1}).Columns(PagesWith(seen)),
+                      {0, pages});
+      for (int64_t row = queries.begin;
+           row < queries.end && visible_ends.present(); ++row) {
+        contract.Within("visible_ends", visible_ends.Rows({row, row + 1}),
+                        {seen.end - (queries.end - row) + 1, seen.end + 1});
+      }
+    }
+    return contract;
+  }
 };
 
 // Attention of `queries` of [tokens, heads, head_dim], for prefill and
@@ -46,21 +91,29 @@ class PagedAttention : public OperatorBase<PagedAttention, ConstView, ConstView,
                             const ConstView& kv_head_of, float scale,
                             const View& out) {
     constexpr int64_t kAny = Contract::kAny;
-    const int64_t sequences = batch.lengths.size(0);
     Contract contract(queries);
     contract.Rows("queries", queries, DType::kF32, {kAny, kAny, kAny})
         .RowsLike("out", out, queries)
-        .Rows("lengths", batch.lengths, DType::kI32, {kAny})
-        .Rows("query_starts", batch.query_starts, DType::kI32, {sequences + 1})
-        .Rows("page_table", batch.page_table, DType::kI32, {sequences, kAny})
         .Rows("kv_head_of", kv_head_of, DType::kI32, {queries.size(1)})
         .Require(scale > 0, "`scale` must be positive")
         .Require(batch.window >= 0, "`window` must not be negative");
+    batch.Check(contract);
     if (batch.visible_ends.present()) {
       contract.Rows("visible_ends", batch.visible_ends, DType::kI32,
                     {queries.size(0)});
     }
     return CheckKvCache(cache, cache.size(1), queries.size(2), contract)
+        .status();
+  }
+
+  static absl::Status CheckValues(const ConstView& queries,
+                                  const ConstView& cache,
+                                  const PagedBatch& batch,
+                                  const ConstView& kv_head_of, float /*scale*/,
+                                  const View& /*out*/) {
+    Contract contract(queries);
+    return batch.CheckValues(queries.size(0), cache.size(0), contract)
+        .Within("kv_head_of", kv_head_of, {0, cache.size(1)})
         .status();
   }
 };

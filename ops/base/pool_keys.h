@@ -12,9 +12,8 @@ static_assert(KeyWindows::kTokensInPage == kPageTokens);
 inline Geometry PooledKeysGeometry(const BlockSparsity& sparsity, int64_t pages,
                                    int64_t kv_heads, int64_t head_dim,
                                    DeviceType device) {
-  return {DType::kF32,
-          {pages, kv_heads, sparsity.coarse().end_slot(), head_dim},
-          device};
+  const int slots = sparsity.HasWindows() ? sparsity.coarse().end_slot() : 0;
+  return {DType::kF32, {pages, kv_heads, slots, head_dim}, device};
 }
 
 // Adds the demands that PoolKeys and SelectBlocks share to `contract`.
@@ -22,14 +21,12 @@ inline Contract& CheckPooledKeys(const ConstView& pooled,
                                  const PagedBatch& batch,
                                  const BlockSparsity& sparsity,
                                  Contract& contract) {
-  constexpr int64_t kAny = Contract::kAny;
-  if (sparsity.kernel_size < 1 || sparsity.kernel_stride < 1) {
-    return contract.Require(false, "windows need a positive size and stride");
+  if (!sparsity.HasWindows()) {
+    return contract.Require(false,
+                            "windows need a size and a stride from 1 to 2^20");
   }
-  const int64_t sequences = batch.lengths.size(0);
-  return contract.Rows("lengths", batch.lengths, DType::kI32, {kAny})
-      .Rows("query_starts", batch.query_starts, DType::kI32, {sequences + 1})
-      .Rows("page_table", batch.page_table, DType::kI32, {sequences, kAny})
+  batch.Check(contract);
+  return contract
       .Require(!batch.visible_ends.present() && batch.window == 0,
                "`batch` must be plainly causal")
       .Exactly("pooled", pooled,
@@ -57,6 +54,14 @@ class PoolKeys : public OperatorBase<PoolKeys, ConstView, PagedBatch, int64_t,
                  "`pooled` must have the pages of `cache`");
     return CheckKvCache(cache, pooled.size(1), pooled.size(3), contract)
         .status();
+  }
+
+  static absl::Status CheckValues(const ConstView& cache,
+                                  const PagedBatch& batch, int64_t rows,
+                                  const BlockSparsity& /*sparsity*/,
+                                  const View& /*pooled*/) {
+    Contract contract(cache);
+    return batch.CheckValues(rows, cache.size(0), contract).status();
   }
 };
 

@@ -47,6 +47,12 @@ class PrepareAttention : public OperatorBase<PrepareAttention, View,
     }
     return CheckKvCache(cache, cache.size(1), head_dim, contract).status();
   }
+
+  static absl::Status CheckValues(const View& heads,
+                                  const HeadTransforms& /*transforms*/,
+                                  const ConstView& slots, const View& cache) {
+    return WriteKv::CheckValues(heads, heads, slots, cache);
+  }
 };
 
 }  // namespace lockstep::ops

@@ -86,6 +86,16 @@ class Recurrence : public OperatorBase<Recurrence, ConstView, RecurrenceInputs,
     batch.Check(contract);
     return contract.status();
   }
+
+  static absl::Status CheckValues(const ConstView& values,
+                                  const RecurrenceInputs& inputs,
+                                  const StateBatch& batch, const View& states,
+                                  const View& /*out*/) {
+    Contract contract(values);
+    return batch.CheckValues(values.size(0), states.size(0), contract)
+        .Within("key_head_of", inputs.key_head_of, {0, inputs.keys.size(1)})
+        .status();
+  }
 };
 
 }  // namespace lockstep::ops

@@ -1,6 +1,8 @@
 #ifndef LOCKSTEP_OPS_BASE_SAMPLE_H_
 #define LOCKSTEP_OPS_BASE_SAMPLE_H_
 
+#include <cmath>
+
 #include "ops/contract.h"
 #include "ops/operator.h"
 
@@ -47,6 +49,21 @@ class Sample : public OperatorBase<Sample, ConstView, SamplingRows, View> {
         .Rows("positions", params.positions, DType::kI32, {rows})
         .Rows("out", out, DType::kI32, {rows})
         .status();
+  }
+
+  static absl::Status CheckValues(const ConstView& logits,
+                                  const SamplingRows& params,
+                                  const View& /*out*/) {
+    Contract contract(logits);
+    for (int64_t row = 0; row < logits.size(0); ++row) {
+      const float temperature = *params.temperatures.data<float>(row);
+      contract
+          .Require(temperature >= 0 && std::isfinite(temperature),
+                   "`temperatures` must be finite, and not negative")
+          .Require(*params.min_p.data<float>(row) >= 0,
+                   "`min_p` must be 0 or more");
+    }
+    return contract.status();
   }
 };
 

@@ -54,7 +54,18 @@ class ScoreTokens
         .Rows("logprobs", out.logprobs, DType::kF32, {count})
         .Rows("top_tokens", out.top_tokens, DType::kI32, {count, width})
         .Rows("top_logprobs", out.top_logprobs, DType::kF32, {count, width})
-        .Require(width <= kMostTop, "`top_tokens` is wider than kMostTop")
+        .Require(width <= kMostTop, "`top_tokens` is wider than 20")
+        .status();
+  }
+
+  static absl::Status CheckValues(const ConstView& logits,
+                                  const ScoreQueries& queries,
+                                  const ScoreRows& out) {
+    return Contract(logits)
+        .Within("rows", queries.rows, {0, logits.size(0)})
+        .Within("tokens", queries.tokens, {Sample::kNoToken, logits.size(1)})
+        .Within("top_counts", queries.top_counts,
+                {0, out.top_tokens.size(1) + 1})
         .status();
   }
 };

@@ -89,6 +89,17 @@ class SelectBlocks
                  "`out.page_table` is too narrow")
         .status();
   }
+
+  static absl::Status CheckValues(const ConstView& queries,
+                                  const ConstView& pooled,
+                                  const PagedBatch& batch,
+                                  const BlockSparsity& /*sparsity*/,
+                                  float /*scale*/,
+                                  const SelectedPages& /*out*/) {
+    Contract contract(queries);
+    return batch.CheckValues(queries.size(0), pooled.size(0), contract)
+        .status();
+  }
 };
 
 }  // namespace lockstep::ops

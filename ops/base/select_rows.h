@@ -19,6 +19,11 @@ class SelectRows : public OperatorBase<SelectRows, ConstView, ConstView, View> {
         .Rows("out", out, DType::kF32, {rows.size(0), x.size(1)})
         .status();
   }
+
+  static absl::Status CheckValues(const ConstView& x, const ConstView& rows,
+                                  const View& /*out*/) {
+    return Contract(x).Within("rows", rows, {0, x.size(0)}).status();
+  }
 };
 
 }  // namespace lockstep::ops

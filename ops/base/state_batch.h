@@ -33,6 +33,17 @@ struct StateBatch {
         .Rows("targets", targets, DType::kI32, {sequences()})
         .Rows("starts", starts, DType::kI32, {sequences() + 1});
   }
+
+  // For a step of `rows` rows, and states with `slots` slots.
+  Contract& CheckValues(int64_t rows, int64_t slots, Contract& contract) const {
+    contract.Starts("starts", starts, rows);
+    for (int64_t i = 0; i < sequences(); ++i) {
+      if (*starts.data<int32_t>(i) == *starts.data<int32_t>(i + 1)) continue;
+      contract.Within("sources", sources.Rows({i, i + 1}), {kZeroState, slots})
+          .Within("targets", targets.Rows({i, i + 1}), {0, slots});
+    }
+    return contract;
+  }
 };
 
 }  // namespace lockstep::ops

@@ -15,7 +15,7 @@ inline Contract& CheckKvCache(const ConstView& cache, int64_t kv_heads,
   return contract
       .Require(cache.dtype() == DType::kF32 || cache.dtype() == DType::kF16 ||
                    cache.dtype() == DType::kInt8,
-               "`cache` must be f32, f16 or int8")
+               "`cache` has the wrong dtype: it must be f32, f16 or int8")
       .Exactly("cache", cache,
                KvCacheGeometry(cache.dtype(), cache.size(0), kv_heads, head_dim,
                                cache.device()));
@@ -44,6 +44,14 @@ class WriteKv
         .RowsLike("values", values, keys)
         .Rows("slots", slots, DType::kI32, {keys.size(0)});
     return CheckKvCache(cache, keys.size(1), keys.size(2), contract).status();
+  }
+
+  static absl::Status CheckValues(const ConstView& /*keys*/,
+                                  const ConstView& /*values*/,
+                                  const ConstView& slots, const View& cache) {
+    return Contract(slots)
+        .Within("slots", slots, {kNoSlot, cache.size(0) * kPageTokens})
+        .status();
   }
 };
 

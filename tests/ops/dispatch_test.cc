@@ -93,16 +93,16 @@ TEST(DispatchTest, TheCacheIsBoundedAndKeepsWhatIsInUse) {
 TEST(DispatchTest, ABrokenContractNamesTheOperatorAndTheArgument) {
   HostTensor a({2, 3});
   HostTensor b({1, 3, 32});
-  EXPECT_THAT(
-      Gemm::Call(a.view(), b.view(), HostTensor({5, 4}).view()),
-      FailsWith(kInvalid, "Gemm: `out` is f32[5, 4], but must be f32[2, *]"));
-  EXPECT_THAT(
-      Gemm::Call(a.view(), b.view(), HostTensor({2, 33}).view()),
-      FailsWith(kInvalid, "`b` is f32[1, 3, 32], but must be f32[2, 3"));
+  EXPECT_THAT(Gemm::Call(a.view(), b.view(), HostTensor({5, 4}).view()),
+              FailsWith(kInvalid,
+                        "Gemm: `out` has the wrong shape: it is f32[5, 4], but "
+                        "must be f32[2, *]"));
+  EXPECT_THAT(Gemm::Call(a.view(), b.view(), HostTensor({2, 33}).view()),
+              FailsWith(kInvalid, "it is f32[1, 3, 32], but must be f32[2, 3"));
 
   Geometry out(DType::kF32, {2, 4}, DeviceType::kCuda);
   EXPECT_THAT(Gemm::Call(a.view(), b.view(), View(nullptr, out)),
-              FailsWith(kInvalid, "`out` is on cuda"));
+              FailsWith(kInvalid, "`out` is on the wrong device"));
   out.device = DeviceType::kCpu;
   out.strides = {1, 2};
   EXPECT_THAT(Gemm::Call(a.view(), b.view(), View(nullptr, out)),

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/status_macros.h"
+#include "ops/collectives/host_communicator.h"
 #include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/simd/kernels.h"
 
@@ -49,7 +50,16 @@ class HostDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Stream>> NewStream(int threads) override {
     return std::make_unique<cpu::CpuStream>(threads);
   }
+
+  absl::StatusOr<std::shared_ptr<Communicator>> FormGroup(
+      const std::shared_ptr<HostCommunicator>& host,
+      const DeviceGroupSpec& /*spec*/) override {
+    return host;
+  }
 };
+
+[[maybe_unused]] const bool kCpuRegistered =
+    RegisterDevices(DeviceType::kCpu, [](int /*gpu*/) { return CpuDevice(); });
 
 }  // namespace
 

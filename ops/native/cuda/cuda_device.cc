@@ -159,7 +159,8 @@ absl::StatusOr<Device*> FindGpu(int gpu) {
   return device.get();
 }
 
-[[maybe_unused]] const bool kGpusRegistered = RegisterGpus(FindGpu);
+[[maybe_unused]] const bool kGpusRegistered =
+    RegisterDevices(DeviceType::kCuda, FindGpu);
 
 }  // namespace
 }  // namespace lockstep::ops::cuda

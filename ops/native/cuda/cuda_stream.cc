@@ -73,11 +73,18 @@ absl::StatusOr<std::unique_ptr<Stream>> CudaStream::Create(Device& device,
   cudaStream_t stream = nullptr;
   RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(cudaStreamCreateWithFlags, &stream,
                                      cudaStreamNonBlocking));
-  return std::unique_ptr<Stream>(new CudaStream(device, gpu, stream));
+  return std::unique_ptr<Stream>(
+      new CudaStream(device, gpu, stream, /*owned=*/true));
+}
+
+std::unique_ptr<Stream> CudaStream::Borrow(Device& device, int gpu,
+                                           cudaStream_t stream) {
+  return std::unique_ptr<Stream>(
+      new CudaStream(device, gpu, stream, /*owned=*/false));
 }
 
 CudaStream::~CudaStream() {
-  LogFailedRelease(LOCKSTEP_CUDA_CALL(cudaStreamDestroy, stream_));
+  if (owned_) LogFailedRelease(LOCKSTEP_CUDA_CALL(cudaStreamDestroy, stream_));
 }
 
 absl::StatusOr<cudaStream_t> CudaStream::Use() const {
@@ -109,6 +116,8 @@ absl::Status CudaStream::CopyToHost(const ConstView& from,
 }
 
 absl::Status CudaStream::Synchronize() {
+  // A default stream is that of the thread's device.
+  RETURN_IF_ERROR(UseGpu(gpu_));
   return LOCKSTEP_CUDA_CALL(cudaStreamSynchronize, stream_);
 }
 

@@ -15,6 +15,9 @@ class CudaStream final : public Stream {
   // `gpu` is the index of `device`.
   static absl::StatusOr<std::unique_ptr<Stream>> Create(Device& device,
                                                         int gpu);
+  // For a `stream` that its owner keeps alive while this is used.
+  static std::unique_ptr<Stream> Borrow(Device& device, int gpu,
+                                        cudaStream_t stream);
 
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
@@ -36,13 +39,14 @@ class CudaStream final : public Stream {
   Workspace& workspace() { return workspace_; }
 
  private:
-  CudaStream(Device& device, int gpu, cudaStream_t stream)
-      : gpu_(gpu), stream_(stream), workspace_(device) {}
+  CudaStream(Device& device, int gpu, cudaStream_t stream, bool owned)
+      : gpu_(gpu), owned_(owned), stream_(stream), workspace_(device) {}
 
   absl::Status Copy(void* to, const void* from, const Geometry& on_device,
                     size_t bytes, cudaMemcpyKind direction);
 
   const int gpu_;
+  const bool owned_;
   cudaStream_t stream_;
   Workspace workspace_;
 };

@@ -26,12 +26,11 @@ void LogFailedRelease(const absl::Status& result) {
 }
 
 absl::Status UseGpu(int gpu) {
-  // Nothing else in the process changes a thread's device.
-  thread_local int current = -1;
-  if (gpu == current) return absl::OkStatus();
-  RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(cudaSetDevice, gpu));
-  current = gpu;
-  return absl::OkStatus();
+  // It is asked each time, since a program that embeds us may have changed it.
+  int current = 0;
+  RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(cudaGetDevice, &current));
+  return gpu == current ? absl::OkStatus()
+                        : LOCKSTEP_CUDA_CALL(cudaSetDevice, gpu);
 }
 
 absl::StatusOr<cudaStream_t> StreamOf(const Handle& handle) {
