@@ -1,25 +1,56 @@
 cmake_minimum_required(VERSION 3.25)
-project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
+project(Lockstep VERSION 0.1.0 LANGUAGES NONE
+  DESCRIPTION "Serves large language models from tensor-parallel workers")
 
+option(LOCKSTEP_ENGINE "Build the program and the C++ library" ON)
 option(LOCKSTEP_BUILD_TESTS "Build the tests and benchmarks" ON)
+option(LOCKSTEP_PYTHON "Build the Python package" OFF)
+option(LOCKSTEP_PYTHON_OPS "Give the Python package lockstep.ops" ON)
+option(LOCKSTEP_ATEN "Give lockstep.ops PyTorch's kernels, in slot 8" OFF)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 option(LOCKSTEP_SANITIZE "Build with ASan and UBSan" OFF)
 option(LOCKSTEP_FUZZ "Build for libFuzzer, which needs clang" OFF)
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build for CUDA: ON, OFF or AUTO")
+set(LOCKSTEP_OPS "" CACHE STRING "Build only these operators, such as Gemm,Norm")
+set(LOCKSTEP_COMMIT "" CACHE STRING "What --version gives; by default git tells")
 
+if(LOCKSTEP_OPS AND LOCKSTEP_ENGINE)
+  message(FATAL_ERROR "The engine needs every operator: with LOCKSTEP_OPS, use "
+                      "the preset smoke or set LOCKSTEP_ENGINE=OFF")
+endif()
+if(LOCKSTEP_ATEN AND NOT (LOCKSTEP_PYTHON AND LOCKSTEP_PYTHON_OPS))
+  message(FATAL_ERROR "LOCKSTEP_ATEN is for lockstep.ops, so it needs "
+                      "LOCKSTEP_PYTHON and LOCKSTEP_PYTHON_OPS")
+endif()
+
+if(LOCKSTEP_PYTHON)
+  include(cmake/python.cmake)
+  add_subdirectory(python)
+  # The client alone needs no compiler.
+  if(NOT (LOCKSTEP_ENGINE OR LOCKSTEP_PYTHON_OPS OR LOCKSTEP_BUILD_TESTS))
+    return()
+  endif()
+endif()
+
+enable_language(C CXX)
+include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/allowlist.cmake)
 
 # Lowest layer first: a folder may use only those listed before it.
 add_subdirectory(core)
-add_subdirectory(telemetry)
-add_subdirectory(protos)
 add_subdirectory(ops)
-add_subdirectory(models)
-add_subdirectory(worker)
-add_subdirectory(services)
+if(LOCKSTEP_ENGINE)
+  add_subdirectory(telemetry)
+  add_subdirectory(protos)
+  add_subdirectory(models)
+  add_subdirectory(worker)
+  add_subdirectory(services)
+  include(cmake/package.cmake)
+endif()
 
 if(LOCKSTEP_FUZZ)
   add_subdirectory(tests/fuzz)

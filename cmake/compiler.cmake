@@ -26,6 +26,11 @@ function(lockstep_cxx_options)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ARGN}>")
 endfunction()
 
+# The same objects go into the program, the library and the Python module. Nothing
+# may replace their functions, so they are inlined as in a program.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+lockstep_cxx_options(-fno-semantic-interposition -fvisibility-inlines-hidden)
+
 # A multiply and an add fuse only where the source says so. Otherwise two
 # instantiations of one kernel could round differently.
 lockstep_cxx_options(-ffp-contract=off)

@@ -79,3 +79,10 @@ function(lockstep_test_tool name)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
+
+# Hides all symbols of a shared `target` but those that the version script names.
+function(lockstep_export_only target script)
+  get_filename_component(script ${script} ABSOLUTE)
+  target_link_options(${target} PRIVATE -Wl,--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

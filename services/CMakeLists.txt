@@ -1,6 +1,7 @@
 add_subdirectory(image)
 add_subdirectory(text)
 add_subdirectory(backends)
+add_subdirectory(library)
 add_subdirectory(front)
 add_subdirectory(router)
 add_subdirectory(openai)

@@ -10,6 +10,9 @@ target_link_libraries(lockstep_test_support INTERFACE lockstep_core GTest::gmock
 file(GLOB_RECURSE lists CONFIGURE_DEPENDS
   RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CMakeLists.txt)
 list(REMOVE_ITEM lists CMakeLists.txt)
+if(NOT LOCKSTEP_ENGINE)
+  list(FILTER lists INCLUDE REGEX "^(ops|ops/python|simulator|simulator/cublas_lt)/CMakeLists")
+endif()
 foreach(list IN LISTS lists)
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})

@@ -4,6 +4,8 @@
 #include <link.h>
 #include <openssl/sha.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <initializer_list>
 #include <span>
 #include <string_view>
@@ -29,20 +31,29 @@ std::string Digests(std::initializer_list<std::string_view> parts) {
   return digests;
 }
 
-// The program's ELF notes, which hold the linker's hash of its code.
+// The ELF notes, with the linker's hash, of the program or the shared library
+// that holds this code.
 std::string BuildNotes() {
   std::string notes;
   dl_iterate_phdr(
-      [](dl_phdr_info* program, size_t /*size*/, void* out) {
-        for (const auto& segment :
-             std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+      [](dl_phdr_info* file, size_t /*size*/, void* out) {
+        const std::span segments(file->dlpi_phdr, file->dlpi_phnum);
+        const auto here =
+            reinterpret_cast<uintptr_t>(&BuildNotes) - file->dlpi_addr;
+        if (std::ranges::none_of(segments, [&](const auto& segment) {
+              return segment.p_type == PT_LOAD &&
+                     here - segment.p_vaddr < segment.p_memsz;
+            })) {
+          return 0;
+        }
+        for (const auto& segment : segments) {
           if (segment.p_type != PT_NOTE) continue;
           // NOLINTNEXTLINE(performance-no-int-to-ptr)
-          const auto* const start = reinterpret_cast<const char*>(
-              program->dlpi_addr + segment.p_vaddr);
+          const auto* const start =
+              reinterpret_cast<const char*>(file->dlpi_addr + segment.p_vaddr);
           static_cast<std::string*>(out)->append(start, segment.p_memsz);
         }
-        return 1;  // The program comes first; its libraries follow.
+        return 1;
       },
       &notes);
   return notes;

@@ -85,20 +85,6 @@ std::string HelpEntry(const std::string& term, const std::string& text) {
   return entry + line + "\n";
 }
 
-std::string FlagDescription(const FlagUse& use) {
-  if (!use.help.empty()) return std::string(use.help);
-  const absl::CommandLineFlag& flag = Definition(use);
-  std::string text = flag.Help();
-  if (text.ends_with('.')) text.pop_back();
-  if (use.repeatable) text += "; may be repeated";
-  // These stand for "not given", and the help says what happens then.
-  const std::string fallback = flag.DefaultValue();
-  if (!fallback.empty() && fallback != "0" && fallback != "false") {
-    absl::StrAppend(&text, " (default: ", fallback, ")");
-  }
-  return text;
-}
-
 std::string FlagHelp(const FlagUse& use) {
   return HelpEntry(absl::StrFormat("--%s%s%s", use.name,
                                    use.value.empty() ? "" : " ", use.value),
@@ -113,6 +99,20 @@ std::vector<FlagUse> AllFlags(const Command& command) {
     flags.insert(flags.end(), group.flags.begin(), group.flags.end());
   }
   return flags;
+}
+
+std::string FlagDescription(const FlagUse& use) {
+  if (!use.help.empty()) return std::string(use.help);
+  const absl::CommandLineFlag& flag = Definition(use);
+  std::string text = flag.Help();
+  if (text.ends_with('.')) text.pop_back();
+  if (use.repeatable) text += "; may be repeated";
+  // These stand for "not given", and the help says what happens then.
+  const std::string fallback = flag.DefaultValue();
+  if (!fallback.empty() && fallback != "0" && fallback != "false") {
+    absl::StrAppend(&text, " (default: ", fallback, ")");
+  }
+  return text;
 }
 
 absl::Status GiveFlag(const FlagUse& use, std::string value,
@@ -184,11 +184,12 @@ std::string ProgramHelp(std::span<const Command> commands) {
       "Lockstep serves large language models from tensor-parallel workers.\n\n"
       "Usage: lockstep COMMAND [FLAGS]\n\nCommands:\n";
   for (const Command& command : commands) {
-    absl::StrAppendFormat(&help, "  %-10s%s\n", command.name, command.summary);
+    absl::StrAppendFormat(&help, "  %-12s%s\n", command.name, command.summary);
   }
   return help +
          "\n`lockstep COMMAND --help` lists a command's flags, and\n"
-         "`lockstep --version` prints the version.\n";
+         "`lockstep --version` prints the version, the commit and the "
+         "features.\n";
 }
 
 std::string CommandHelp(const Command& command) {
@@ -199,9 +200,9 @@ std::string CommandHelp(const Command& command) {
       absl::StrAppendFormat(&help, " --%s %s", use.name, use.value);
     }
   }
-  absl::StrAppendFormat(&help, " [FLAGS]%s%s\n",
-                        command.arguments.empty() ? "" : " ",
-                        command.arguments);
+  absl::StrAppendFormat(
+      &help, "%s%s%s\n", command.groups.empty() ? "" : " [FLAGS]",
+      command.arguments.empty() ? "" : " ", command.arguments);
   for (const FlagGroup& group : command.groups) {
     absl::StrAppendFormat(&help, "\n%s:\n", group.title);
     for (const FlagUse& use : group.flags) help += FlagHelp(use);

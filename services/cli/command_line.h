@@ -62,6 +62,7 @@ std::vector<std::string> GivenFlags(std::span<const FlagUse> flags);
 std::vector<std::string> GivenValues(std::string_view name);
 bool IsGiven(std::string_view name);
 
+std::string FlagDescription(const FlagUse& use);
 std::string ProgramHelp(std::span<const Command> commands);
 std::string CommandHelp(const Command& command);
 

@@ -15,6 +15,7 @@
 #include "services/cli/client_flags.h"
 #include "services/cli/cluster_flags.h"
 #include "services/cli/command_line.h"
+#include "services/cli/completion_command.h"
 #include "services/cli/configuration.h"
 #include "services/cli/doctor_command.h"
 #include "services/cli/flags.h"
@@ -23,6 +24,7 @@
 #include "services/cli/models_command.h"
 #include "services/cli/router_command.h"
 #include "services/cli/serve_command.h"
+#include "services/cli/version.h"
 #include "services/cli/worker_command.h"
 
 namespace lockstep {
@@ -176,6 +178,13 @@ std::vector<Command> Commands() {
            {{"Flags",
              {{"device", "auto|cpu|cuda"}, {"gpus", "N,..."}, kLogLevel}}},
        .run = [](auto) { return RunDoctor(); }},
+      {.name = "completion",
+       .summary = "Print the script that completes these commands in a shell",
+       .arguments = "bash|zsh|fish",
+       .run =
+           [](std::span<const std::string> arguments) {
+             return RunCompletion(WithConfiguration(Commands()), arguments);
+           }},
   };
 }
 
@@ -227,7 +236,7 @@ int Main(std::span<const std::string> words) {
     return EXIT_SUCCESS;
   }
   if (first == "--version") {
-    std::cout << "lockstep " LOCKSTEP_VERSION "\n";
+    std::cout << VersionText();
     return EXIT_SUCCESS;
   }
   const auto command = std::ranges::find(commands, first, &Command::name);

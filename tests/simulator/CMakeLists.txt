@@ -27,9 +27,6 @@ add_library(lockstep_simulator SHARED ${sources})
 target_compile_options(lockstep_simulator PRIVATE -O1)
 foreach(target IN ITEMS lockstep_ptx lockstep_simulator)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 endforeach()
 target_link_libraries(lockstep_ptx PRIVATE lockstep_cuda_headers absl::str_format)
 target_link_libraries(lockstep_simulator
@@ -43,8 +40,11 @@ target_link_options(lockstep_simulator
   PRIVATE -Wl,-Bsymbolic-functions
   INTERFACE -Wl,--disable-new-dtags -Wl,-rpath,${library_folder})
 
-add_executable(lockstep_simulated $<TARGET_OBJECTS:lockstep_cli>)
-target_link_libraries(lockstep_simulated PRIVATE
-  lockstep_cli lockstep_cuda lockstep_simulator)
-set_target_properties(lockstep_simulated PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+if(LOCKSTEP_ENGINE)
+  add_executable(lockstep_simulated $<TARGET_OBJECTS:lockstep_cli>)
+  target_link_libraries(lockstep_simulated PRIVATE
+    lockstep_cli lockstep_cuda lockstep_simulator)
+  add_dependencies(lockstep_simulated lockstep_fake_cublas_lt lockstep_fake_nccl)
+  set_target_properties(lockstep_simulated PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endif()

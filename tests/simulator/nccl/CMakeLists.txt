@@ -12,6 +12,5 @@ target_link_libraries(lockstep_fake_nccl
 set_target_properties(lockstep_fake_nccl PROPERTIES
   OUTPUT_NAME nccl SUFFIX .so.2
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-add_dependencies(lockstep_simulated lockstep_fake_nccl)
 
 lockstep_test(fake_nccl LIBRARIES lockstep_fake_nccl)
