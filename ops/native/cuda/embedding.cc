@@ -1,7 +1,6 @@
 #include "ops/base/embedding.h"
 
-#include "ops/native/cuda/kernels/copies.h"
-#include "ops/native/cuda/kernels/quantize.h"
+#include "ops/native/cuda/kernels/embedding.h"
 #include "ops/native/cuda/packed_weights.h"
 #include "ops/native/cuda/runtime.h"
 
@@ -23,8 +22,6 @@ class Operator<Embedding, DeviceType::kCuda, kTunedSlot> final
         .out = cuda::MatrixOf<float>(out)};
     if (IsQuantized(table.dtype())) {
       RETURN_IF_ERROR(cuda::CheckBlockAlignment("Embedding: `table`", table));
-      return LOCKSTEP_CUDA_CALL(cuda::LaunchQuantizedEmbedding, arguments,
-                                stream);
     }
     return LOCKSTEP_CUDA_CALL(cuda::LaunchEmbedding, arguments, stream);
   }

@@ -1,7 +1,6 @@
 #include "ops/base/pack_weights.h"
 
-#include "ops/native/cuda/kernels/copies.h"
-#include "ops/native/cuda/kernels/quantize.h"
+#include "ops/native/cuda/kernels/pack_weights.h"
 #include "ops/native/cuda/packed_weights.h"
 #include "ops/native/cuda/runtime.h"
 
@@ -19,10 +18,9 @@ class Operator<PackWeights, DeviceType::kCuda, kTunedSlot> final
         .packed = cuda::WeightsOf<void>(out)};
     if (IsQuantized(out.dtype())) {
       RETURN_IF_ERROR(cuda::CheckBlockAlignment("PackWeights: `out`", out));
-      return LOCKSTEP_CUDA_CALL(cuda::LaunchQuantize, out.dtype(), arguments,
-                                stream);
     }
-    return LOCKSTEP_CUDA_CALL(cuda::LaunchPackWeights, arguments, stream);
+    return LOCKSTEP_CUDA_CALL(cuda::LaunchPackWeights, out.dtype(), arguments,
+                              stream);
   }
 };
 

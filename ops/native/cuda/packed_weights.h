@@ -6,8 +6,8 @@
 
 #include "core/status_macros.h"
 #include "ops/layouts.h"
+#include "ops/native/cuda/kernels/block_shape.h"
 #include "ops/native/cuda/kernels/matrix.h"
-#include "ops/native/cuda/kernels/quantize.h"
 
 namespace lockstep::ops::cuda {
 
@@ -18,7 +18,11 @@ static_assert(kBlockOutputs == kPanelWidth && kBlockInputs == kGroupInputs);
 // only the rows that start a panel have an address.
 template <typename T, typename View>
 Matrix<T> WeightsOf(const View& view) {
-  if (!IsQuantized(view.dtype())) return PackedMatrixOf<T>(view);
+  if (!IsQuantized(view.dtype())) {
+    return {view.bytes(), view.size(2),
+            static_cast<int>(view.size(0) * view.size(1)),
+            static_cast<int>(view.size(2))};
+  }
   return {view.bytes(), view.size(1) * view.size(2) / kPanelWidth,
           static_cast<int>(view.size(0) * kPanelWidth),
           static_cast<int>(view.size(1) * kGroupInputs)};

@@ -5,32 +5,10 @@
 
 #include <cstdint>
 
-#include "ops/dtype.h"
 #include "ops/native/cuda/kernels/matrix.h"
 
 // The kernels that only move values. ops/base/ has their contracts.
 namespace lockstep::ops::cuda {
-
-struct PackWeightsArguments {
-  DType dtype;
-  Matrix<const void> weights;
-  Matrix<void> packed;
-};
-
-cudaError_t LaunchPackWeights(const PackWeightsArguments& arguments,
-                              cudaStream_t stream);
-
-struct EmbeddingArguments {
-  const int32_t* ids;
-  DType dtype;
-  Matrix<const void> table;
-  int64_t first_id;
-  int64_t end_id;
-  Matrix<float> out;
-};
-
-cudaError_t LaunchEmbedding(const EmbeddingArguments& arguments,
-                            cudaStream_t stream);
 
 struct SelectRowsArguments {
   Matrix<const float> x;

@@ -29,14 +29,6 @@ Matrix<T> MatrixOf(const View& view) {
           static_cast<int>(view.size(0)), static_cast<int>(view.size(1))};
 }
 
-// The rows of a view with the PackedGeometry, padding included.
-template <typename T, typename View>
-Matrix<T> PackedMatrixOf(const View& view) {
-  return {reinterpret_cast<T*>(view.bytes()), view.size(2),
-          static_cast<int>(view.size(0) * view.size(1)),
-          static_cast<int>(view.size(2))};
-}
-
 // How many parts of `size` it takes to cover `count`.
 constexpr int PartsToCover(int count, int size) {
   return (count + size - 1) / size;

@@ -3,8 +3,9 @@
 
 #include <cstdint>
 
+#include "ops/dtype.h"
+#include "ops/native/cuda/kernels/block_shape.h"
 #include "ops/native/cuda/kernels/ptx.cuh"
-#include "ops/native/cuda/kernels/quantize.h"
 
 namespace lockstep::ops::cuda {
 

@@ -1,10 +1,25 @@
+#include "ops/native/cuda/kernels/pack_weights.h"
 #include "ops/native/cuda/kernels/quad.cuh"
-#include "ops/native/cuda/kernels/quantize.h"
 #include "ops/native/cuda/kernels/quantized_block.cuh"
 #include "ops/quantization.h"
 
 namespace lockstep::ops::cuda {
 namespace {
+
+// It runs once for each weight, behind a far slower copy from the host.
+template <typename Bits>
+__global__ void PackWeightsKernel(PackWeightsArguments arguments) {
+  const auto weights = arguments.weights.As<const Bits>();
+  const auto packed = arguments.packed.As<Bits>();
+  const int row = OwnRow();
+  const int first = OwnColumn();
+  if (first >= packed.columns) return;
+#pragma unroll
+  for (int i = 0; i < kQuad; ++i) {
+    const bool present = row < weights.rows && first + i < weights.columns;
+    packed.Row(row)[first + i] = present ? weights.Row(row)[first + i] : 0;
+  }
+}
 
 // The odd length puts the same input of each group in another bank.
 using SharedGroup = float[kBlockInputs + 1];
@@ -55,47 +70,24 @@ __global__ void QuantizeKernel(PackWeightsArguments arguments) {
   }
 }
 
-template <DType kFormat>
-__global__ void QuantizedEmbeddingKernel(EmbeddingArguments arguments) {
-  using Block = QuantizedBlock<kFormat>;
-  const auto& [ids, dtype, table, first_id, end_id, out] = arguments;
-  const int column = OwnColumn();
-  if (column >= out.columns) return;
-  const int64_t id = ids[OwnRow()];
-  float4 values = {};
-  if (first_id <= id && id < end_id) {
-    const int output = (id - first_id) % kBlockOutputs;
-    const Block& block =
-        reinterpret_cast<const Block*>(table.As<const std::byte>().Row(
-            id - first_id - output))[column / kBlockInputs];
-    const auto at = [&](int i) {
-      return block.Weight(output, column % kBlockInputs + i);
-    };
-    values = {at(0), at(1), at(2), at(3)};
-  }
-  StoreQuad(values, out.Row(OwnRow()), column, out.columns);
-}
-
 }  // namespace
 
-cudaError_t LaunchQuantize(DType format, const PackWeightsArguments& arguments,
-                           cudaStream_t stream) {
+cudaError_t LaunchPackWeights(DType format,
+                              const PackWeightsArguments& arguments,
+                              cudaStream_t stream) {
   const Matrix<void>& packed = arguments.packed;
+  if (!IsQuantized(format)) {
+    return Launch(format == DType::kF32 ? PackWeightsKernel<uint32_t>
+                                        : PackWeightsKernel<uint16_t>,
+                  ThreadPerQuad(packed.rows, packed.columns), stream,
+                  arguments);
+  }
   return Launch(
       format == DType::kInt8 ? QuantizeKernel<DType::kInt8>
                              : QuantizeKernel<DType::kInt4>,
       {dim3(packed.rows / kBlockOutputs, packed.columns / kBlockInputs),
        kWarpSize, kBlockOutputs * sizeof(SharedGroup)},
       stream, arguments);
-}
-
-cudaError_t LaunchQuantizedEmbedding(const EmbeddingArguments& arguments,
-                                     cudaStream_t stream) {
-  return Launch(arguments.dtype == DType::kInt8
-                    ? QuantizedEmbeddingKernel<DType::kInt8>
-                    : QuantizedEmbeddingKernel<DType::kInt4>,
-                ThreadPerQuad(arguments.out.rows, arguments.out.columns),
-                stream, arguments);
 }
 
 }  // namespace lockstep::ops::cuda
