@@ -9,7 +9,7 @@
 #include "ops/native/cuda/kernels/heads.h"
 #include "ops/tensor_view.h"
 
-// Turns views into what the attention kernels take.
+// Turns views into the heads and pages that kernels take.
 namespace lockstep::ops::cuda {
 
 static_assert(kTokensPerPage == kPageTokens && kPanelWidth == 32);

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/file.h"
-#include "core/logging.h"
 #include "core/status_macros.h"
 #include "ops/native/cuda/runtime.h"
 

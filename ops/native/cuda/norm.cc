@@ -1,19 +1,15 @@
 #include "ops/base/norm.h"
 
 #include "ops/base/add_norm.h"
+#include "ops/native/cuda/head_views.h"
 #include "ops/native/cuda/kernels/norm.h"
 #include "ops/native/cuda/runtime.h"
 
 namespace lockstep::ops {
 namespace {
 
-// A matrix has one head, so its second stride is never used.
-template <typename T, typename Byte>
-cuda::HeadRows<T> HeadRowsOf(const BasicView<Byte>& view) {
-  return {view.template data<float>(), view.stride(0), view.stride(1)};
-}
-
-// `residual` may be absent.
+// `residual` may be absent. A matrix has one head, so its second stride is
+// never used.
 absl::Status Normalize(const Handle& handle, const ConstView& x,
                        const NormParams& params, const View& residual,
                        const View& out) {
@@ -22,9 +18,9 @@ absl::Status Normalize(const Handle& handle, const ConstView& x,
       .rows = static_cast<int>(x.size(0)),
       .heads = x.rank() == 3 ? static_cast<int>(x.size(1)) : 1,
       .width = static_cast<int>(params.weight.size(0)),
-      .x = HeadRowsOf<const float>(x),
-      .residual = HeadRowsOf<float>(residual),
-      .out = HeadRowsOf<float>(out),
+      .x = cuda::HeadsOf<const float>(x),
+      .residual = cuda::HeadsOf<float>(residual),
+      .out = cuda::HeadsOf<float>(out),
       .subtracts_mean = params.kind == NormKind::kLayer,
       .epsilon = params.epsilon,
       .weight = params.weight.data<float>(),

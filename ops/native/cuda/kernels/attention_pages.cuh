@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_PAGES_CUH_
 #define LOCKSTEP_OPS_NATIVE_CUDA_KERNELS_ATTENTION_PAGES_CUH_
 
+#include "ops/native/cuda/kernels/attention_batch.cuh"
 #include "ops/native/cuda/kernels/attention_tile.cuh"
 
 // How the pages of a cache reach a tile, which always takes them as f16.

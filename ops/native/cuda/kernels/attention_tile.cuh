@@ -3,10 +3,11 @@
 
 #include <cmath>
 
-#include "ops/native/cuda/kernels/attention_batch.cuh"
+#include "ops/native/cuda/kernels/attention.h"
 #include "ops/native/cuda/kernels/attention_splits.cuh"
 #include "ops/native/cuda/kernels/launch.cuh"
 #include "ops/native/cuda/kernels/ptx.cuh"
+#include "ops/native/cuda/kernels/warp.cuh"
 
 // How a block attends with a tile of queries that share a KV head. Each warp
 // has 16 rows of it. As mma.sync lays them out, lane l works on rows l / 4 and

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "ops/native/cuda/kernels/elementwise.h"
 #include "ops/native/cuda/kernels/quad.cuh"
 
@@ -6,8 +8,7 @@ namespace {
 
 // x * sigmoid(z)
 __device__ float TimesSigmoid(float x, float z) {
-  constexpr float kLog2OfE = 1.44269504F;
-  return x / (1 + FastExp2(-kLog2OfE * z));
+  return x / (1 + FastExp2(-std::numbers::log2e_v<float> * z));
 }
 
 __device__ float Apply(Curve curve, float x) {

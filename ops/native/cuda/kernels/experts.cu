@@ -1,5 +1,6 @@
 #include <climits>
 #include <cmath>
+#include <numbers>
 
 #include "ops/native/cuda/kernels/experts.h"
 #include "ops/native/cuda/kernels/quad.cuh"
@@ -55,8 +56,7 @@ __global__ void RouteKernel(RouteArguments arguments) {
 
   const float best = MaxInWarp(own.rank);
   const auto mass = [best](float logit) {
-    constexpr float kLog2OfE = 1.44269504F;
-    return FastExp2((logit - best) * kLog2OfE);
+    return FastExp2((logit - best) * std::numbers::log2e_v<float>);
   };
   float all = 0;
 #pragma unroll 1

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// What the kernels of attention and of its preparation both work on.
+// Heads of activations and of the KV cache, as kernels take them.
 namespace lockstep::ops::cuda {
 
 // The kernels keep a head in registers.

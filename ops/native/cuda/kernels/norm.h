@@ -3,30 +3,18 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
+#include "ops/native/cuda/kernels/heads.h"
 
 namespace lockstep::ops::cuda {
-
-// A tensor of [rows, heads, width].
-template <typename T>
-struct HeadRows {
-  T* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t head_stride = 0;
-
-  constexpr T* At(int row, int head) const {
-    return data + row * row_stride + head * head_stride;
-  }
-};
 
 // Norm, or AddNorm if there is a residual.
 struct NormArguments {
   int rows;
   int heads;
   int width;
-  HeadRows<const float> x;
-  HeadRows<float> residual;
-  HeadRows<float> out;
+  Heads<const float> x;
+  Heads<float> residual;
+  Heads<float> out;
   bool subtracts_mean;
   float epsilon;
   const float* weight;

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ops/dtype.h"
 #include "ops/native/cuda/kernels/launch.cuh"
 #include "ops/native/cuda/kernels/prepare_heads.h"
 #include "ops/native/cuda/kernels/warp.cuh"
@@ -14,7 +15,6 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kMostInt8 = 127;
-constexpr float kSaturation = 65504;  // As in an f16 cache.
 
 __device__ int DimOf(int part) { return part * kWarpSize + Lane(); }
 
@@ -118,7 +118,7 @@ __device__ float Int8ScaleOf(const float (&x)[kParts]) {
     most = max(most, __float_as_uint(value) & 0x7FFFFFFF);
   }
   const float magnitude = __uint_as_float(MaxInWarp(most));
-  return (magnitude > kSaturation ? kSaturation : magnitude) / kMostInt8;
+  return (magnitude > kMaxF16 ? kMaxF16 : magnitude) / kMostInt8;
 }
 
 // `to` is the first byte of the head's keys, or of its values.
