@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

@@ -1,6 +1,6 @@
 #include "ops/base/add_bias.h"
 
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

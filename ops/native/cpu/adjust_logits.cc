@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/logit_adjustments.h"
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 
 namespace lockstep::ops {
 namespace {

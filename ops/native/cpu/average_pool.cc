@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

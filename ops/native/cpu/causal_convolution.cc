@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/sequence_states.h"
 #include "ops/native/cpu/simd/kernels.h"
 #include "ops/native/cpu/simd/recurrent.h"

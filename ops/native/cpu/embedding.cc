@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/quantized_blocks.h"
+#include "ops/native/cpu/runtime.h"
 
 namespace lockstep::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include "ops/base/experts.h"
 #include "ops/base/gemm.h"
 #include "ops/native/cpu/blocked_product.h"
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/quantized_product.h"
+#include "ops/native/cpu/runtime.h"
 
 namespace lockstep::ops {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/quantized_blocks.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "ops/native/cpu/attention_work.h"
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/panels.h"
 #include "ops/native/cpu/prefetch.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

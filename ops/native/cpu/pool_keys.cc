@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/query_place.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/flush_subnormals.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/sequence_states.h"
 #include "ops/native/cpu/simd/kernels.h"
 #include "ops/native/cpu/simd/recurrent.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/base/rope_angles.h"
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

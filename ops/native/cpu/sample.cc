@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ops/native/cpu/candidate_tokens.h"
-#include "ops/native/cpu/cpu_stream.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/philox.h"
 
 namespace lockstep::ops {

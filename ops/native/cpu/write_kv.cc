@@ -8,9 +8,9 @@
 
 #include "ops/base/prepare_attention.h"
 #include "ops/base/rope.h"
-#include "ops/native/cpu/cpu_stream.h"
 #include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/prefetch.h"
+#include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
 
 namespace lockstep::ops {

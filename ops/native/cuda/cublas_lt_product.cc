@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
-#include "ops/native/cuda/runtime.h"
+#include "ops/native/cuda/runtime_calls.h"
 #include "ops/partition.h"
 
 // cuBLASLt is column-major, so it sees each of our matrices transposed. It

@@ -13,7 +13,7 @@
 #include "ops/device.h"
 #include "ops/native/cuda/cublas_lt_library.h"
 #include "ops/native/cuda/nccl_library.h"
-#include "ops/native/cuda/runtime.h"
+#include "ops/native/cuda/runtime_calls.h"
 
 namespace lockstep::ops::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "ops/native/cuda/runtime.h"
+#include "ops/native/cuda/runtime_calls.h"
 
 namespace lockstep::ops::cuda {
 namespace {

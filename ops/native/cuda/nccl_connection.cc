@@ -8,7 +8,7 @@
 
 #include "core/file.h"
 #include "core/status_macros.h"
-#include "ops/native/cuda/runtime.h"
+#include "ops/native/cuda/runtime_calls.h"
 
 namespace lockstep::ops::cuda {
 namespace {

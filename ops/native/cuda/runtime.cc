@@ -2,37 +2,11 @@
 
 #include <map>
 
-#include "core/logging.h"
 #include "core/status_macros.h"
 #include "ops/device.h"
 #include "ops/native/cuda/cuda_stream.h"
 
 namespace lockstep::ops::cuda {
-
-absl::Status ToStatus(cudaError_t result, std::string_view call) {
-  if (result == cudaSuccess) return absl::OkStatus();
-  // Otherwise the next check of the thread's last error would find it again.
-  static_cast<void>(cudaGetLastError());
-  return Error(result == cudaErrorMemoryAllocation
-                   ? absl::StatusCode::kResourceExhausted
-                   : absl::StatusCode::kInternal,
-               "%s failed with %s: %s", call, cudaGetErrorName(result),
-               cudaGetErrorString(result));
-}
-
-void LogFailedRelease(const absl::Status& result) {
-  // After a fault every call fails, and the fault has been reported already.
-  if (!result.ok()) LogDebug("%s", result.message());
-}
-
-absl::Status UseGpu(int gpu) {
-  // Nothing else in the process changes a thread's device.
-  thread_local int current = -1;
-  if (gpu == current) return absl::OkStatus();
-  RETURN_IF_ERROR(LOCKSTEP_CUDA_CALL(cudaSetDevice, gpu));
-  current = gpu;
-  return absl::OkStatus();
-}
 
 absl::StatusOr<cudaStream_t> StreamOf(const Handle& handle) {
   if (handle.stream == nullptr) return cudaStreamPerThread;
