@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/native/cpu/panels.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/panels.h"
 
 namespace lockstep::ops::cpu {
 

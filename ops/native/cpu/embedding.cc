@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "ops/native/cpu/quantized_blocks.h"
 #include "ops/native/cpu/runtime.h"
+#include "ops/native/cpu/simd/quantized_blocks.h"
 
 namespace lockstep::ops {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "ops/base/write_kv.h"
-#include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/kv_pages.h"
 
 // How the tuned WriteKv and PrepareAttention fill the cache.
 namespace lockstep::ops::cpu {

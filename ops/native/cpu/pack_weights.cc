@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/native/cpu/quantized_blocks.h"
 #include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/quantized_blocks.h"
 
 namespace lockstep::ops {
 namespace {

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "ops/native/cpu/attention_work.h"
-#include "ops/native/cpu/kv_pages.h"
-#include "ops/native/cpu/panels.h"
-#include "ops/native/cpu/prefetch.h"
 #include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/kv_pages.h"
+#include "ops/native/cpu/simd/panels.h"
+#include "ops/native/cpu/simd/prefetch.h"
 
 namespace lockstep::ops {
 namespace {

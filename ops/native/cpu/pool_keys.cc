@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/query_place.h"
 #include "ops/native/cpu/runtime.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/kv_pages.h"
 
 namespace lockstep::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include "ops/base/rope.h"
 #include "ops/base/write_kv.h"
 #include "ops/native/cpu/kv_stores.h"
-#include "ops/native/cpu/prefetch.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/prefetch.h"
 
 namespace lockstep::ops {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <span>
 
-#include "ops/native/cpu/kv_pages.h"
 #include "ops/native/cpu/kv_stores.h"
 #include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/kv_pages.h"
 
 namespace lockstep::ops {
 namespace {

@@ -15,9 +15,9 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/native/cpu/prefetch.h"
 #include "ops/native/cpu/simd/attention.h"
 #include "ops/native/cpu/simd/page_product-inl.h"
+#include "ops/native/cpu/simd/prefetch.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/simd/panels.h"
 
 // Highway includes this file again for each instruction set that is left.
 #undef HWY_TARGET_INCLUDE
@@ -53,7 +53,6 @@ CompiledKernels Compiled() {
       .normalize = Normalize,
       .activate = Activate,
       .rotate = Rotate,
-      .to_f16 = ToF16,
       .unpack_channel = UnpackChannel,
       .max = MaxOrNan,
       .softmax_weights = SoftmaxWeights,

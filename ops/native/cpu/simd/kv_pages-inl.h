@@ -16,7 +16,7 @@
 #include <limits>
 
 #include "ops/base/write_kv.h"
-#include "ops/native/cpu/kv_pages.h"
+#include "ops/native/cpu/simd/kv_pages.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -13,8 +13,8 @@
 #include <array>
 #include <cstring>
 
-#include "ops/native/cpu/quantized_blocks.h"
 #include "ops/native/cpu/simd/dot_products-inl.h"
+#include "ops/native/cpu/simd/quantized_blocks.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

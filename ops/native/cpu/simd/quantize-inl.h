@@ -13,7 +13,8 @@
 #include <array>
 #include <bit>
 
-#include "ops/native/cpu/quantized_blocks.h"
+#include "ops/native/cpu/simd/kv_pages-inl.h"
+#include "ops/native/cpu/simd/quantized_blocks.h"
 #include "ops/native/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -95,7 +96,7 @@ void QuantizeBlock(const BlockOfFloats& weights, std::byte* block) {
   }
   std::fill_n(block, QuantizedBlockBytes(kType), std::byte{0});
   auto* const stored_scales = reinterpret_cast<F16*>(block);
-  Kernels().to_f16(scales.data(), kPanelWidth, stored_scales);
+  ToF16(scales.data(), kPanelWidth, stored_scales);
   for (int64_t first = 0; first < kHalfPanel; first += kLanes) {
     StoreStrip(LoadStrip(stored_scales, first), first, scales.data());
   }

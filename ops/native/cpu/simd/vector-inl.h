@@ -15,8 +15,8 @@
 #include <string_view>
 
 #include "hwy/highway.h"
-#include "ops/native/cpu/panels.h"
-#include "ops/native/cpu/simd/kernels.h"
+#include "ops/native/cpu/simd/kernel_table.h"
+#include "ops/native/cpu/simd/panels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::ops::cpu::HWY_NAMESPACE {

@@ -3,9 +3,6 @@
 
 #include <cstdint>
 
-#include "ops/block_sparsity.h"
-#include "ops/partition.h"
-
 namespace lockstep::ops::cpu {
 
 // The query heads of one token that read one KV head, and its pooled keys.

@@ -1,5 +1,5 @@
-#ifndef LOCKSTEP_OPS_NATIVE_CPU_KV_PAGES_H_
-#define LOCKSTEP_OPS_NATIVE_CPU_KV_PAGES_H_
+#ifndef LOCKSTEP_OPS_NATIVE_CPU_SIMD_KV_PAGES_H_
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_KV_PAGES_H_
 
 #include <cstdint>
 #include <type_traits>
@@ -98,4 +98,4 @@ class CachedHead {
 
 }  // namespace lockstep::ops::cpu
 
-#endif  // LOCKSTEP_OPS_NATIVE_CPU_KV_PAGES_H_
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_KV_PAGES_H_

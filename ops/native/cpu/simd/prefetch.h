@@ -1,5 +1,5 @@
-#ifndef LOCKSTEP_OPS_NATIVE_CPU_PREFETCH_H_
-#define LOCKSTEP_OPS_NATIVE_CPU_PREFETCH_H_
+#ifndef LOCKSTEP_OPS_NATIVE_CPU_SIMD_PREFETCH_H_
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_PREFETCH_H_
 
 #include <cstdint>
 
@@ -17,4 +17,4 @@ inline void PrefetchBytes(const void* first, int64_t count,
 
 }  // namespace lockstep::ops::cpu
 
-#endif  // LOCKSTEP_OPS_NATIVE_CPU_PREFETCH_H_
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_PREFETCH_H_

@@ -1,5 +1,5 @@
-#ifndef LOCKSTEP_OPS_NATIVE_CPU_PANELS_H_
-#define LOCKSTEP_OPS_NATIVE_CPU_PANELS_H_
+#ifndef LOCKSTEP_OPS_NATIVE_CPU_SIMD_PANELS_H_
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_PANELS_H_
 
 #include <cstdint>
 #include <cstring>
@@ -55,4 +55,4 @@ void CopyLine(const T* from, int64_t count, T* to) {
 
 }  // namespace lockstep::ops::cpu
 
-#endif  // LOCKSTEP_OPS_NATIVE_CPU_PANELS_H_
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_PANELS_H_

@@ -1,10 +1,10 @@
-#ifndef LOCKSTEP_OPS_NATIVE_CPU_QUANTIZED_BLOCKS_H_
-#define LOCKSTEP_OPS_NATIVE_CPU_QUANTIZED_BLOCKS_H_
+#ifndef LOCKSTEP_OPS_NATIVE_CPU_SIMD_QUANTIZED_BLOCKS_H_
+#define LOCKSTEP_OPS_NATIVE_CPU_SIMD_QUANTIZED_BLOCKS_H_
 
 #include <array>
 #include <cstdint>
 
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/simd/panels.h"
 #include "ops/quantization.h"
 
 // The order of elements in the CPU's quantized weights and activations.
@@ -110,4 +110,4 @@ struct ActivationGroup {
 
 }  // namespace lockstep::ops::cpu
 
-#endif  // LOCKSTEP_OPS_NATIVE_CPU_QUANTIZED_BLOCKS_H_
+#endif  // LOCKSTEP_OPS_NATIVE_CPU_SIMD_QUANTIZED_BLOCKS_H_
