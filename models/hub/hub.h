@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "models/hub/model_files.h"  // IWYU pragma: export
 
 namespace lockstep {
 
@@ -15,12 +16,9 @@ struct ModelLocation {
   std::filesystem::path folder;
 };
 
-enum class ModelFiles { kAll, kWithoutWeights };
-
 // Finds `model`, which is a folder or else a Hugging Face id with an optional
-// "@revision", and downloads into the
-// standard cache what is not there yet. Safe to call from several processes at
-// once.
+// "@revision", and downloads into the standard cache what is not there yet.
+// Safe to call from several processes at once.
 absl::StatusOr<ModelLocation> LocateModel(std::string_view model,
                                           ModelFiles files);
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
-#include "models/hub/hub.h"
+#include "models/hub/model_files.h"
 #include "models/hub/names.h"
 #include "models/hub/settings.h"
 

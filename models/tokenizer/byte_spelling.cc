@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "absl/strings/str_format.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

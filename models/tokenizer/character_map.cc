@@ -6,7 +6,7 @@
 
 #include "core/status_macros.h"
 #include "models/tokenizer/piece.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

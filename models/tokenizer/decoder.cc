@@ -9,7 +9,7 @@
 #include "models/tokenizer/byte_spelling.h"
 #include "models/tokenizer/pattern.h"
 #include "models/tokenizer/pre_tokenizer.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "core/status_macros.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -15,7 +15,7 @@
 #include "models/tokenizer/piece.h"
 #include "models/tokenizer/prefix_tree.h"
 #include "models/tokenizer/regex_dialect.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/status_macros.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

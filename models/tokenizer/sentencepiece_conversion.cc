@@ -13,7 +13,7 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/field.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 #include "nlohmann/json.hpp"
 
 namespace lockstep::tokenization {

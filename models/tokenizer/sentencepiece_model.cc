@@ -7,7 +7,7 @@
 #include "core/status_macros.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "models/tokenizer/field.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -13,8 +13,8 @@
 #include "models/tokenizer/post_processor.h"
 #include "models/tokenizer/pre_tokenizer.h"
 #include "models/tokenizer/sentencepiece_conversion.h"
-#include "models/tokenizer/unicode.h"
 #include "models/tokenizer/unigram.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep {
 

@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/piece.h"
-#include "models/tokenizer/unicode.h"
+#include "models/tokenizer/utf8.h"
 
 namespace lockstep::tokenization {
 namespace {

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,10 +52,6 @@ struct KernelFault {
   cudaError_t code = cudaErrorLaunchFailure;
   std::string description;
 };
-
-// Runs the blocks one by one, up to the first fault. One call at a time.
-std::optional<KernelFault> RunKernel(const KernelLaunch& launch,
-                                     const Allocations& allocations);
 
 }  // namespace lockstep::simulator
 

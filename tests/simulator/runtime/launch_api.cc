@@ -4,6 +4,7 @@
 #include <list>
 
 #include "tests/simulator/inspection.h"
+#include "tests/simulator/ptx/grid.h"
 #include "tests/simulator/runtime/programs.h"
 #include "tests/simulator/runtime/runtime.h"
 

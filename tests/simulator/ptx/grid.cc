@@ -1,4 +1,4 @@
-#include "tests/simulator/ptx/launch.h"
+#include "tests/simulator/ptx/grid.h"
 
 #include <cxxabi.h>
 

@@ -1,4 +1,4 @@
-#include "ops/collectives/network/network.h"
+// The one NetworkCommunicator: its collectives, as rounds of a Mesh.
 
 #include <algorithm>
 #include <cstring>
@@ -8,6 +8,7 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "ops/collectives/network/mesh.h"
+#include "ops/collectives/network/network.h"
 
 namespace lockstep::ops {
 namespace {
