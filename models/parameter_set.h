@@ -5,30 +5,17 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "models/checkpoint/weight_source.h"
+#include "models/parameter.h"
 #include "models/quantization.h"
 #include "ops/device.h"
 #include "ops/gemm_chooser.h"
 
 namespace lockstep {
-
-// Some outputs of a stored matrix, or some elements of a stored vector.
-struct WeightSlice {
-  std::string tensor;
-  int64_t stored_outputs = 0;
-  ops::Range outputs;
-  // Stored as [inputs, outputs] instead of [outputs, inputs].
-  bool transposed = false;
-  // The tensor's shape, if it is only read as a matrix or a vector: a stack of
-  // matrices, say, or the filters of a convolution.
-  std::vector<int64_t> stored_shape;
-};
 
 // The weights of one rank. Layers declare them as they are constructed, which
 // reads and allocates nothing. So a checkpoint is checked, and its memory
@@ -38,10 +25,6 @@ struct WeightSlice {
 // filled in by Load().
 class ParameterSet {
  public:
-  // The slices of one matrix of a stack, as `source` stores them.
-  using StackLayout = std::function<std::vector<WeightSlice>(
-      const WeightSource& source, int64_t index)>;
-
   // Some `inputs` of the slices, one after the other, packed for ops::Gemm. It
   // will multiply at most `max_rows` rows at once.
   const ops::ConstView& Matrix(std::vector<WeightSlice> slices,
@@ -77,37 +60,10 @@ class ParameterSet {
   // Those of matrices that are not quantized: no vendor reads our formats.
   std::vector<ops::GemmChooser::Use> Products() const;
 
-  // Reads only the declared slices, on `threads` threads. Each thread holds one
-  // small piece at a time in its stored type.
+  // Reads only the declared slices, on `threads` threads.
   absl::Status Load(ops::Device& device, int threads);
 
  private:
-  struct Parameter {
-    std::vector<WeightSlice> slices;
-    int64_t stored_inputs = 1;
-    ops::Range inputs = {0, 1};
-    int64_t max_rows = 0;
-    bool is_matrix = false;
-    Quantization quantization;
-    std::function<float(float)> map;
-    std::vector<std::byte> constant;
-    int64_t stack_size = 0;
-    StackLayout stack_layout;
-
-    std::vector<Parameter> stacked;  // The matrices of a stack.
-    std::vector<std::unique_ptr<StoredTensor>> stored;  // One for each slice.
-    // Its values' type between being read and being packed.
-    ops::DType staged_dtype = ops::DType::kF32;
-    ops::Geometry geometry;
-    int64_t offset = 0;
-    ops::ConstView view;
-
-    // Cuts `outputs` of a matrix into whole panels of about `staged_bytes`.
-    std::vector<ops::Range> CutIntoPanels(ops::Range outputs,
-                                          int64_t staged_bytes) const;
-  };
-  class Loader;
-
   const ops::ConstView& AddConstant(ops::DType dtype,
                                     std::span<const std::byte> bytes);
   static absl::Status BindOne(const WeightSource& source,
