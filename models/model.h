@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_MODELS_MODEL_H_
 #define LOCKSTEP_MODELS_MODEL_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
@@ -36,12 +37,17 @@ struct Placement {
 // What the layers of a model are constructed with. They declare their memory
 // here, and keep references into it.
 struct BuildContext {
+  // A layer's operators take up to `bytes` of the step's Workspace.
+  void NeedScratch(int64_t bytes) {
+    scratch_bytes = std::max(scratch_bytes, bytes);
+  }
+
   Placement placement;
   ParameterSet parameters;
   ActivationBuffers activations;
   CacheSet caches;
   ops::GemmChooser gemm;
-  int64_t scratch_bytes = 0;  // The most that a layer needs of a Workspace.
+  int64_t scratch_bytes = 0;
 };
 
 // Takes what the attention layers of a step took in.

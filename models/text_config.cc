@@ -103,6 +103,12 @@ absl::StatusOr<TextConfig> ParseTextConfig(const ConfigReader& json,
   return config;
 }
 
+absl::Status ReadAttentionBias(const ConfigReader& json, TextConfig& config) {
+  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
+  config.attention_out_bias = config.qkv_bias;
+  return absl::OkStatus();
+}
+
 std::vector<LayerType> RepeatLayerTypes(int num_layers, int period,
                                         LayerType rest) {
   std::vector<LayerType> types(num_layers, rest);

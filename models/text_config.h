@@ -77,6 +77,10 @@ struct TextConfig {
   }
 };
 
+inline bool IsLinearLayer(const TextConfig& config, int layer) {
+  return config.TypeOf(layer) == LayerType::kLinearAttention;
+}
+
 // What a family has beyond Llama. A config that asks for more is refused.
 struct FamilyFeatures {
   std::vector<LayerType> layer_types;  // Beside full attention.
@@ -91,6 +95,9 @@ struct FamilyFeatures {
 // off, since each family has a rule of its own.
 absl::StatusOr<TextConfig> ParseTextConfig(const ConfigReader& json,
                                            const FamilyFeatures& features = {});
+
+// The commonest rule: `attention_bias` gives all four projections a bias.
+absl::Status ReadAttentionBias(const ConfigReader& json, TextConfig& config);
 
 // For a config without `layer_types`: every `period`th layer is full attention,
 // and the others are `rest`.

@@ -25,9 +25,7 @@ AttentionCapture::AttentionCapture(const EngineInfo& info,
                                    ops::Device& device, ops::Stream& stream)
     : info_(info), device_(device), stream_(stream) {
   for (int layer = 0; layer < config.num_layers; ++layer) {
-    if (config.TypeOf(layer) != LayerType::kLinearAttention) {
-      layers_.push_back(layer);
-    }
+    if (!IsLinearLayer(config, layer)) layers_.push_back(layer);
   }
 }
 

@@ -22,8 +22,7 @@ absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& given) {
     }
   }
   ASSIGN_OR_RETURN(TextConfig config, ParseTextConfig(json));
-  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
-  config.attention_out_bias = config.qkv_bias;
+  RETURN_IF_ERROR(ReadAttentionBias(json, config));
   RETURN_IF_ERROR(ReadMupScales(json, config));
   return config;
 }

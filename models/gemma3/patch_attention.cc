@@ -1,6 +1,5 @@
 #include "models/gemma3/patch_attention.h"
 
-#include <algorithm>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -61,13 +60,11 @@ PatchAttention::PatchAttention(const VisionConfig& config, int layer,
                                                      heads_.size(), head_dim_)),
       projected_(&context.activations.Declare("projected", config.patches(),
                                               3 * heads_.size() * head_dim_)) {
-  context.scratch_bytes =
-      std::max(context.scratch_bytes,
-               context.placement.device->ScratchBytes(
-                   {.sequences = 1,
-                    .query_heads = static_cast<int>(heads_.size()),
-                    .head_dim = config.head_dim,
-                    .positions = config.patches()}));
+  context.NeedScratch(context.placement.device->ScratchBytes(
+      {.sequences = 1,
+       .query_heads = static_cast<int>(heads_.size()),
+       .head_dim = config.head_dim,
+       .positions = config.patches()}));
 }
 
 absl::Status PatchAttention::Forward(const layers::Step& step,

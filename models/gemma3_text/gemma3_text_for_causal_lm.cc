@@ -59,8 +59,7 @@ absl::StatusOr<Config> CreateConfig(const ConfigReader& given) {
   RETURN_IF_ERROR(ReadLocalLayers(json, config));
   ASSIGN_OR_RETURN(const double scalar, json.Positive("query_pre_attn_scalar"));
   config.attention_scale = static_cast<float>(1 / std::sqrt(scalar));
-  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
-  config.attention_out_bias = config.qkv_bias;
+  RETURN_IF_ERROR(ReadAttentionBias(json, config));
   config.embedding_scale = static_cast<float>(std::sqrt(config.hidden_size));
   config.norm_weight_offset = 1;
   config.tokenizer_class = "GemmaTokenizer";

@@ -1,6 +1,5 @@
 #include "models/layers/attention.h"
 
-#include <algorithm>
 #include <cmath>
 #include <string>
 
@@ -90,13 +89,11 @@ Attention::Attention(const TextConfig& config, int layer,
           &context.caches.Get<KvCache>().DeclareLayer(keys_.size(), head_dim_)),
       projected_(&context.activations.Declare(
           "projected", context.placement.max_tokens, gates_.end * head_dim_)) {
-  context.scratch_bytes =
-      std::max(context.scratch_bytes,
-               context.placement.device->ScratchBytes(
-                   {.sequences = context.placement.max_logit_rows,
-                    .query_heads = static_cast<int>(queries_.size()),
-                    .head_dim = config.head_dim,
-                    .positions = config.max_positions}));
+  context.NeedScratch(context.placement.device->ScratchBytes(
+      {.sequences = context.placement.max_logit_rows,
+       .query_heads = static_cast<int>(queries_.size()),
+       .head_dim = config.head_dim,
+       .positions = config.max_positions}));
 }
 
 absl::Status Attention::Forward(const Step& step, const ops::ConstView& x,

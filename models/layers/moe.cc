@@ -101,10 +101,9 @@ Moe::Moe(const TextConfig& config, const MoeConfig& moe,
   terms_ = &buffers.Declare("projected", places, own_out_.size());
   // On a GPU, ExpertGemm copies the input row of each place.
   const int64_t widest_input = std::max(config.hidden_size, moe.expert_width);
-  context.scratch_bytes =
-      std::max(context.scratch_bytes,
-               places * ops::RoundUp(widest_input, ops::kCudaInputMultiple) *
-                   SizeOf(ops::DType::kF32));
+  context.NeedScratch(places *
+                      ops::RoundUp(widest_input, ops::kCudaInputMultiple) *
+                      SizeOf(ops::DType::kF32));
 
   DeclareExperts(module + ".experts", context);
   if (moe.shared_expert_width > 0) {

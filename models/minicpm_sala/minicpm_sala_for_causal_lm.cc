@@ -8,11 +8,8 @@
 namespace lockstep::models::minicpm_sala {
 namespace {
 
-bool IsLightning(const Config& config, int layer) {
-  return config.TypeOf(layer) == LayerType::kLinearAttention;
-}
-
-using Mixer = layers::Either<IsLightning, LightningAttention, SparseAttention>;
+using Mixer =
+    layers::Either<IsLinearLayer, LightningAttention, SparseAttention>;
 using Layer = layers::TextDecoderLayer<Mixer, layers::DenseMlp<>>;
 using MiniCpmSalaForCausalLM = layers::TextCausalLM<layers::TextModel<Layer>>;
 

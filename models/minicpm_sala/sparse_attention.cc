@@ -74,8 +74,7 @@ SparseAttention::SparseAttention(const Config& config, int layer,
            static_cast<int>(std::min(group_, shard().query_heads.size())),
        .head_dim = config.head_dim,
        .positions = sparsity_->MostKeptTokens(paged)});
-  context.scratch_bytes =
-      std::max({context.scratch_bytes, to_select.bytes(), to_attend});
+  context.NeedScratch(std::max(to_select.bytes(), to_attend));
 }
 
 absl::Status SparseAttention::Attend(const layers::Step& step,

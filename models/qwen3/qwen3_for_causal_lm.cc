@@ -17,8 +17,7 @@ using Qwen3ForCausalLM = layers::TextCausalLM<layers::TextModel<Layer>>;
 
 absl::StatusOr<TextConfig> CreateConfig(const ConfigReader& json) {
   ASSIGN_OR_RETURN(TextConfig config, ParseTextConfig(json));
-  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
-  config.attention_out_bias = config.qkv_bias;
+  RETURN_IF_ERROR(ReadAttentionBias(json, config));
   return config;
 }
 

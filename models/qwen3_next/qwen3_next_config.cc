@@ -56,8 +56,7 @@ absl::StatusOr<Config> CreateConfig(const ConfigReader& file) {
                                           LayerType::kLinearAttention);
   }
   config.norm_weight_offset = 1;
-  ASSIGN_OR_RETURN(config.qkv_bias, json.Bool("attention_bias", false));
-  config.attention_out_bias = config.qkv_bias;
+  RETURN_IF_ERROR(ReadAttentionBias(json, config));
   ASSIGN_OR_RETURN(config.delta_net, ParseDeltaNetSizes(json));
   ASSIGN_OR_RETURN(config.moe,
                    layers::ParseMoeConfig(json, config.num_layers,

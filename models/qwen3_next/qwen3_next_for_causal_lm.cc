@@ -18,11 +18,7 @@ layers::AttentionSpec GatedAttention(const TextConfig& config, int layer) {
   return spec;
 }
 
-bool IsLinear(const TextConfig& config, int layer) {
-  return config.TypeOf(layer) == LayerType::kLinearAttention;
-}
-
-using Mixer = layers::Either<IsLinear, GatedDeltaNet,
+using Mixer = layers::Either<IsLinearLayer, GatedDeltaNet,
                              layers::GroupedAttention<GatedAttention>>;
 using Layer = layers::TextDecoderLayer<Mixer, layers::MoeOrDenseMlp>;
 using Qwen3NextForCausalLM = layers::TextCausalLM<layers::TextModel<Layer>>;
