@@ -102,13 +102,13 @@ int64_t PagePool::Available() const {
 
 PagePool::Contents PagePool::ContentsOf(size_t index, PrefixId earlier,
                                         std::span<const TokenId> tokens,
-                                        std::span<const KeyedImage> images) {
+                                        std::span<const PlacedImage> images) {
   const auto begin = static_cast<int64_t>(index) * kPageTokens;
   Contents contents;
   auto& [before, own_tokens, own_images] = contents;
   before = earlier;
   std::ranges::copy(tokens.subspan(begin, kPageTokens), own_tokens.begin());
-  for (const KeyedImage& image : ImagesFrom(images, begin)) {
+  for (const PlacedImage& image : ImagesFrom(images, begin)) {
     if (image.begin >= begin + kPageTokens) break;
     if (image.begin < begin) continue;  // `earlier` stands for it.
     own_images += static_cast<char>(image.begin - begin);

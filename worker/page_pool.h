@@ -13,7 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/token.h"
 #include "ops/layouts.h"
-#include "worker/keyed_image.h"
+#include "worker/placed_image.h"
 #include "worker/state_pool.h"
 
 namespace lockstep {
@@ -40,7 +40,7 @@ class PagePool {
   class Lease {
    public:
     // The sequence's `images` must outlive it.
-    Lease(PagePool& pool, std::span<const KeyedImage> images)
+    Lease(PagePool& pool, std::span<const PlacedImage> images)
         : pool_(pool), images_(images) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -84,7 +84,7 @@ class PagePool {
     void Replace(size_t index, PageId shared);
 
     PagePool& pool_;
-    const std::span<const KeyedImage> images_;
+    const std::span<const PlacedImage> images_;
     std::vector<PageId> pages_;
     size_t published_ = 0;
   };
@@ -122,7 +122,7 @@ class PagePool {
   int64_t Available() const;
   static Contents ContentsOf(size_t index, PrefixId earlier,
                              std::span<const TokenId> tokens,
-                             std::span<const KeyedImage> images);
+                             std::span<const PlacedImage> images);
   PageId TakeBlank();
   void Share(PageId id);
   void Drop(PageId id);

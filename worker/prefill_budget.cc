@@ -10,7 +10,7 @@ void PrefillBudget::Grant(Sequence& sequence, int most) {
   if (sequence.scores_prompt()) count = std::min(count, logit_rows);
   if (sequence.is_inspected()) count = std::min(count, inspected_tokens);
   if (count <= 0) return;
-  for (const KeyedImage& image : ImagesFrom(sequence.request.images, begin)) {
+  for (const PlacedImage& image : ImagesFrom(sequence.request.images, begin)) {
     if (has_image || image.end > begin + count) {
       count = std::clamp(image.begin - begin, 0, count);
       break;

@@ -17,7 +17,7 @@ namespace {
 
 int64_t PixelBytes(const ValidRequest& request) {
   int64_t bytes = 0;
-  for (const KeyedImage& image : request.images) {
+  for (const PlacedImage& image : request.images) {
     bytes += std::ssize(image.pixels->rgb());
   }
   return bytes;

@@ -69,7 +69,7 @@ void Sequence::AddChunk(int token_count, StepPlan& plan) {
   chunk.target_slot = state.target();
   if (const auto images = ImagesFrom(request.images, computed);
       !images.empty() && images.front().begin < chunk.end_position()) {
-    const KeyedImage& image = images.front();
+    const PlacedImage& image = images.front();
     CHECK(plan.Total(&StepPlan::Chunk::has_image) == 0 &&
           image.end <= chunk.end_position());
     chunk.image_begin = std::max(image.begin, computed);

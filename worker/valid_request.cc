@@ -166,8 +166,8 @@ absl::StatusOr<ValidRequest> ValidRequest::From(
   ASSIGN_OR_RETURN(const int room, RoomToAnswer(request, context_length));
   RETURN_IF_ERROR(CheckIds("the prompt", request.prompt, vocab_size));
   RETURN_IF_ERROR(CheckIds("the output so far", request.generated, vocab_size));
-  ASSIGN_OR_RETURN(std::vector<KeyedImage> images,
-                   KeyImages(request.images, request.prompt, image_format));
+  ASSIGN_OR_RETURN(std::vector<PlacedImage> images,
+                   PlaceImages(request.images, request.prompt, image_format));
 
   const auto prompt_length = static_cast<int>(request.prompt.size());
   ValidRequest valid = {

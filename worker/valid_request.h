@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/engine.h"
-#include "worker/keyed_image.h"
+#include "worker/placed_image.h"
 #include "worker/thinking_meter.h"
 
 namespace lockstep {
@@ -37,7 +37,7 @@ struct ValidRequest {
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   AttentionParts attention = AttentionParts::kNone;
-  std::vector<KeyedImage> images;  // In order.
+  std::vector<PlacedImage> images;  // In order.
 };
 
 }  // namespace lockstep

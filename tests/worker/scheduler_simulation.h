@@ -18,7 +18,7 @@ inline constexpr int kContext = 256;
 struct SoloRun {
   explicit SoloRun(ValidRequest valid)
       : request(std::move(valid)), tokens(request.tokens) {
-    for (const KeyedImage& image : request.images) {
+    for (const PlacedImage& image : request.images) {
       std::fill(tokens.begin() + image.begin, tokens.begin() + image.end,
                 TokenOfImage(image.pixels->rgb()) + image.end);
     }
@@ -79,7 +79,7 @@ class Simulation {
   RequestId Submit(const ValidRequest& request) {
     EXPECT_OK(scheduler_.Submit(++last_id_, request));
     open_.emplace(last_id_, request);
-    for (const KeyedImage& image : request.images) {
+    for (const PlacedImage& image : request.images) {
       image_tokens_ = image.end - image.begin;
     }
     return last_id_;

@@ -1,4 +1,4 @@
-#include "worker/keyed_image.h"
+#include "worker/placed_image.h"
 
 #include <algorithm>
 
@@ -39,25 +39,25 @@ absl::Status CheckImage(size_t number, const PromptImage& image, int earliest,
 
 }  // namespace
 
-absl::StatusOr<std::vector<KeyedImage>> KeyImages(
+absl::StatusOr<std::vector<PlacedImage>> PlaceImages(
     std::span<const PromptImage> images, std::span<const TokenId> prompt,
     const std::optional<ImageFormat>& format) {
-  std::vector<KeyedImage> keyed;
-  if (images.empty()) return keyed;
+  std::vector<PlacedImage> placed;
+  if (images.empty()) return placed;
   if (!format) return Invalid("the model takes no images");
   for (size_t i = 0; i < images.size(); ++i) {
     const PromptImage& image = images[i];
     RETURN_IF_ERROR(CheckImage(
-        i + 1, image, keyed.empty() ? 0 : keyed.back().end, prompt, *format));
-    keyed.push_back(
+        i + 1, image, placed.empty() ? 0 : placed.back().end, prompt, *format));
+    placed.push_back(
         {image.position, image.position + format->tokens, image.pixels});
   }
-  return keyed;
+  return placed;
 }
 
-std::span<const KeyedImage> ImagesFrom(std::span<const KeyedImage> images,
-                                       int64_t position) {
-  return {std::ranges::upper_bound(images, position, {}, &KeyedImage::end),
+std::span<const PlacedImage> ImagesFrom(std::span<const PlacedImage> images,
+                                        int64_t position) {
+  return {std::ranges::upper_bound(images, position, {}, &PlacedImage::end),
           images.end()};
 }
 
