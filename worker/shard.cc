@@ -9,24 +9,14 @@
 #include "core/status_macros.h"
 #include "models/model_folder.h"
 #include "worker/device_choice.h"
-#include "worker/draft_costs.h"
-#include "worker/fingerprint.h"
 #include "worker/footprint.h"
 #include "worker/option_checks.h"
+#include "worker/shard_info.h"
 #include "worker/shard_layout.h"
 #include "worker/step_runner.h"
 
 namespace lockstep {
 namespace {
-
-// A layer multiplies by about 3 * hidden * (intermediate + heads' width)
-// weights, and attends with 2 * heads' width for each position.
-int DoubleCostPosition(const TextConfig& config) {
-  const double heads_width = 1.0 * config.num_heads * config.head_dim;
-  const double position =
-      1.5 * config.hidden_size * (config.intermediate_size / heads_width + 1);
-  return static_cast<int>(std::min(position, 1e9));
-}
 
 void WarnOfUnusedTensors(const WeightSource& weights) {
   const std::vector<std::string> unused = weights.UnusedTensors();
@@ -75,45 +65,9 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
   std::unique_ptr<Shard> shard(new Shard);
   shard->device_ = device;
   shard->quantize_ = options.quantize;
-  const TextConfig& config = folder.architecture.config;
-  shard->info_ = {.model_name = options.model_name,
-                  .model_type = folder.model_type,
-                  .device = std::string(Name(device->type())),
-                  .vocab_size = config.vocab_size,
-                  .num_layers = config.num_layers,
-                  .hidden_size = config.hidden_size,
-                  .context_length = placement.context,
-                  .tensor_parallel_size = size,
-                  .eos_tokens = folder.eos_tokens,
-                  .num_query_heads = config.num_heads,
-                  .num_kv_heads = config.num_kv_heads,
-                  .head_dim = config.head_dim,
-                  .image_format = config.image_format,
-                  .num_recurrent_layers = static_cast<int>(std::ranges::count(
-                      config.layer_types, LayerType::kLinearAttention))};
-  if (placement.quantization) {
-    shard->info_.quant_bits = QuantizedBits(*placement.quantization);
-    shard->info_.quant_group = ops::kGroupInputs;
-  }
-  ASSIGN_OR_RETURN(shard->info_.fingerprint,
-                   Fingerprint(folder, placement, cache.dtype));
-  const Footprint::Sizes& all = layout.all_ranks;
-  shard->limits_ = {
-      .pages = cache.pages,
-      .max_prefill_tokens = options.max_prefill_tokens,
-      .max_interleaved_tokens = options.max_interleaved_tokens,
-      .max_running = options.max_running,
-      .max_waiting = options.max_waiting,
-      .double_cost_position = DoubleCostPosition(config),
-      .extra_logit_rows = placement.max_logit_rows - options.max_running,
-      .max_inspected_tokens = std::max(
-          AttentionCapture::MaxTokens(shard->info_), ImageTokens(config)),
-      .fixed_bytes =
-          all.weight_bytes + all.activation_bytes + all.fixed_cache_bytes,
-      .bytes_per_page = all.bytes_per_page,
-      .bytes_per_slot = all.bytes_per_slot,
-      .state_slots = cache.state_slots,
-      .drafts = EstimateDraftCosts(options, *device, model->parameters())};
+  ASSIGN_OR_RETURN(shard->info_, DescribeShard(folder, layout));
+  shard->limits_ = LimitsOfShard(folder.architecture.config, layout,
+                                 shard->info_, model->parameters());
   if (rank == 0) shard->text_assets_ = std::move(folder.text_assets);
 
   const int threads =
@@ -121,9 +75,10 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Load(const EngineOptions& given,
   const auto allocate = [&]() -> absl::Status {
     RETURN_IF_ERROR(LoadWeights(*model, placement, threads));
     RETURN_IF_ERROR(model->ResetCache(cache));
-    ASSIGN_OR_RETURN(shard->runner_,
-                     StepRunner::Create(std::move(model), config, placement,
-                                        shard->info_, cache, threads));
+    ASSIGN_OR_RETURN(
+        shard->runner_,
+        StepRunner::Create(std::move(model), folder.architecture.config,
+                           placement, shard->info_, cache, threads));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(ExplainShortage(allocate(), *device));

@@ -2,8 +2,8 @@
 
 #include "core/status_macros.h"
 #include "models/layers/head_shard.h"
+#include "ops/device.h"
 #include "ops/layouts.h"
-#include "ops/native/cpu/cpu_device.h"
 #include "worker/footprint.h"
 
 namespace lockstep {
@@ -13,7 +13,7 @@ absl::StatusOr<ShardingPlan> PlanSharding(
     int ranks) {
   ASSIGN_OR_RETURN(const ModelFolder folder,
                    ModelFolder::FromConfig(config_file));
-  ASSIGN_OR_RETURN(ops::Device* const device, ops::CpuDevice());
+  ASSIGN_OR_RETURN(ops::Device* const device, ops::FindDevice("cpu"));
   const TextConfig& config = folder.architecture.config;
   const Quantization quantization = QuantizationNamed(options.quantize);
   ShardingPlan plan = {
