@@ -46,7 +46,6 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
   };
   Footprint footprint = {.max_positions =
                              folder.architecture.config.max_positions};
-  ASSIGN_OR_RETURN(footprint.unsharded, sizes_of(0, 1));
   for (int rank = 0; rank < own.ranks; ++rank) {
     ASSIGN_OR_RETURN(const Footprint::Sizes sizes, sizes_of(rank, own.ranks));
     if (rank == own.rank) footprint.own = sizes;
@@ -56,6 +55,10 @@ absl::StatusOr<Footprint> Measure(const ModelFolder& folder,
     footprint.all_ranks.activation_bytes += sizes.activation_bytes;
     footprint.all_ranks.bytes_per_slot += sizes.bytes_per_slot;
     footprint.all_ranks.fixed_cache_bytes += sizes.fixed_cache_bytes;
+  }
+  footprint.unsharded = footprint.own;
+  if (own.ranks > 1) {
+    ASSIGN_OR_RETURN(footprint.unsharded, sizes_of(0, 1));
   }
   return footprint;
 }
