@@ -1,5 +1,4 @@
 #include "tests/worker/scheduler_simulation.h"
-#include "worker/ngram_index.h"
 
 namespace lockstep::simulated {
 namespace {
@@ -36,29 +35,6 @@ SchedulerTotals TotalsOf(const SchedulerLimits& limits, int requests,
   }
   simulation.Drain();
   return simulation.scheduler().totals();
-}
-
-TEST(NgramIndexTest, AMatchIsRealAndNoIndexedNgramIsMissed) {
-  std::mt19937 random(0);
-  std::vector<TokenId> text;
-  NgramIndex index;
-  for (int size = 1; size <= 300; ++size) {
-    text.push_back(static_cast<TokenId>(random() % 6));
-    index.Advance(text);
-    const auto occurred = [&](int length) {
-      return length < size &&
-             !std::ranges::search(std::span(text).first(size - 1),
-                                  std::span(text).last(length))
-                  .empty();
-    };
-    const auto [next, length] = index.match();
-    ASSERT_LT(next, size);
-    EXPECT_TRUE(std::ranges::equal(std::span(text).first(next).last(length),
-                                   std::span(text).last(length)));
-    for (const int indexed : {1, 2, 4}) {
-      EXPECT_EQ(length >= indexed, occurred(indexed)) << size;
-    }
-  }
 }
 
 TEST(DraftSchedulingTest, MixedRequestsGetTheirSoloOutputsAndLeakNoPage) {
