@@ -15,8 +15,7 @@ namespace {
 // A layer multiplies by about 3 * hidden * (intermediate + heads' width)
 // weights, and attends with 2 * heads' width for each position. A mixture's
 // `intermediate_size` is about as wide as a token's experts together. Where
-// some layers attend to less, the result is too low, which only shortens
-// stalls.
+// some layers attend to less, the result errs towards smaller steps.
 int DoubleCostPosition(const TextConfig& config) {
   const double heads_width = 1.0 * config.num_heads * config.head_dim;
   const double position =
