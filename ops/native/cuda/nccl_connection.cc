@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "core/file.h"
-#include "core/logging.h"
 #include "core/status_macros.h"
-#include "ops/native/cuda/runtime.h"
+#include "ops/native/cuda/runtime_calls.h"
 
 namespace lockstep::ops::cuda {
 namespace {
