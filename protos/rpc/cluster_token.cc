@@ -1,32 +1,15 @@
 #include "protos/rpc/cluster_token.h"
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <string_view>
 #include <utility>
 
 #include "core/logging.h"
+#include "protos/rpc/bearer.h"
 
 namespace lockstep::rpc {
 namespace {
-
-constexpr const char* kTokenHeader = "authorization";
-
-std::string Bearer(const std::string& token) { return "Bearer " + token; }
-
-using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
-
-// Digests have one length, so comparing them does not tell a token's.
-Digest DigestOf(std::string_view text) {
-  Digest digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         digest.data());
-  return digest;
-}
 
 grpc::Status RefuseCaller(const grpc::ServerContextBase& context,
                           const std::string& reason) {
@@ -49,7 +32,7 @@ class HeaderAdder final : public grpc::experimental::Interceptor {
     using grpc::experimental::InterceptionHookPoints;
     if (batch->QueryInterceptionHookPoint(
             InterceptionHookPoints::PRE_SEND_INITIAL_METADATA)) {
-      batch->GetSendInitialMetadata()->emplace(kTokenHeader, value_);
+      batch->GetSendInitialMetadata()->emplace(kAuthorizationHeader, value_);
     }
     batch->Proceed();
   }
@@ -61,7 +44,7 @@ class HeaderAdder final : public grpc::experimental::Interceptor {
 class TokenSender final
     : public grpc::experimental::ClientInterceptorFactoryInterface {
  public:
-  explicit TokenSender(const std::string& token) : value_(Bearer(token)) {}
+  explicit TokenSender(const std::string& token) : value_(BearerValue(token)) {}
 
   grpc::experimental::Interceptor* CreateClientInterceptor(
       grpc::experimental::ClientRpcInfo* /*call*/) override {
@@ -77,18 +60,13 @@ class TokenSender final
 grpc::Status CheckClusterToken(const grpc::ServerContextBase& context,
                                const ClusterCredentials& credentials) {
   if (credentials.tokens.empty()) return grpc::Status::OK;
-  const auto header = context.client_metadata().find(kTokenHeader);
+  const auto header = context.client_metadata().find(kAuthorizationHeader);
   if (header == context.client_metadata().end()) {
     return RefuseCaller(context, "the cluster token is missing");
   }
-  const Digest shown = DigestOf({header->second.data(), header->second.size()});
-  bool known = false;
-  for (const std::string& token : credentials.tokens) {
-    const Digest expected = DigestOf(Bearer(token));
-    known |= CRYPTO_memcmp(shown.data(), expected.data(), shown.size()) == 0;
-  }
-  return known ? grpc::Status::OK
-               : RefuseCaller(context, "the cluster token is wrong");
+  const std::string_view shown(header->second.data(), header->second.size());
+  if (KeySet(credentials.tokens).Accepts(shown)) return grpc::Status::OK;
+  return RefuseCaller(context, "the cluster token is wrong");
 }
 
 std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>

@@ -1,6 +1,7 @@
 #include "services/backends/remote_calls.h"
 
 #include "core/status_macros.h"
+#include "protos/rpc/bearer.h"
 #include "protos/rpc/status.h"
 #include "services/text/request_id.h"
 
@@ -8,7 +9,7 @@ namespace lockstep {
 
 void Authorize(const std::string& api_key, grpc::ClientContext& context) {
   if (api_key.empty()) return;
-  context.AddMetadata("authorization", "Bearer " + api_key);
+  context.AddMetadata(rpc::kAuthorizationHeader, rpc::BearerValue(api_key));
 }
 
 void NameRequest(const std::string& request_id, grpc::ClientContext& context) {

@@ -1,3 +1,2 @@
 lockstep_library(front
-  PUBLIC lockstep_core lockstep_text
-  PRIVATE OpenSSL::Crypto)
+  PUBLIC lockstep_core lockstep_rpc lockstep_text)

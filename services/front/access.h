@@ -1,23 +1,23 @@
 #ifndef LOCKSTEP_SERVICES_FRONT_ACCESS_H_
 #define LOCKSTEP_SERVICES_FRONT_ACCESS_H_
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "protos/rpc/bearer.h"
 
 namespace lockstep {
 
-// Who may call. It keeps only digests of the keys, and compares them in
-// constant time. Immutable and thread-safe.
+// Who may call. Immutable and thread-safe.
 class Access {
  public:
   // Anyone may use the models.
   Access() = default;
   Access(const std::vector<std::string>& api_keys,
-         const std::vector<std::string>& admin_keys);
+         const std::vector<std::string>& admin_keys)
+      : api_keys_(api_keys), admin_keys_(admin_keys) {}
 
   bool has_api_keys() const { return !api_keys_.empty(); }
   bool has_keys() const { return has_api_keys() || !admin_keys_.empty(); }
@@ -33,14 +33,8 @@ class Access {
                           bool listens_locally) const;
 
  private:
-  using Digest = std::array<unsigned char, 32>;
-
-  static Digest DigestOf(std::string_view key);
-  static bool Holds(const std::vector<Digest>& keys,
-                    std::string_view authorization);
-
-  std::vector<Digest> api_keys_;
-  std::vector<Digest> admin_keys_;
+  rpc::KeySet api_keys_;
+  rpc::KeySet admin_keys_;
 };
 
 }  // namespace lockstep
