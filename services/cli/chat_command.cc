@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -149,12 +150,7 @@ class Conversation {
 
 }  // namespace
 
-absl::Status RunChat(std::span<const std::string> arguments) {
-  if (!arguments.empty()) {
-    return Invalid(
-        "chat takes no arguments; type messages once it has started, or pipe "
-        "them in, one a line");
-  }
+absl::Status RunChat() {
   ASSIGN_OR_RETURN(GenerateOptions options, GenerateOptionsFromFlags());
   ASSIGN_OR_RETURN(std::vector<std::string> images, ImagesFromFlags());
   ASSIGN_OR_RETURN(const std::unique_ptr<TextModel> model,

@@ -104,7 +104,7 @@ std::vector<Command> Commands() {
                   server,
                   answer,
                   local_engine},
-       .run = RunChat},
+       .run = [](auto) { return RunChat(); }},
       {.name = "generate",
        .summary = "Continue a prompt, or standard input, on standard output",
        .arguments = "[PROMPT]",

@@ -29,8 +29,6 @@ OpenAiServer::OpenAiServer(std::unique_ptr<Parts> parts)
 
 OpenAiServer::~OpenAiServer() = default;
 
-int OpenAiServer::port() const { return parts_->server->port(); }
-
 const std::string& OpenAiServer::address() const {
   return parts_->server->address();
 }

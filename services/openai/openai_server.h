@@ -20,7 +20,6 @@ class OpenAiServer {
   // Shuts down.
   ~OpenAiServer();
 
-  int port() const;
   // The address that was asked for, with the bound port in it.
   const std::string& address() const;
 

@@ -17,8 +17,8 @@ using Clock = std::chrono::steady_clock;
 
 // How every request of a run is asked.
 struct Asking {
-  bool chat =
-      false;  // Whether the prompt, which must be text, is a user's turn.
+  // Whether the prompt, which must be text, is a user's turn.
+  bool chat = false;
   int max_tokens = 0;
   bool ignore_eos = false;
   float temperature = 0;

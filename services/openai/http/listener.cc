@@ -71,8 +71,7 @@ absl::Status Listener::Open(const std::string& address,
       return ErrnoError(absl::StrCat("cannot listen on ", address));
     }
   }
-  port_ = opened.port;
-  address_ = absl::StrFormat("%s:%d", rpc::HostOf(address), port_);
+  address_ = absl::StrFormat("%s:%d", rpc::HostOf(address), opened.port);
   return absl::OkStatus();
 }
 

@@ -28,7 +28,6 @@ class Listener {
   void Accept(std::function<void(Socket)> on_accept);
   void Close();
 
-  int port() const { return port_; }
   const std::string& address() const { return address_; }
 
  private:
@@ -45,7 +44,6 @@ class Listener {
   std::deque<Inlet> inlets_;
   std::function<void(Socket)> on_accept_;
   bool failing_ = false;
-  int port_ = 0;
   std::string address_;
 };
 

@@ -37,7 +37,6 @@ class AsioServer final : public Server {
     return absl::OkStatus();
   }
 
-  int port() const override { return listener_.port(); }
   const std::string& address() const override { return listener_.address(); }
 
   void Shutdown() override {

@@ -21,7 +21,6 @@ class Server {
       const TlsIdentity& tls, Routes& routes);
   virtual ~Server() = default;
 
-  virtual int port() const = 0;
   // The address that was asked for, with the bound port in it.
   virtual const std::string& address() const = 0;
 
