@@ -14,9 +14,6 @@
 
 namespace lockstep {
 
-// --worker-timeout and --failover-timeout. It names no workers yet.
-absl::StatusOr<FleetOptions> FleetOptionsFromFlags();
-
 // A router's hold on one model's workers, which it follows as they come and go.
 // Where their fingerprints differ, as in a rolling upgrade, new requests go to
 // the one with the most live replicas, and open ones stay where they are.

@@ -200,17 +200,12 @@ std::vector<std::string> LocalRankFlags(const WorkerSettings& settings,
       // The folder, so that none asks the hub.
       "--model=" + settings.engine.model_folder.native(),
       "--model-name=" + settings.engine.model_name, hub.worker_flag()};
-  constexpr auto kForEveryRank = std::to_array<FlagUse>({{"join-timeout"},
-                                                         {"step-timeout"},
-                                                         {"stream-interval"},
-                                                         {"drain-timeout"},
-                                                         {"transport"},
-                                                         {"log-level"},
-                                                         {"log-format"}});
-  for (const std::span<const FlagUse> group :
-       {std::span<const FlagUse>(kForEveryRank), EngineFlags(),
-        ClusterFlags()}) {
-    std::ranges::move(GivenFlags(group), std::back_inserter(flags));
+  constexpr auto kForPods =
+      std::to_array<FlagUse>({{"drain-timeout"}, {"transport"}});
+  for (const std::vector<std::string>& given :
+       {FlagsForChildWorkers(), GivenFlags(kForPods),
+        GivenFlags(ClusterFlags())}) {
+    flags.insert(flags.end(), given.begin(), given.end());
   }
   if (tokens.valid()) {
     flags.push_back(

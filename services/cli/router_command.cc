@@ -20,6 +20,7 @@
 #include "services/cli/cluster_flags.h"
 #include "services/cli/cluster_host.h"
 #include "services/cli/flags.h"
+#include "services/cli/fleet_flags.h"
 #include "services/cli/fronts.h"
 #include "services/cli/stop_signals.h"
 

@@ -12,24 +12,43 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/flags/flag.h"
 #include "core/logging.h"
+#include "core/machine.h"
 #include "core/status_macros.h"
 #include "services/cli/cluster_flags.h"
 #include "services/cli/command_line.h"
 #include "services/cli/flags.h"
+#include "services/cli/fleet_flags.h"
 #include "services/cli/fronts.h"
 #include "services/cli/local_host.h"
 #include "services/cli/metrics_hub.h"
 #include "services/cli/stop_signals.h"
+#include "services/cli/worker_settings.h"
 #include "worker/option_checks.h"
 
 ABSL_FLAG(std::string, model_root, "",
           "A folder whose models an administrator may discover and load");
+ABSL_FLAG(int, replicas, 1, "Copies of each model, each with --tp processes");
 ABSL_FLAG(int, max_models, 8, "The most models that are served or loading");
 
 namespace lockstep {
 namespace {
 
 using StartupModel = LocalHost::StartupModel;
+
+// It names no model yet.
+absl::StatusOr<WorkerPlan> WorkerPlanFromFlags() {
+  WorkerPlan plan{.replicas = absl::GetFlag(FLAGS_replicas),
+                  .flags = FlagsForChildWorkers()};
+  RETURN_IF_ERROR(CheckRange("replicas", plan.replicas, 1, kMaxReplicas));
+  ASSIGN_OR_RETURN(plan.group, GroupOptionsFromFlags());
+  ASSIGN_OR_RETURN(plan.fleet, FleetOptionsFromFlags());
+  const int ranks = plan.replicas * plan.group.size;
+  ASSIGN_OR_RETURN(plan.engine, EngineOptionsFromFlags(0, ranks));
+  if (plan.engine.threads == 0) {
+    plan.engine.threads = std::max(1, UsableCores() / ranks);
+  }
+  return plan;
+}
 
 // They are not located yet, and a name is empty unless it was given.
 absl::StatusOr<std::vector<StartupModel>> StartupModelsFromFlags(
@@ -87,7 +106,7 @@ absl::Status RunServe() {
   // Its own workers would inherit the token, and demand it of this router.
   unsetenv(kClusterTokenVariable);
   ASSIGN_OR_RETURN(const std::unique_ptr<MetricsHub> hub, MetricsHub::Open());
-  plan.metrics_flag = hub->worker_flag();
+  plan.flags.push_back(hub->worker_flag());
   ExitOnStopSignals();
 
   LocalHost host(*state, std::move(plan), std::move(roots), max_models);

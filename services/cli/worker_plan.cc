@@ -1,36 +1,17 @@
 #include "services/cli/worker_plan.h"
 
-#include <algorithm>
-#include <array>
 #include <chrono>
-#include <utility>
 
-#include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
-#include "core/machine.h"
 #include "core/status_macros.h"
-#include "services/cli/attached_model.h"
-#include "services/cli/command_line.h"
-#include "services/cli/flags.h"
 #include "services/cli/stopwatch.h"
-#include "worker/option_checks.h"
-
-ABSL_FLAG(int, replicas, 1, "Copies of each model, each with --tp processes");
 
 namespace lockstep {
 namespace {
 
 std::vector<std::string> WorkerFlags(const WorkerPlan& plan, int replica) {
-  constexpr auto kPassedOn = std::to_array<FlagUse>({{"join-timeout"},
-                                                     {"step-timeout"},
-                                                     {"stream-interval"},
-                                                     {"log-level"},
-                                                     {"log-format"}});
-  std::vector<std::string> flags = GivenFlags(EngineFlags());
-  for (std::string& flag : GivenFlags(kPassedOn)) {
-    flags.push_back(std::move(flag));
-  }
+  std::vector<std::string> flags = plan.flags;
   const auto drop = [&flags](const std::string& start) {
     std::erase_if(flags, [&start](const std::string& flag) {
       return flag.starts_with(start);
@@ -52,24 +33,10 @@ std::vector<std::string> WorkerFlags(const WorkerPlan& plan, int replica) {
   set("model-name", engine.model_name);
   set("replica", replica);
   set("started-together", plan.replicas);
-  flags.push_back(plan.metrics_flag);
   return flags;
 }
 
 }  // namespace
-
-absl::StatusOr<WorkerPlan> WorkerPlanFromFlags() {
-  WorkerPlan plan{.replicas = absl::GetFlag(FLAGS_replicas)};
-  RETURN_IF_ERROR(CheckRange("replicas", plan.replicas, 1, kMaxReplicas));
-  ASSIGN_OR_RETURN(plan.group, GroupOptionsFromFlags());
-  ASSIGN_OR_RETURN(plan.fleet, FleetOptionsFromFlags());
-  const int ranks = plan.replicas * plan.group.size;
-  ASSIGN_OR_RETURN(plan.engine, EngineOptionsFromFlags(0, ranks));
-  if (plan.engine.threads == 0) {
-    plan.engine.threads = std::max(1, UsableCores() / ranks);
-  }
-  return plan;
-}
 
 absl::StatusOr<std::vector<std::string>> StartWorkers(const WorkerPlan& plan,
                                                       Supervisor& supervisor) {

@@ -13,17 +13,14 @@
 namespace lockstep {
 
 // The workers that `serve` runs for one model. Of `engine`, only the model,
-// device, threads, context and max_running may differ from the flags.
+// device, threads, context and max_running may differ from `flags`.
 struct WorkerPlan {
   EngineOptions engine;
   GroupOptions group;
   FleetOptions fleet;  // It names no workers.
   int replicas = 1;
-  std::string metrics_flag;  // Of the MetricsHub that the workers report to.
+  std::vector<std::string> flags;  // For every worker, each as --name=VALUE.
 };
-
-// It names no model yet.
-absl::StatusOr<WorkerPlan> WorkerPlanFromFlags();
 
 // Returns the address of each replica, once all serve.
 absl::StatusOr<std::vector<std::string>> StartWorkers(const WorkerPlan& plan,

@@ -1,6 +1,7 @@
 #include "services/cli/worker_settings.h"
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -81,6 +82,16 @@ absl::StatusOr<WorkerSettings> TakeWorkerSettings(bool has_parent) {
   settings.engine.restarted = absl::GetFlag(FLAGS_restarted);
   ASSIGN_OR_RETURN(settings.drain_timeout, DrainTimeoutFromFlags());
   return settings;
+}
+
+std::vector<std::string> FlagsForChildWorkers() {
+  std::vector<FlagUse> flags = {{"join-timeout"},
+                                {"step-timeout"},
+                                {"stream-interval"},
+                                {"log-level"},
+                                {"log-format"}};
+  std::ranges::copy(EngineFlags(), std::back_inserter(flags));
+  return GivenFlags(flags);
 }
 
 absl::Status LabelWorker(const WorkerSettings& settings) {

@@ -2,6 +2,8 @@
 #define LOCKSTEP_SERVICES_CLI_WORKER_SETTINGS_H_
 
 #include <chrono>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "services/cli/worker_identity.h"
@@ -25,6 +27,10 @@ struct WorkerSettings {
 // `has_parent` is as for WorkerIdentityFromFlags(). Call it before any thread
 // starts, since it takes the cluster's token out of the environment.
 absl::StatusOr<WorkerSettings> TakeWorkerSettings(bool has_parent);
+
+// Of the flags that this process was given, those that mean the same to any
+// worker that it starts.
+std::vector<std::string> FlagsForChildWorkers();
 
 // Names this process in its log lines and series.
 absl::Status LabelWorker(const WorkerSettings& settings);
