@@ -7,6 +7,10 @@
 
 namespace lockstep {
 
+// A drain that runs to --drain-timeout is followed by rank 0's stop, so those
+// who wait for rank 0 wait this much longer.
+inline constexpr std::chrono::seconds kDismissalMargin{6};
+
 // Makes SIGINT, SIGTERM and SIGHUP end the process with status 0, whatever it
 // is blocked in, after the live StopActions have run. Those get a few seconds.
 // SIGTERM runs the live DrainActions before them, until another signal comes.

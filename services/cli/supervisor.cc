@@ -1,11 +1,6 @@
 #include "services/cli/supervisor.h"
 
-#include <poll.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdint>
-#include <limits>
 #include <random>
 #include <utility>
 
@@ -23,29 +18,15 @@ std::string NewSocketAddress() {
   return absl::StrFormat("unix-abstract:lockstep-%08x%08x", random(), random());
 }
 
-int PollTimeout(std::chrono::steady_clock::time_point deadline) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(
-      deadline - std::chrono::steady_clock::now());
-  return static_cast<int>(
-      std::clamp<int64_t>(left.count(), 0, std::numeric_limits<int>::max()));
-}
-
-using Rank = std::unique_ptr<WorkerProcess>;
-
-bool HasEnded(const Rank& rank) { return rank->ended(); }
-bool HasError(const Rank& rank) { return !rank->error().empty(); }
-bool EndedSilently(const Rank& rank) {
+bool HasEnded(const ChildWorker& rank) { return rank->ended(); }
+bool HasError(const ChildWorker& rank) { return !rank->error().empty(); }
+bool EndedSilently(const ChildWorker& rank) {
   return HasEnded(rank) && !HasError(rank);
 }
 
-bool HasFailed(const std::vector<Rank>& ranks) {
+bool HasFailed(const std::vector<ChildWorker>& ranks) {
   return std::ranges::any_of(ranks, HasEnded) ||
          std::ranges::any_of(ranks, HasError);
-}
-
-void KillAndReap(const std::vector<Rank>& ranks) {
-  for (const Rank& rank : ranks) rank->Kill();
-  for (const Rank& rank : ranks) rank->Reap();
 }
 
 }  // namespace
@@ -131,16 +112,11 @@ void Supervisor::KillAll() {
 }
 
 absl::Status Supervisor::Launch(Replica& replica) {
-  std::vector<Rank> ranks;
+  std::vector<ChildWorker> ranks;
   for (int rank = 0; rank < replica.size; ++rank) {
-    std::vector<std::string> words = {"--rank",
-                                      absl::StrCat(rank),
-                                      "--tp",
-                                      absl::StrCat(replica.size),
-                                      rank == 0 ? "--listen" : "--leader",
-                                      replica.address};
-    words.insert(words.end(), replica.flags.begin(), replica.flags.end());
-    ASSIGN_OR_RETURN(Rank process, WorkerProcess::Start(words));
+    ASSIGN_OR_RETURN(ChildWorker process,
+                     WorkerProcess::Start({rank, replica.size, replica.address},
+                                          replica.flags));
     ranks.push_back(std::move(process));
   }
   replica.ranks = std::move(ranks);
@@ -183,28 +159,18 @@ absl::Status Supervisor::Tend(Lock& lock, size_t index,
 absl::Status Supervisor::ReadReports(Lock& lock, Clock::time_point deadline) {
   if (killed_) return absl::CancelledError();
   std::vector<WorkerProcess*> watched;
-  std::vector<pollfd> fds;
   for (const Replica& replica : replicas_) {
-    for (const Rank& rank : replica.ranks) {
-      if (rank->ended()) continue;
-      watched.push_back(rank.get());
-      fds.push_back({.fd = rank->report_fd(), .events = POLLIN});
+    for (const ChildWorker& rank : replica.ranks) {
+      if (!rank->ended()) watched.push_back(rank.get());
     }
   }
-  if (fds.empty()) {  // Then no worker's death would tell of KillAll().
+  if (watched.empty()) {  // Then no worker's death would tell of KillAll().
     on_killed_.wait_until(lock, deadline, [this] { return killed_; });
     return absl::OkStatus();
   }
-  lock.unlock();
-  const bool failed =
-      poll(fds.data(), fds.size(), PollTimeout(deadline)) < 0 && errno != EINTR;
   absl::Status status =
-      failed ? ErrnoError("cannot watch the workers") : absl::OkStatus();
-  lock.lock();
+      WorkerProcess::AwaitReports(watched, lock, deadline).status();
   if (killed_) return absl::CancelledError();
-  for (size_t i = 0; i < fds.size(); ++i) {
-    if (fds[i].revents != 0) watched[i]->ReadReport();
-  }
   for (Replica& replica : replicas_) {
     if (replica.running() && !replica.ready_since &&
         replica.ranks.front()->ready()) {
@@ -219,7 +185,7 @@ absl::Status Supervisor::ReadReports(Lock& lock, Clock::time_point deadline) {
 absl::Status Supervisor::EndIfFailed(Lock& lock, size_t index) {
   if (killed_) return absl::CancelledError();
   Replica& replica = replicas_[index];
-  const std::vector<Rank>& ranks = replica.ranks;
+  const std::vector<ChildWorker>& ranks = replica.ranks;
   if (!HasFailed(ranks)) return absl::OkStatus();
   const auto first_to_report = std::ranges::find_if(ranks, HasError);
   const Clock::time_point deadline = Clock::now() + kEchoWindow;
@@ -234,11 +200,9 @@ absl::Status Supervisor::EndIfFailed(Lock& lock, size_t index) {
 
   std::string who = absl::StrCat("rank ", cause - ranks.begin());
   if (replicas_.size() > 1) absl::StrAppend(&who, " of replica ", index);
-  std::string what = replica.killed_because;
-  if (what.empty()) {
-    what = HasError(*cause) ? absl::StrFormat("failed: %s", (*cause)->error())
-                            : (*cause)->Reap();
-  }
+  const std::string what = replica.killed_because.empty()
+                               ? (*cause)->DescribeFailure()
+                               : replica.killed_because;
   replica.ranks.clear();
   return Error(absl::StatusCode::kUnavailable, "%s %s", who, what);
 }

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -62,7 +61,7 @@ class Supervisor {
     std::string address;
     std::vector<std::string> flags;
 
-    std::vector<std::unique_ptr<WorkerProcess>> ranks;
+    std::vector<ChildWorker> ranks;
     std::optional<Clock::time_point> ready_since;
     std::optional<Clock::time_point> stopped_since;  // While it loads.
     std::string killed_because;  // Empty unless this object killed rank 0.

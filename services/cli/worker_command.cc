@@ -16,7 +16,7 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "services/cli/command_line.h"
-#include "services/cli/local_ranks.h"
+#include "services/cli/launcher.h"
 #include "services/cli/metrics_hub.h"
 #include "services/cli/status_port.h"
 #include "services/cli/stop_signals.h"
@@ -147,7 +147,7 @@ absl::Status RunRankOrLauncher() {
             identity.leader.empty() ? "" : ", led by " + identity.leader);
   }
   ExitOnStopSignals();
-  if (identity.launches) return RunLocalRanks(std::move(settings));
+  if (identity.launches) return RunLauncher(std::move(settings));
   return RunRank(std::move(settings));
 }
 

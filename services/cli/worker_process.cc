@@ -1,14 +1,18 @@
 #include "services/cli/worker_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -44,10 +48,17 @@ std::string DescribeEnding(int status) {
       signal == SIGKILL ? ", which the kernel sends when memory runs out" : "");
 }
 
+int PollTimeout(std::chrono::steady_clock::time_point deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(
+      deadline - std::chrono::steady_clock::now());
+  return static_cast<int>(
+      std::clamp<int64_t>(left.count(), 0, std::numeric_limits<int>::max()));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const std::vector<std::string>& flags) {
+    const Place& place, const std::vector<std::string>& flags) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return ErrnoError("cannot make a pipe for a worker");
@@ -55,7 +66,14 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   FileDescriptor read_end(ends[0]);
   const FileDescriptor write_end(ends[1]);
 
-  std::vector<std::string> words = {"lockstep", "worker"};
+  std::vector<std::string> words = {"lockstep",
+                                    "worker",
+                                    "--rank",
+                                    absl::StrCat(place.rank),
+                                    "--tp",
+                                    absl::StrCat(place.group_size),
+                                    place.rank == 0 ? "--listen" : "--leader",
+                                    place.address};
   words.insert(words.end(), flags.begin(), flags.end());
   words.push_back(absl::StrCat("--report-fd=", write_end.get()));
   std::vector<char*> argv;
@@ -79,6 +97,27 @@ WorkerProcess::WorkerProcess(pid_t pid, FileDescriptor reports)
 WorkerProcess::~WorkerProcess() {
   Kill();
   Reap();
+}
+
+absl::StatusOr<bool> WorkerProcess::AwaitReports(
+    std::span<WorkerProcess* const> workers, std::unique_lock<std::mutex>& lock,
+    std::chrono::steady_clock::time_point deadline) {
+  std::vector<pollfd> fds;
+  fds.reserve(workers.size());
+  for (const WorkerProcess* worker : workers) {
+    fds.push_back({.fd = worker->reports_.get(), .events = POLLIN});
+  }
+  lock.unlock();
+  const int news = poll(fds.data(), fds.size(), PollTimeout(deadline));
+  absl::Status status = news < 0 && errno != EINTR
+                            ? ErrnoError("cannot watch the workers")
+                            : absl::OkStatus();
+  lock.lock();
+  if (!status.ok()) return status;
+  for (size_t i = 0; i < fds.size(); ++i) {
+    if (fds[i].revents != 0) workers[i]->ReadReport();
+  }
+  return news > 0;
 }
 
 void WorkerProcess::ReadReport() {
@@ -124,6 +163,15 @@ const std::string& WorkerProcess::Reap() {
 bool WorkerProcess::Succeeded() {
   Reap();
   return succeeded_;
+}
+
+std::string WorkerProcess::DescribeFailure() {
+  return error().empty() ? Reap() : absl::StrFormat("failed: %s", error());
+}
+
+void KillAndReap(std::span<const ChildWorker> workers) {
+  for (const ChildWorker& worker : workers) worker->Kill();
+  for (const ChildWorker& worker : workers) worker->Reap();
 }
 
 }  // namespace lockstep

@@ -5,6 +5,8 @@
 
 #include <chrono>
 #include <memory>
+#include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,17 +28,26 @@ inline constexpr std::chrono::milliseconds kEchoWindow{200};
 // Thread-compatible.
 class WorkerProcess {
  public:
+  struct Place {
+    int rank = 0;
+    int group_size = 1;
+    std::string address;  // Where rank 0 listens, or where another calls it.
+  };
+
   // The kernel kills the child when the calling thread ends, however it ends.
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const std::vector<std::string>& flags);
+      const Place& place, const std::vector<std::string>& flags);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
 
-  // Readable when the worker has reported something, or has ended.
-  int report_fd() const { return reports_.get(); }
-  // Takes that news in. It blocks unless report_fd() is readable.
-  void ReadReport();
+  // Waits until one of `workers` reports something or ends, and takes in the
+  // news of all that have any. False if `deadline` or a signal came first.
+  // `lock` guards the workers, and is released for the wait.
+  static absl::StatusOr<bool> AwaitReports(
+      std::span<WorkerProcess* const> workers,
+      std::unique_lock<std::mutex>& lock,
+      std::chrono::steady_clock::time_point deadline);
 
   bool ready() const { return report_.starts_with(kReadyReport); }
   bool ended() const { return ended_; }
@@ -52,9 +63,13 @@ class WorkerProcess {
   const std::string& Reap();
   // Waits for the end, and says whether it came with status 0.
   bool Succeeded();
+  // As "failed: " and the reported error, or failing that as Reap() does.
+  std::string DescribeFailure();
 
  private:
   WorkerProcess(pid_t pid, FileDescriptor reports);
+
+  void ReadReport();
 
   const pid_t pid_;
   const FileDescriptor reports_;
@@ -63,6 +78,11 @@ class WorkerProcess {
   std::string ending_;  // Empty until reaped.
   bool succeeded_ = false;
 };
+
+using ChildWorker = std::unique_ptr<WorkerProcess>;
+
+// Kills all before it waits for any, so that they end side by side.
+void KillAndReap(std::span<const ChildWorker> workers);
 
 }  // namespace lockstep
 

@@ -12,10 +12,6 @@
 
 namespace lockstep {
 
-// A drain that runs to --drain-timeout is followed by rank 0's stop, so those
-// who wait for rank 0 wait this much longer.
-inline constexpr std::chrono::seconds kDismissalMargin{6};
-
 // All that the flags and the environment tell a `lockstep worker`, checked.
 struct WorkerSettings {
   WorkerIdentity identity;
