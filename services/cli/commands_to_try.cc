@@ -5,6 +5,7 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/reflection.h"
 #include "absl/strings/str_format.h"
+#include "protos/rpc/address.h"
 #include "services/cli/command_line.h"
 #include "services/cli/flags.h"
 
@@ -34,7 +35,7 @@ ExampleCall ExampleFor(TextSupport support) {
 
 // Where a client on this machine finds a server that listens on `address`.
 std::string ClientAddress(const std::string& address) {
-  if (address.starts_with("0.0.0.0:") || address.starts_with("[::]:")) {
+  if (rpc::IsWildcardAddress(address)) {
     return "127.0.0.1" + address.substr(address.rfind(':'));
   }
   return address;

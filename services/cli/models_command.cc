@@ -1,7 +1,6 @@
 #include "services/cli/models_command.h"
 
 #include <filesystem>
-#include <iostream>
 #include <set>
 #include <utility>
 #include <vector>
@@ -90,8 +89,7 @@ absl::Status RunModels(std::span<const std::string> folders) {
                     DescribeQuantization(model), absl::StrCat(model.num_files),
                     model.path});
   }
-  if (std::cout << FormatTable(rows) << std::flush) return absl::OkStatus();
-  return absl::UnavailableError("cannot write to standard output");
+  return PrintTable(rows);
 }
 
 }  // namespace lockstep

@@ -61,8 +61,7 @@ absl::Status RunPlan(const std::string& model) {
       plan.model_type, plan.num_layers,
       static_cast<double>(plan.all.weight_bytes) / 1e9, plan.weights,
       Name(plan.cache_dtype), plan.max_positions);
-  if (std::cout << FormatTable(rows) << std::flush) return absl::OkStatus();
-  return absl::UnavailableError("cannot write to standard output");
+  return PrintTable(rows);
 }
 
 }  // namespace lockstep

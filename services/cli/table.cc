@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <iostream>
 #include <string_view>
 
 #include "absl/strings/str_format.h"
@@ -47,7 +48,7 @@ TableCell MakeCell(std::string_view text) {
 
 }  // namespace
 
-std::string FormatTable(std::span<const TableRow> rows) {
+absl::Status PrintTable(std::span<const TableRow> rows) {
   std::vector<size_t> widths;
   for (const TableRow& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -67,7 +68,8 @@ std::string FormatTable(std::span<const TableRow> rows) {
     }
     table += '\n';
   }
-  return table;
+  if (std::cout << table << std::flush) return absl::OkStatus();
+  return absl::UnavailableError("cannot write to standard output");
 }
 
 }  // namespace lockstep

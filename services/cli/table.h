@@ -5,14 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace lockstep {
 
 using TableRow = std::vector<std::string>;
 
-// A line for each row, in columns that line up on a terminal. Control and
-// invisible characters, and bytes that are not UTF-8, are written as \xNN. A
-// very wide cell shifts the rest of its own row, and no other.
-std::string FormatTable(std::span<const TableRow> rows);
+// Writes a line for each row to standard output, in columns that line up on a
+// terminal. Control and invisible characters, and bytes that are not UTF-8, are
+// written as \xNN. A very wide cell shifts the rest of its row, and no other.
+absl::Status PrintTable(std::span<const TableRow> rows);
 
 }  // namespace lockstep
 
