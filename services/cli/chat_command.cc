@@ -14,10 +14,10 @@
 #include "core/file.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "services/cli/answer_printer.h"
 #include "services/cli/client_flags.h"
 #include "services/cli/command_line.h"
-#include "services/cli/text_input.h"
+#include "services/cli/terminal/answer_printer.h"
+#include "services/cli/terminal/text_input.h"
 #include "services/image/image_file.h"
 
 ABSL_FLAG(std::string, system, "",

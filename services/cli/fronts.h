@@ -5,7 +5,7 @@
 #include <stop_token>
 
 #include "absl/status/statusor.h"
-#include "services/cli/stopwatch.h"
+#include "services/cli/process/stopwatch.h"
 #include "services/front/front_state.h"
 #include "services/openai/openai_server.h"
 #include "services/router/model_host.h"

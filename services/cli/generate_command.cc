@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/status_macros.h"
-#include "services/cli/answer_printer.h"
 #include "services/cli/client_flags.h"
-#include "services/cli/text_input.h"
+#include "services/cli/terminal/answer_printer.h"
+#include "services/cli/terminal/text_input.h"
 
 namespace lockstep {
 namespace {

@@ -19,10 +19,10 @@
 #include "protos/rpc/listening_sockets.h"
 #include "services/cli/cluster_flags.h"
 #include "services/cli/command_line.h"
-#include "services/cli/local_ranks.h"
-#include "services/cli/metrics_hub.h"
+#include "services/cli/process/local_ranks.h"
+#include "services/cli/process/metrics_hub.h"
+#include "services/cli/process/stop_signals.h"
 #include "services/cli/status_port.h"
-#include "services/cli/stop_signals.h"
 
 namespace lockstep {
 namespace {

@@ -13,9 +13,9 @@
 #include "core/status_macros.h"
 #include "models/hub/settings.h"
 #include "services/cli/command_line.h"
-#include "services/cli/model_name.h"
+#include "services/cli/hosting/model_name.h"
 #include "services/cli/plan_command.h"
-#include "services/cli/table.h"
+#include "services/cli/terminal/table.h"
 
 ABSL_FLAG(
     std::string, plan, "",

@@ -11,7 +11,7 @@
 #include "models/hub/hub.h"
 #include "models/hub/settings.h"
 #include "services/cli/flags.h"
-#include "services/cli/table.h"
+#include "services/cli/terminal/table.h"
 #include "worker/sharding_plan.h"
 
 namespace lockstep {

@@ -16,13 +16,13 @@
 #include "core/logging.h"
 #include "core/status_macros.h"
 #include "protos/rpc/address.h"
-#include "services/cli/attached_model.h"
 #include "services/cli/cluster_flags.h"
-#include "services/cli/cluster_host.h"
 #include "services/cli/flags.h"
 #include "services/cli/fleet_flags.h"
 #include "services/cli/fronts.h"
-#include "services/cli/stop_signals.h"
+#include "services/cli/hosting/attached_model.h"
+#include "services/cli/hosting/cluster_host.h"
+#include "services/cli/process/stop_signals.h"
 
 ABSL_FLAG(std::string, workers, "", "The address of each replica's rank 0");
 ABSL_FLAG(std::string, workers_dns, "",

@@ -19,9 +19,9 @@
 #include "services/cli/flags.h"
 #include "services/cli/fleet_flags.h"
 #include "services/cli/fronts.h"
-#include "services/cli/local_host.h"
-#include "services/cli/metrics_hub.h"
-#include "services/cli/stop_signals.h"
+#include "services/cli/hosting/local_host.h"
+#include "services/cli/process/metrics_hub.h"
+#include "services/cli/process/stop_signals.h"
 #include "services/cli/worker_settings.h"
 #include "worker/option_checks.h"
 

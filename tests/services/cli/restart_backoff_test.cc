@@ -1,4 +1,4 @@
-#include "services/cli/restart_backoff.h"
+#include "services/cli/process/restart_backoff.h"
 
 #include <vector>
 
