@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,10 +14,10 @@
 #include "core/file.h"
 #include "core/logging.h"
 #include "core/status_macros.h"
-#include "services/cli/answer_printer.h"
 #include "services/cli/client_flags.h"
 #include "services/cli/command_line.h"
-#include "services/cli/text_input.h"
+#include "services/cli/terminal/answer_printer.h"
+#include "services/cli/terminal/text_input.h"
 #include "services/image/image_file.h"
 
 ABSL_FLAG(std::string, system, "",
@@ -149,12 +150,7 @@ class Conversation {
 
 }  // namespace
 
-absl::Status RunChat(std::span<const std::string> arguments) {
-  if (!arguments.empty()) {
-    return Invalid(
-        "chat takes no arguments; type messages once it has started, or pipe "
-        "them in, one a line");
-  }
+absl::Status RunChat() {
   ASSIGN_OR_RETURN(GenerateOptions options, GenerateOptionsFromFlags());
   ASSIGN_OR_RETURN(std::vector<std::string> images, ImagesFromFlags());
   ASSIGN_OR_RETURN(const std::unique_ptr<TextModel> model,

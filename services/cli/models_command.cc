@@ -1,7 +1,6 @@
 #include "services/cli/models_command.h"
 
 #include <filesystem>
-#include <iostream>
 #include <set>
 #include <utility>
 #include <vector>
@@ -14,9 +13,9 @@
 #include "core/status_macros.h"
 #include "models/hub/settings.h"
 #include "services/cli/command_line.h"
-#include "services/cli/model_name.h"
+#include "services/cli/hosting/model_name.h"
 #include "services/cli/plan_command.h"
-#include "services/cli/table.h"
+#include "services/cli/terminal/table.h"
 
 ABSL_FLAG(
     std::string, plan, "",
@@ -90,8 +89,7 @@ absl::Status RunModels(std::span<const std::string> folders) {
                     DescribeQuantization(model), absl::StrCat(model.num_files),
                     model.path});
   }
-  if (std::cout << FormatTable(rows) << std::flush) return absl::OkStatus();
-  return absl::UnavailableError("cannot write to standard output");
+  return PrintTable(rows);
 }
 
 }  // namespace lockstep
