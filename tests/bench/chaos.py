@@ -1,11 +1,11 @@
 """Streams under many faults, and how long a kill pauses one: python -m tests.bench.chaos"""
 
 import argparse
+import logging
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,8 @@ def main() -> int:
     parser.add_argument("--log", type=Path, default=Path("build/chaos.log"), help="the servers'")
     given = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder, given.log.open("w") as log, redirect_stdout(log):
+    logging.basicConfig(filename=given.log, filemode="w", format="%(message)s")
+    with tempfile.TemporaryDirectory() as folder:
         model = chaos_model(Path(folder))
         outcome = run_chaos(model, given.streams, given.faults, given.seed)
         with serve(*model, "--replicas", 2, "--tp", RANKS) as server:

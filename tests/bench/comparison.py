@@ -10,7 +10,7 @@ from tests.bench.lines import Line, Work
 from tests.bench.load import put_load, warm_up
 from tests.bench.measurements import BenchError, say
 from tests.bench.peer import Peer
-from tests.bench.shapes import Shape
+from tests.support.shapes import Shape
 
 # A contender's name, and a line's key.
 Entry = tuple[str, str]
@@ -53,7 +53,7 @@ def compare(shape: Shape, lines: list[Line], peers: list[Peer], round_count: int
     with ExitStack() as loaded:
         for peer in peers:
             loaded.enter_context(peer.kept)
-            for line in filter(peer.supports, lines):
+            for line in lines:
                 with _noting_failure(comparison, peer, line):
                     comparison.settings[peer.name, line.key] = peer.prepare(shape, line)
         for index in range(round_count):
@@ -69,7 +69,7 @@ def _run_round(comparison: Comparison, peers: list[Peer]) -> Round:
         result.limits = result.limits.or_better(measure_limits(peers[0].threads))
         for line in lines:
             for peer in peers:
-                if peer.supports(line) and (peer.name, line.key) not in comparison.failures:
+                if (peer.name, line.key) not in comparison.failures:
                     with _noting_failure(comparison, peer, line):
                         _measure(peer, comparison.shape, line, result)
     return result
@@ -78,9 +78,9 @@ def _run_round(comparison: Comparison, peers: list[Peer]) -> Round:
 def _measure(peer: Peer, shape: Shape, line: Line, result: Round) -> None:
     entry = (peer.name, line.key)
     if line.work is Work.STREAMS:
-        with peer.server(shape) as url:
-            warm_up(url)
-            load = put_load(url)
+        url = peer.server(shape)
+        warm_up(url)
+        load = put_load(url)
         result.speeds[entry], result.stalls[entry] = load.tokens_per_second, load.longest_stall
     else:
         result.speeds[entry] = peer.measure(shape, line)

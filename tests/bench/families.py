@@ -1,19 +1,18 @@
 """Mixtures of experts, recurrent layers and the vision tower, measured on Lockstep alone."""
 
-import io
 import json
 import os
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.bench.limits import measure_limits
 from tests.bench.lockstep import measure_engine
-from tests.bench.measurements import Speed, cell, print_table, say
-from tests.bench.shapes import QWEN3_30B_A3B_CUT
+from tests.bench.markdown import cell, print_table
+from tests.bench.measurements import Speed, say
 from tests.support.cluster import worker_group
 from tests.support.protos import worker_pb2
+from tests.support.shapes import QWEN3_30B_A3B_CUT
 
 SHALLOW, DEEP = 1_000, 10_000
 # A step of these small models is short, so a steady figure takes many.
@@ -132,7 +131,7 @@ def measure_tower(threads: int) -> None:
         max_tokens=1,
     )
     limits = measure_limits(threads)
-    with redirect_stdout(io.StringIO()), TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(VISION_CONFIG))
         with worker_group(
             folder, 1, "--random-weights", "--device=cpu", "--threads", threads

@@ -3,15 +3,28 @@
 import importlib
 import sys
 from pathlib import Path
+from typing import Any
 
-from tests.bench.shapes import Shape, to_bf16
-from tests.bench.vocabulary import MERGES, tokens
+from tests.support.shapes import Shape, to_bf16
+from tests.support.vocabulary import MERGES, tokens
+
+
+def gguf_module(llama_cpp: Path) -> Any:
+    """The Python package in that source tree."""
+    sys.path.insert(0, str(llama_cpp / "gguf-py"))
+    return importlib.import_module("gguf")
+
+
+def finish_gguf(writer: Any) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def write_gguf(llama_cpp: Path, shape: Shape, file: Path) -> None:
     """In bf16, through the writer in the source tree `llama_cpp`."""
-    sys.path.insert(0, str(llama_cpp / "gguf-py"))
-    gguf = importlib.import_module("gguf")
+    gguf = gguf_module(llama_cpp)
     writer = gguf.GGUFWriter(file, shape.model_type)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
@@ -41,7 +54,4 @@ def write_gguf(llama_cpp: Path, shape: Shape, file: Path) -> None:
         else:
             bf16 = gguf.GGMLQuantizationType.BF16
             writer.add_tensor(their_name, to_bf16(values), raw_dtype=bf16)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tests.bench.lines import STREAM_OUTPUT_TOKENS, STREAM_PROMPT_TOKENS, Line, Work
 from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, Speed, run_for_json
-from tests.bench.shapes import Shape
 from tests.support.paths import TEST_TOOLS
+from tests.support.shapes import Shape
 
 
 @dataclass(frozen=True)

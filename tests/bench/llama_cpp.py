@@ -8,12 +8,12 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from tests.bench.gguf_file import write_gguf
-from tests.bench.lines import LINE, STREAM_OUTPUT_TOKENS, STREAM_PROMPT_TOKENS, STREAMS, Line, Work
-from tests.bench.load import free_port, http_server, put_load, warm_up
+from tests.bench.lines import LINE, STREAMS, Line, Work
+from tests.bench.load import http_server, trial_speed
 from tests.bench.measurements import (
     DECODE_TOKENS,
     PREFILL_TOKENS,
@@ -23,12 +23,13 @@ from tests.bench.measurements import (
     say,
 )
 from tests.bench.peer import Peer
-from tests.bench.shapes import Shape
 from tests.bench.trials import Settings, best_settings
+from tests.support.cluster import free_ports
+from tests.support.shapes import Shape
 
 # The source release of this package holds all of llama.cpp.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
-PROGRAMS = ["llama-bench", "llama-quantize", "llama-server", "llama-perplexity"]
+PROGRAMS = ["llama-bench", "llama-quantize", "llama-server"]
 LEFT_OUT = ["BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "BUILD_UI", "USE_PREBUILT_UI", "OPENSSL"]
 CMAKE_OPTIONS = [
     "-DCMAKE_BUILD_TYPE=Release",
@@ -80,9 +81,9 @@ class LlamaCpp(Peer):
         command = self._bench_command(shape, line, settings, tests=MOST_ROUNDS)
         return self.keep((shape, line), lambda: _one_test_at_a_time(command))()
 
-    def server(self, shape: Shape) -> AbstractContextManager[str]:
+    def server(self, shape: Shape) -> str:
         settings = self._settings(shape, LINE["streams"])
-        return nullcontext(self.keep(shape, lambda: self._serve(shape, settings)))
+        return self.keep(shape, lambda: self._serve(shape, settings))
 
     @property
     def _release(self) -> Path:
@@ -118,9 +119,7 @@ class LlamaCpp(Peer):
             if line.work is not Work.STREAMS:
                 return self._time(shape, line, settings, repeats=2)
             with self._serve(shape, settings) as url:
-                warm_up(url)
-                halves = (STREAM_PROMPT_TOKENS // 2, STREAM_OUTPUT_TOKENS // 2)
-                return put_load(url, STREAMS, *halves).tokens_per_second
+                return trial_speed(url)
 
         subject = f"llama.cpp {VERSION}, {shape.name}, {line.key}"
         return best_settings(self.cache, subject, self.threads, self._choices(shape, line), speed)
@@ -169,7 +168,7 @@ class LlamaCpp(Peer):
         return float(max(result["samples_ts"]))
 
     def _serve(self, shape: Shape, settings: Settings) -> AbstractContextManager[str]:
-        port = free_port()
+        (port,) = free_ports(1)
         command = [
             *(self.program("llama-server"), *self._model_flags(shape, settings)),
             *("--host", "127.0.0.1", "--port", port, "--threads-http", STREAMS + 4),

@@ -14,20 +14,16 @@ from typing import Any
 import numpy as np
 
 from tests.bench.divergence import Floats
+from tests.bench.gguf_file import finish_gguf, gguf_module
 from tests.bench.measurements import BenchError
 from tests.support.checkpoints import read_tensors
 
 GGML_TYPE_F32 = 0
 
 
-def _gguf_module(source: Path) -> Any:
-    sys.path.insert(0, str(source / "gguf-py"))
-    return importlib.import_module("gguf")
-
-
 def write_f32_gguf(source: Path, folder: Path, file: Path) -> None:
     """Converts the bf16 checkpoint in `folder`, exactly. `source` is llama.cpp's tree."""
-    gguf = _gguf_module(source)
+    gguf = gguf_module(source)
     config = json.loads((folder / "config.json").read_text())
     layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
     head_dim = config["hidden_size"] // heads
@@ -50,14 +46,11 @@ def write_f32_gguf(source: Path, folder: Path, file: Path) -> None:
             values = values.reshape(-1, 2, head_dim // 2, tensor.shape[1]).swapaxes(1, 2)
         their_name = names.get_name(name, try_suffixes=(".weight",))
         writer.add_tensor(their_name, values.reshape(tensor.shape))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
 
 
 def weight_bytes(source: Path, file: Path) -> int:
-    return sum(int(tensor.n_bytes) for tensor in _gguf_module(source).GGUFReader(file).tensors)
+    return sum(int(tensor.n_bytes) for tensor in gguf_module(source).GGUFReader(file).tensors)
 
 
 def _bindings(source: Path, libraries: Path) -> Any:

@@ -1,6 +1,5 @@
 """The one load generator that every server meets: `lockstep bench`, over OpenAI's API."""
 
-import socket
 import subprocess
 import tempfile
 import time
@@ -20,8 +19,6 @@ START_SECONDS, STOP_SECONDS = 600, 30
 class Load:
     tokens_per_second: float  # Of output, over the whole run.
     longest_stall: float  # Seconds between two messages of one answer.
-    first_token: float  # Seconds, for the median request.
-    seconds_per_token: float  # After the first, for the median request.
 
 
 def put_load(
@@ -42,26 +39,19 @@ def put_load(
         raise BenchError("the server does not report how many tokens it processed")
     if done != asked:
         raise BenchError(f"asked for {asked} tokens in and out, and the server counted {done}")
-
-    def seconds(field: str, statistic: str) -> float:
-        times = report[f"{field}_seconds"]
-        return float(times[statistic]) if times else 0.0
-
-    return Load(
-        report["output_tokens_per_second"],
-        seconds("inter_token", "max"),
-        seconds("time_to_first_token", "p50"),
-        seconds("time_per_output_token", "p50"),
-    )
+    gaps = report["inter_token_seconds"]
+    return Load(report["output_tokens_per_second"], gaps["max"] if gaps else 0.0)
 
 
 def warm_up(url: str) -> None:
     put_load(url, streams=4, prompt_tokens=16, output_tokens=4)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+def trial_speed(url: str) -> float:
+    """Tokens a second under half the load, which is enough to choose a fresh server's settings."""
+    warm_up(url)
+    halves = (STREAM_PROMPT_TOKENS // 2, STREAM_OUTPUT_TOKENS // 2)
+    return put_load(url, STREAMS, *halves).tokens_per_second
 
 
 @contextmanager

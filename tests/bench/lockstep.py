@@ -1,29 +1,22 @@
 """Lockstep as a contender: its engine alone, and `serve` as a client sees it."""
 
-import io
 import json
 import random
-import re
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    contextmanager,
-    nullcontext,
-    redirect_stdout,
-)
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.bench.lines import Line, Work
 from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, BenchError, Speed, run_for_json
 from tests.bench.peer import Peer
-from tests.bench.shapes import Shape
 from tests.support.cluster import Server, serve
+from tests.support.lifecycle import peak_bytes
 from tests.support.paths import TEST_TOOLS
 from tests.support.protos import text_model_pb2
+from tests.support.shapes import Shape
 
 PAGE_TOKENS = 32
 
@@ -41,6 +34,29 @@ def measure_engine(folder: Path, threads: int, **other_flags: object) -> Speed:
     } | other_flags
     words = [f"--{name}={value}" for name, value in flags.items()]
     return Speed(**run_for_json(TEST_TOOLS / "engine_bench", *words))
+
+
+@contextmanager
+def cpu_server(model: object, threads: int, *flags: object) -> Iterator[Server]:
+    """Unless `flags` ask for it, without speculation, which thrives on random weights' loops."""
+    common = ["--device=cpu", f"--threads={threads}", "--speculate=off"]
+    with ExitStack() as running:
+        try:
+            server = running.enter_context(serve(model, *common, *flags))
+        except AssertionError as error:
+            raise BenchError(str(error)) from error
+        yield server
+
+
+def time_generate(server: Server, prompt: list[int], max_tokens: int, **options: float) -> float:
+    """The seconds that an answer of just `max_tokens` takes."""
+    length = {"max_tokens": max_tokens, "ignore_eos": True}
+    request = text_model_pb2.GenerateRequest(prompt_ids=prompt, options=length | options)
+    start = time.perf_counter()
+    tokens = sum(len(message.tokens) for message in server.text_model.Generate(request))
+    if tokens != max_tokens:
+        raise BenchError(f"asked for {max_tokens} tokens and got {tokens}")
+    return time.perf_counter() - start
 
 
 class Lockstep(Peer):
@@ -65,10 +81,10 @@ class Lockstep(Peer):
             raise BenchError(f"engine_bench ended with {engine.wait()}:\n{engine.stderr.read()}")
         return float(json.loads(answer)["prefill" if is_prefill else "decode"])
 
-    def server(self, shape: Shape) -> AbstractContextManager[str]:
+    def server(self, shape: Shape) -> str:
         """The prefix cache is on, and finds nothing in fresh prompts."""
         folder = shape.checkpoint(self.cache)
-        return nullcontext(self.keep(shape, lambda: quiet_server(folder, 1, self.threads)).http_url)
+        return self.keep(shape, lambda: cpu_server(folder, self.threads)).http_url
 
     def _engine(self, shape: Shape, weights: str) -> subprocess.Popen[str]:
         flags = [
@@ -89,24 +105,6 @@ class Served:
     kv_tokens: int  # How many the cache held by then.
 
 
-@contextmanager
-def quiet_server(
-    folder: Path, tp: int, threads: int, numerics: str = "exact", weights: str = "bf16"
-) -> Iterator[Server]:
-    """Without speculation, which would thrive on the loops that random weights fall into."""
-    flags = [f"--tp={tp}", f"--threads={threads}", f"--numerics={numerics}", _quantize(weights)]
-    running = ExitStack()
-    try:
-        server = running.enter_context(serve(folder, "--device=cpu", "--speculate=off", *flags))
-    except AssertionError as error:
-        raise BenchError(str(error)) from error
-    try:
-        yield server
-    finally:
-        with redirect_stdout(io.StringIO()):  # A server prints its log as it ends.
-            running.close()
-
-
 def measure_served(shape: Shape, folder: Path, tp: int, threads: int, weights: str) -> Served:
     """Starts a server with `threads` for each rank, warms it up, and times it."""
     with (folder / "model.safetensors").open("rb") as file:
@@ -117,18 +115,11 @@ def measure_served(shape: Shape, folder: Path, tp: int, threads: int, weights: s
 
     def seconds(prompt_tokens: int, max_tokens: int) -> float:
         lengths.append(prompt_tokens + max_tokens - 1)
-        request = text_model_pb2.GenerateRequest(
-            prompt_ids=random.choices(range(shape.vocabulary), k=prompt_tokens),
-            options={"max_tokens": max_tokens, "temperature": 0, "ignore_eos": True},
-        )
-        start = time.perf_counter()
-        tokens = sum(len(message.tokens) for message in server.text_model.Generate(request))
-        if tokens != max_tokens:
-            raise BenchError(f"asked for {max_tokens} tokens and got {tokens}")
-        return time.perf_counter() - start
+        prompt = random.choices(range(shape.vocabulary), k=prompt_tokens)
+        return time_generate(server, prompt, max_tokens, temperature=0)
 
     launch = time.perf_counter()
-    with quiet_server(folder, tp, threads, weights=weights) as server:
+    with cpu_server(folder, threads, f"--tp={tp}", _quantize(weights)) as server:
         seconds(16, 1)
         launch_seconds = time.perf_counter() - launch
         seconds(PREFILL_TOKENS, 1)
@@ -139,9 +130,3 @@ def measure_served(shape: Shape, folder: Path, tp: int, threads: int, weights: s
     # Only full pages stay cached.
     kv_tokens = sum(length // PAGE_TOKENS * PAGE_TOKENS for length in lengths)
     return Served(speed, launch_seconds, peak, kv_tokens)
-
-
-def peak_bytes(pid: int) -> int:
-    """The most resident memory that a process has had, shared libraries included."""
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return 1024 * int(kilobytes)

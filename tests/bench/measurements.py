@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,14 +59,3 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
 
 def run_for_json(*command: object) -> Any:
     return json.loads(run(*command).stdout)
-
-
-def cell(values: Iterable[float], spec: str) -> str:
-    ordered = sorted(values)
-    return f"{statistics.median(ordered):{spec}} ({ordered[0]:{spec}} to {ordered[-1]:{spec}})"
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
-    print(flush=True)

@@ -6,17 +6,18 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import psutil
 
-from tests.bench.lines import LINE, STREAM_OUTPUT_TOKENS, STREAM_PROMPT_TOKENS, STREAMS, Line, Work
-from tests.bench.load import free_port, http_server, put_load, warm_up
+from tests.bench.lines import LINE, STREAM_PROMPT_TOKENS, STREAMS, Line, Work
+from tests.bench.load import http_server, trial_speed
 from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, BenchError, run, say
 from tests.bench.peer import Peer
-from tests.bench.shapes import Shape
 from tests.bench.trials import Settings, best_settings
+from tests.support.cluster import free_ports
+from tests.support.shapes import Shape
 
 PROGRAMS = Path(__file__).parent / "openvino_programs"
 REQUIREMENTS = PROGRAMS / "requirements.txt"
@@ -55,9 +56,9 @@ class OpenVinoGenAi(Peer):
         key = (shape, line.weights, *settings.items())
         return self.keep(key, lambda: self._engine(shape, line.weights, settings))(line)
 
-    def server(self, shape: Shape) -> AbstractContextManager[str]:
+    def server(self, shape: Shape) -> str:
         settings = self._settings(shape, LINE["streams"])
-        return nullcontext(self.keep(shape, lambda: self._serve(shape, settings)))
+        return self.keep(shape, lambda: self._serve(shape, settings))
 
     @property
     def _environment(self) -> Path:
@@ -90,9 +91,7 @@ class OpenVinoGenAi(Peer):
                 with self._engine(shape, line.weights, settings) as measure:
                     return max(measure(line) for _ in range(1 if line.depth else 2))
             with self._serve(shape, settings) as url:
-                warm_up(url)
-                halves = (STREAM_PROMPT_TOKENS // 2, STREAM_OUTPUT_TOKENS // 2)
-                return put_load(url, STREAMS, *halves).tokens_per_second
+                return trial_speed(url)
 
         subject = f"{self.name} {_version()}, {shape.name}, {line.key}"
         return best_settings(self.cache, subject, self.threads, self._choices(shape, line), speed)
@@ -146,7 +145,7 @@ class OpenVinoGenAi(Peer):
 
     def _serve(self, shape: Shape, settings: Settings) -> AbstractContextManager[str]:
         scheduling = {name: json.loads(value) for name, value in settings.items() if name.islower()}
-        port = free_port()
+        (port,) = free_ports(1)
         arguments = [self._model(shape, "bf16"), self._properties(settings), json.dumps(scheduling)]
         return http_server([*self._python, PROGRAMS / "serve.py", *arguments, port], port)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tests.bench.lines import LINE
 from tests.bench.load import put_load
-from tests.bench.lockstep import Lockstep, measure_served, quiet_server
-from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, cell, print_table, say
-from tests.bench.shapes import Shape
-from tests.bench.tables import judged
+from tests.bench.lockstep import Lockstep, cpu_server, measure_served
+from tests.bench.markdown import cell, judged, print_table
+from tests.bench.measurements import DECODE_TOKENS, PREFILL_TOKENS, say
+from tests.support.shapes import Shape
 
 KEPT_SHARE = 0.97
 # A difference of 3% is less than the noise of one pair.
@@ -23,7 +23,8 @@ def measure_router(shapes: list[Shape], cache: Path, threads: int, round_count: 
     for shape in shapes:
         say(f"{shape.name}: with and without the router")
         lockstep = Lockstep(cache, threads)
-        with lockstep.kept, lockstep.server(shape) as url:
+        with lockstep.kept:
+            url = lockstep.server(shape)
             engine = partial(lockstep.measure, shape, LINE["decode-bf16"])
             rows.append([shape.name, *_in_turns(partial(_decode, url), engine, round_count)])
     print_table(["Decode, tokens a second", "Over HTTP", "Engine", "Ratio", "Target"], rows)
@@ -33,8 +34,8 @@ def measure_exact(shapes: list[Shape], cache: Path, threads: int, round_count: i
     rows = []
     for shape in shapes:
         say(f"{shape.name}: exact and fast")
-        serve = partial(quiet_server, shape.checkpoint(cache), 2, threads // 2)
-        with serve("exact") as exact, serve("fast") as fast:
+        serve = partial(cpu_server, shape.checkpoint(cache), threads // 2, "--tp=2")
+        with serve("--numerics=exact") as exact, serve("--numerics=fast") as fast:
             for work, timer in (("prefill", _prefill), ("decode", _decode)):
                 timers = partial(timer, exact.http_url), partial(timer, fast.http_url)
                 rows.append([f"{shape.name}, {work}", *_in_turns(*timers, round_count)])

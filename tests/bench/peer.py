@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from tests.bench.lines import Line
-from tests.bench.shapes import Shape
+from tests.support.shapes import Shape
 
 T = TypeVar("T")
 
@@ -41,9 +41,6 @@ class Peer(ABC):
     def install(self) -> str:
         """Installs it in the cache unless it is there, and returns its version."""
 
-    def supports(self, line: Line) -> bool:
-        return True
-
     @abstractmethod
     def prepare(self, shape: Shape, line: Line) -> str:
         """Converts the weights and finds the best settings, once for all runs. Describes both."""
@@ -53,5 +50,5 @@ class Peer(ABC):
         """Tokens a second of one warm run of a decode or prefill line."""
 
     @abstractmethod
-    def server(self, shape: Shape) -> AbstractContextManager[str]:
+    def server(self, shape: Shape) -> str:
         """The URL of a ready server of OpenAI's API, with 16-bit weights and no prefix cache."""

@@ -23,7 +23,8 @@ from tokenizers import Tokenizer
 from tests.bench import llama_cpp_logits
 from tests.bench.divergence import Floats, kl_divergence
 from tests.bench.llama_cpp import LlamaCpp
-from tests.bench.measurements import CACHE, BenchError, print_table, run, say
+from tests.bench.markdown import print_table, verdict
+from tests.bench.measurements import CACHE, BenchError, run, say
 from tests.support.paths import TEST_TOOLS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -184,10 +185,10 @@ def measure_quality(cache: Path, threads: int, formats: Iterable[str] = OUR_FORM
     rows = []
     for form in (OUR_FORMATS[key] for key in formats):
         say(f"quality of Lockstep, {form.title}")
-        ours, verdict = comparison.ours(form), ""
+        ours, target = comparison.ours(form), ""
         if form.rival:
-            verdict = f"{form.rival}: {'met' if ours.matches(theirs[form.rival]) else '**missed**'}"
-        rows.append([f"Lockstep, {form.title}", *ours.cells(), verdict])
+            target = f"{form.rival}: {verdict(ours.matches(theirs[form.rival]))}"
+        rows.append([f"Lockstep, {form.title}", *ours.cells(), target])
     rows += [[f"llama.cpp, {name}", *quality.cells(), ""] for name, quality in theirs.items()]
     print(
         f"{MODEL}, at {len(TEXT_FILES) * TEXT_TOKENS:,} positions of prose and code, against its\n"

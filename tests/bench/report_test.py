@@ -12,9 +12,9 @@ from tests.bench.lines import LINE
 from tests.bench.measurements import BenchError
 from tests.bench.page import around_section, replace_section
 from tests.bench.peer import Peer
-from tests.bench.shapes import QWEN3_06B, SHAPES
 from tests.bench.tables import print_comparison
 from tests.bench.trials import best_settings
+from tests.support.shapes import QWEN3_06B, SHAPES
 
 LIMITS = Limits(bytes_per_second=50e9, flops=400e9)
 

@@ -21,13 +21,14 @@ from tests.bench.comparison import compare, install
 from tests.bench.lines import LINE
 from tests.bench.llama_cpp import LlamaCpp
 from tests.bench.lockstep import Lockstep
-from tests.bench.measurements import CACHE, BenchError, print_table, processor, say
+from tests.bench.markdown import print_table
+from tests.bench.measurements import CACHE, BenchError, processor, say
 from tests.bench.openvino_genai_peer import OpenVinoGenAi
 from tests.bench.page import around_section, replace_section
 from tests.bench.peer import Peer
-from tests.bench.shapes import SHAPES, Shape
 from tests.bench.tables import print_comparison
 from tests.support.paths import ROOT
+from tests.support.shapes import SHAPES, Shape
 
 PAGE = ROOT / "docs" / "performance.md"
 CHART = "performance.svg"
@@ -124,7 +125,7 @@ def run_part(name: str, options: Options) -> None:
         replace_section(PAGE, name, output.read_text())
 
 
-def parse_options(words: list[str] | None = None) -> Options:
+def parse_options() -> Options:
     cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 1)
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     flag, some_of = parser.add_argument, partial(parser.add_argument, nargs="+")
@@ -136,7 +137,7 @@ def parse_options(words: list[str] | None = None) -> Options:
     flag("--peers", nargs="*", choices=PEER_KEYS, default=PEER_KEYS, help="of `dense`")
     flag("--price-of-exact", action="store_true", help="the same as --parts exact")
     flag("--write-docs", action="store_true", help=f"replace each part's section of {PAGE.name}")
-    options = parser.parse_args(words)
+    options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
     if options.price_of_exact:

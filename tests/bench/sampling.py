@@ -3,15 +3,13 @@
 Random weights give flat logits, which is the hard case: top-p keeps most of the vocabulary.
 """
 
-import io
-import time
-from contextlib import redirect_stdout
 from pathlib import Path
 
-from tests.bench.measurements import DECODE_TOKENS, BenchError, cell, print_table, say
-from tests.bench.shapes import QWEN3_06B
-from tests.support.cluster import Server, serve
-from tests.support.protos import text_model_pb2
+from tests.bench.lockstep import cpu_server, time_generate
+from tests.bench.markdown import cell, print_table
+from tests.bench.measurements import DECODE_TOKENS, say
+from tests.support.cluster import Server
+from tests.support.shapes import QWEN3_06B
 
 GREEDY = "Greedy"
 KINDS: dict[str, dict[str, float]] = {
@@ -27,21 +25,13 @@ KINDS: dict[str, dict[str, float]] = {
 
 def _tokens_per_second(server: Server, options: dict[str, float]) -> float:
     uncut = {"temperature": 1, "top_k": 0, "top_p": 1}
-    request = text_model_pb2.GenerateRequest(
-        prompt_ids=[1], options={"max_tokens": DECODE_TOKENS, "ignore_eos": True} | uncut | options
-    )
-    start = time.perf_counter()
-    tokens = sum(len(message.tokens) for message in server.text_model.Generate(request))
-    if tokens != DECODE_TOKENS:
-        raise BenchError(f"asked for {DECODE_TOKENS} tokens and got {tokens}")
-    return tokens / (time.perf_counter() - start)
+    return DECODE_TOKENS / time_generate(server, [1], DECODE_TOKENS, **uncut | options)
 
 
 def measure_sampling(cache: Path, threads: int, rounds: int) -> None:
     """Prints the speed of one stream at int4, whose steps are the shortest."""
     say(f"{QWEN3_06B.name}: kinds of sampling, {rounds} rounds")
-    flags = ["--device=cpu", f"--threads={threads}", "--quantize=int4", "--speculate=off"]
-    with redirect_stdout(io.StringIO()), serve(QWEN3_06B.checkpoint(cache), *flags) as server:
+    with cpu_server(QWEN3_06B.checkpoint(cache), threads, "--quantize=int4") as server:
         _tokens_per_second(server, KINDS[GREEDY])
         speeds = [
             {kind: _tokens_per_second(server, options) for kind, options in KINDS.items()}

@@ -1,19 +1,20 @@
 """What a cached prefix saves, and how time and memory grow at ten times the usual load."""
 
-import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from tests.bench.lockstep import peak_bytes
-from tests.bench.measurements import BenchError, cell, print_table, run_for_json, say
-from tests.bench.shapes import SHAPES, Shape
-from tests.support.cluster import Server, serve
+from tests.bench.lockstep import cpu_server
+from tests.bench.markdown import cell, judged, print_table, verdict
+from tests.bench.measurements import BenchError, run_for_json, say
+from tests.support.cluster import Server
+from tests.support.lifecycle import peak_bytes
 from tests.support.paths import LOCKSTEP
+from tests.support.shapes import SHAPES, Shape
 
 PREFIX_TOKENS, QUESTION_TOKENS = 2000, 32
 FACTOR = 10
@@ -87,8 +88,7 @@ def warm_server(shape: Shape, cache: Path, threads: int, *flags: str) -> Iterato
     folder = cache / f"{shape.name}-config"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(shape.config()))
-    common = ["--random-weights", "--device=cpu", "--speculate=off", f"--threads={threads}"]
-    with redirect_stdout(io.StringIO()), serve(folder, *common, *flags) as server:
+    with cpu_server(folder, threads, "--random-weights", *flags) as server:
         send(server, Burst(4, 28, 4))
         yield server
 
@@ -113,16 +113,13 @@ def measure_prefix_cache(cache: Path, threads: int, rounds: int) -> None:
                 shape.name,
                 cell((1000 * cold for cold, _ in times), ",.0f"),
                 cell((1000 * cached for _, cached in times), ",.0f"),
-                cell(gains, ".1f"),
-                "met" if median(gains) >= FACTOR else "missed",
+                *judged(gains, ".1f", FACTOR),
             ]
         )
     print(
         f"The first token, for a prefix of {PREFIX_TOKENS:,} tokens and {QUESTION_TOKENS} more:\n"
     )
-    print_table(
-        ["Shape", "Not cached, ms", "Cached, ms", "Times sooner", f"Target: {FACTOR}"], rows
-    )
+    print_table(["Shape", "Not cached, ms", "Cached, ms", "Times sooner", "Target"], rows)
 
 
 def measure_cost(dimension: Dimension, burst: Burst, cache: Path, threads: int) -> Cost:
@@ -155,7 +152,7 @@ def measure_growth(cache: Path, threads: int, rounds: int) -> None:
                 f"{work:.1f}",
                 cell(time, ".1f"),
                 cell(memory, ".1f"),
-                "met" if median(time) <= work and median(memory) <= FACTOR else "missed",
+                verdict(median(time) <= work and median(memory) <= FACTOR),
             ]
         )
     print(

@@ -1,13 +1,12 @@
-"""Speculation on against off, on a real model: python -m tests.bench.speculation"""
+"""Speculation on against off, on a real model."""
 
-import io
-import statistics
 import time
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 
-from tests.bench.measurements import BenchError, cell, print_table, say
-from tests.support.cluster import Server, serve
+from tests.bench.lockstep import cpu_server
+from tests.bench.markdown import cell, judged, print_table
+from tests.bench.measurements import BenchError, say
+from tests.support.cluster import Server
 from tests.support.grpc_calls import start
 from tests.support.scrape import scrape
 from tests.support.text_models import DEFAULT_MODEL
@@ -125,18 +124,15 @@ def measure_workload(workload: Workload, off: Server, on: Server, rounds: int) -
         f"{accepted:.0f} of {drafted:.0f}",
         cell(plain_rates, ".0f"),
         cell(drafting_rates, ".0f"),
-        cell(gains, ".2f"),
-        f"{workload.target}: {'met' if statistics.median(gains) >= workload.target else 'missed'}",
+        *judged(gains, ".2f", workload.target),
     ]
 
 
 def measure_speculation(threads: int, rounds: int) -> None:
     """Prints the decode rates of one stream through two servers, which take turns."""
-    flags = ["--device=cpu", f"--threads={threads}"]
     with (
-        redirect_stdout(io.StringIO()),  # The servers' logs.
-        serve(DEFAULT_MODEL, *flags, "--speculate=off") as off,
-        serve(DEFAULT_MODEL, *flags, "--speculate=ngram") as on,
+        cpu_server(DEFAULT_MODEL, threads) as off,
+        cpu_server(DEFAULT_MODEL, threads, "--speculate=ngram") as on,
     ):
         for server in (off, on):
             time_answer(server, "Hello.", 0)

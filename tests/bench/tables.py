@@ -1,13 +1,12 @@
 """Turns a comparison into ratios, and prints them beside their targets."""
 
-import statistics
 from collections.abc import Callable
 
 from tests.bench.comparison import Comparison, Entry, Round
 from tests.bench.lines import STALL_TARGET, Line, Work
 from tests.bench.llama_cpp import LlamaCpp
 from tests.bench.lockstep import Lockstep
-from tests.bench.measurements import cell, print_table
+from tests.bench.markdown import cell, judged, print_table
 
 OURS, BASELINE = Lockstep.name, LlamaCpp.name
 STALL_TITLE = "Longest stall"
@@ -28,14 +27,6 @@ def ratios(comparison: Comparison, over: Entry, under: Entry, of: Figures = spee
     """One for each round that has both."""
     rounds = map(of, comparison.rounds)
     return [each[over] / each[under] for each in rounds if over in each and each.get(under)]
-
-
-def judged(values: list[float], spec: str, target: float, unit: str = "") -> list[str]:
-    """Two cells: the values, and whether their median reaches the target."""
-    if not values:
-        return ["", ""]
-    verdict = "met" if statistics.median(values) >= target else "**missed**"
-    return [cell(values, spec) + unit, f"{target:{spec}}: {verdict}"]
 
 
 def print_comparison(comparison: Comparison) -> None:

@@ -4,11 +4,12 @@ usage: python -m tests.deploy.check_image IMAGE
 """
 
 import json
+import logging
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -66,8 +67,8 @@ def megabytes(image: str, transport: str) -> float:
 
 def main(image: str) -> None:
     config = json.loads(buildah("inspect", "--type", "image", image))["OCIv1"]["config"]
-    # The server's log would go to standard output.
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+    logging.basicConfig(format="%(message)s")  # Shows the server's log.
+    with tempfile.TemporaryDirectory() as folder:
         user = serve_a_request(image, config["Entrypoint"], tiny_text_model(Path(folder)))
     print(f"{image} served {TOKENS} tokens from two ranks, as user {user}")
     unpacked, compressed = megabytes(image, "docker-archive"), megabytes(image, "oci")

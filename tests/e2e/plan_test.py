@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.bench.shapes import QWEN3_30B_A3B_CUT
 from tests.support.checkpoints import FAMILY_NAMES, copy_tiny_model, read_tensors
 from tests.support.lifecycle import run
 from tests.support.paths import PUBLISHER_DATA, TINY_MODELS
+from tests.support.shapes import QWEN3_30B_A3B_CUT
 
 CONFIGS = PUBLISHER_DATA / "configs"
 needs_configs = pytest.mark.skipif(not CONFIGS.exists(), reason="no publishers' configs")

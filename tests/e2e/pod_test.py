@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import time
 import urllib.error
 import urllib.request
@@ -13,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, wait_until
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, free_ports, wait_until
 from tests.support.http_clients import parse_strictly
 from tests.support.lifecycle import (
     RANDOM,
@@ -27,11 +26,6 @@ from tests.support.lifecycle import (
 )
 
 STEPS = "lockstep_step_duration_seconds_count"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def fetch(url, method="GET"):
@@ -72,7 +66,7 @@ class Pod(Process):
 
 def leader_worker_set(stack, pods, *flags, **how):
     """The pods of one group, all with the same command."""
-    flags = ("--group-from", "lws", "--listen", f"127.0.0.1:{free_port()}", *flags)
+    flags = ("--group-from", "lws", "--listen", f"127.0.0.1:{free_ports(1)[0]}", *flags)
     group = {"LWS_LEADER_ADDRESS": "127.0.0.1", "LWS_GROUP_SIZE": str(pods)}
     for index in range(pods):
         yield stack.enter_context(Pod(*flags, **group, LWS_WORKER_INDEX=str(index), **how))

@@ -6,8 +6,6 @@ import math
 import numpy as np
 import pytest
 
-from tests.bench.lockstep import peak_bytes
-from tests.bench.shapes import Shape
 from tests.support.checkpoints import (
     FAMILY_NAMES,
     RawTensor,
@@ -17,9 +15,11 @@ from tests.support.checkpoints import (
 )
 from tests.support.cluster import ANY_PORT, collect_logits, serve, worker, worker_group
 from tests.support.formats import FORMATS
+from tests.support.lifecycle import peak_bytes
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import text_model_pb2, worker_pb2
 from tests.support.same_bits import assert_same_bits
+from tests.support.shapes import Shape
 
 # Of a position's error over the logits' own deviation, at the median position. These small random
 # models magnify any rounding several times, but unrelated logits would give 1.4.

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.bench.shapes import QWEN3_06B, QWEN3_8B, Shape
 from tests.support.checkpoints import TINY_MODEL_NAMES
 from tests.support.paths import LOCKSTEP, ROOT, SIMULATED, TEST_TOOLS, TINY_MODELS
+from tests.support.shapes import QWEN3_06B, QWEN3_8B, Shape
 
 MAX_BYTES = 50_000_000
 SCRIPTS = ["check", "run", "transformers_bench.py"]
@@ -127,8 +127,7 @@ def write_models(form: Form, folder: Path) -> None:
                     print(length, *expected["tokens"][:length], *logits, file=file)
     for shape in [form.wide, *form.shapes]:
         (folder / shape.name).mkdir()
-        config = shape.config() | {"torch_dtype": "bfloat16"}
-        (folder / shape.name / "config.json").write_text(json.dumps(config))
+        (folder / shape.name / "config.json").write_text(json.dumps(shape.config()))
 
 
 def shell_value(value: object) -> str:

@@ -3,18 +3,17 @@
 import base64
 import json
 import secrets
-import socket
 import ssl
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Any
 
 from tests.helm.chart import CHART, Object, helm, parse, tool
 from tests.support.certificates import make_certificate
-from tests.support.cluster import HANG_GUARD, wait_until
+from tests.support.cluster import HANG_GUARD, free_ports, wait_until
 
 CUSTOM_RESOURCES = Path(__file__).with_name("custom_resources.yaml")
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -103,14 +102,6 @@ class Namespace:
         return pod
 
 
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
-
-
 @contextmanager
 def _running(
     folder: Path, name: str, flags: Mapping[str, object]
@@ -129,7 +120,7 @@ def _running(
 @contextmanager
 def control_plane(folder: Path) -> Iterator[Api]:
     """Its controllers make the pods of Deployments and StatefulSets. Logs go into `folder`."""
-    client_port, peer_port, port = _free_ports(3)
+    client_port, peer_port, port = free_ports(3)
     store = f"http://127.0.0.1:{client_port}"
     certificate, key = make_certificate(folder, "server")
     api = Api(folder, port, certificate)

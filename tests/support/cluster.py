@@ -7,8 +7,10 @@ with worker_group(model, 3, "--threads", 1) as group:
     collect_logits(group.stub, [1, 2, 3], max_tokens=8).logits
 """
 
+import logging
 import re
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -30,6 +32,11 @@ from tests.support.protos import backend_pb2_grpc, text_model_pb2_grpc, worker_p
 ANY_PORT = "127.0.0.1:0"
 HANG_GUARD = 120.0  # Seconds. No healthy wait comes near it.
 
+# It gets each process's log at the end. pytest shows that if the test fails. Any other program
+# sees it only if it sets up logging.
+_LOGGER = logging.getLogger(__name__)
+_LOGGER.setLevel(logging.INFO)
+
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + HANG_GUARD
@@ -37,6 +44,15 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(0.005)
+
+
+def free_ports(count: int) -> list[int]:
+    """For programs that cannot pick a port and say which."""
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
 
 
 def open_channel(address: str, ca: Path | None = None) -> grpc.Channel:
@@ -96,7 +112,7 @@ class Process:
             self.wait()
         finally:
             self.popen.kill()
-            print(self.log)  # pytest shows it if the test fails.
+            _LOGGER.info("process %d:\n%s", self.popen.pid, self.log)
 
     @property
     def log(self) -> str:
@@ -119,9 +135,8 @@ class Process:
 
     def wait(self) -> int:
         """The exit status, once the process has ended and its log is complete."""
-        status = self.popen.wait(HANG_GUARD)
-        self._reader.join(HANG_GUARD)
-        return status
+        self._reader.join(HANG_GUARD)  # First, since popen.wait() polls, ever more slowly.
+        return self.popen.wait(HANG_GUARD)
 
     def workers(self) -> list[psutil.Process]:
         """The children of `serve`, replica by replica and rank by rank."""

@@ -1,6 +1,7 @@
 """For tests of how processes start, fail and end."""
 
 import json
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -92,3 +93,9 @@ def run(*words: object, **how: Any) -> subprocess.CompletedProcess[str]:
     """`lockstep`, to its end. `how` goes to subprocess.run()."""
     command = [str(word) for word in (LOCKSTEP, *words)]
     return subprocess.run(command, capture_output=True, text=True, timeout=HANG_GUARD, **how)
+
+
+def peak_bytes(pid: int) -> int:
+    """The most resident memory that a process has had, shared libraries included."""
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return 1024 * int(kilobytes)

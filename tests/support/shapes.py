@@ -1,4 +1,4 @@
-"""The model shapes that the benchmark runs, and random checkpoints of them."""
+"""Model shapes, what they cost to run, and random checkpoints of them."""
 
 import json
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from tests.bench.vocabulary import write_tokenizer
 from tests.support.checkpoints import RawTensor, write_tensors
+from tests.support.vocabulary import write_tokenizer
 
 # Of a layer's weight and of the head's, with its share of its group's scale.
 WEIGHT_BITS = {"bf16": (16, 16), "int8": (8.5, 8.5), "int4": (4.5, 8.5)}
