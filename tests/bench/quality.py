@@ -26,8 +26,8 @@ from tests.bench.llama_cpp import LlamaCpp
 from tests.bench.markdown import print_table, verdict
 from tests.bench.measurements import CACHE, BenchError, run, say
 from tests.support.paths import TEST_TOOLS
+from tests.support.text_models import DEFAULT_MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Files of llama.cpp's pinned release: prose, everyday phrases, C++, Python and shell.
 TEXT_FILES = [
     "CONTRIBUTING.md",
@@ -88,9 +88,11 @@ class Comparison:
         self._peer = LlamaCpp(cache, threads)
         version = self._peer.install()
         try:
-            self._model = Path(snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors"]))
+            self._model = Path(
+                snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors"])
+            )
         except OSError as error:
-            raise BenchError(f"{MODEL} cannot be had: {error}") from error
+            raise BenchError(f"{DEFAULT_MODEL} cannot be had: {error}") from error
         with safe_open(self._model / "model.safetensors", "numpy") as tensors:
             names = tensors.keys()
             self._weights = sum(math.prod(tensors.get_slice(name).get_shape()) for name in names)
@@ -147,7 +149,7 @@ class Comparison:
         )
 
     def _write_reference(self, file: Path) -> None:
-        say(f"computing the reference of {MODEL}")
+        say(f"computing the reference of {DEFAULT_MODEL}")
         self._folder.mkdir(parents=True, exist_ok=True)
         llama_cpp_logits.write_f32_gguf(self._peer.source, self._model, self._f32_gguf)
         with file.with_suffix(".part").open("wb") as part:
@@ -190,8 +192,9 @@ def measure_quality(cache: Path, threads: int, formats: Iterable[str] = OUR_FORM
             target = f"{form.rival}: {verdict(ours.matches(theirs[form.rival]))}"
         rows.append([f"Lockstep, {form.title}", *ours.cells(), target])
     rows += [[f"llama.cpp, {name}", *quality.cells(), ""] for name, quality in theirs.items()]
+    positions = len(TEXT_FILES) * TEXT_TOKENS
     print(
-        f"{MODEL}, at {len(TEXT_FILES) * TEXT_TOKENS:,} positions of prose and code, against its\n"
+        f"{DEFAULT_MODEL}, at {positions:,} positions of prose and code, against its\n"
         "bf16 weights in f32 arithmetic. The divergence is the mean in nats, with its standard\n"
         "error. The target is no more divergence, and no more bits, than llama.cpp's format.\n"
     )

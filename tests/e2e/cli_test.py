@@ -1,7 +1,6 @@
 """`lockstep generate` and `lockstep chat`, run as a user runs them."""
 
 import os
-import pty
 import re
 import select
 import socket
@@ -14,6 +13,7 @@ from tests.support.cluster import HANG_GUARD, router, serve
 from tests.support.paths import LOCKSTEP
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.puppet import puppet_worker
+from tests.support.terminal import open_terminal
 from tests.support.text_models import endless_model, tiny_text_model
 
 CTRL_C, CTRL_D = "\x03", "\x04"
@@ -58,7 +58,7 @@ class Terminal:
 @contextmanager
 def chat_on_a_terminal(*flags):
     """Yields the terminal, then checks that the program has left cleanly."""
-    ours, theirs = pty.openpty()
+    ours, theirs = open_terminal()
     # As the controlling terminal, it turns Ctrl-C into SIGINT.
     command = ["setsid", "--ctty", LOCKSTEP, "chat", *map(str, flags)]
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:

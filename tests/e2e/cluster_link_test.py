@@ -4,7 +4,6 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ import grpc
 import pytest
 
 from tests.support import cluster
+from tests.support.certificates import make_certificate
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
 from tests.support.lifecycle import PROMPT, TINY, answer, error_code, failure, refusal
 from tests.support.protos import worker_pb2, worker_pb2_grpc
@@ -138,24 +138,15 @@ def test_a_worker_warns_if_anybody_may_call_it(plain):
 def pki(tmp_path_factory):
     """Two authorities, `ours` and `theirs`, and a certificate from each for the name `worker`."""
     folder = tmp_path_factory.mktemp("pki")
-
-    def make(name, *words):
-        curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-        command = ["openssl", "req", "-x509", "-nodes", *curve]
-        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        subprocess.run([*command, *files, *words], cwd=folder, check=True, capture_output=True)
-
     for name in "ours", "theirs":
-        make(f"{name}-ca")
-        signer = ("-CA", f"{name}-ca.pem", "-CAkey", f"{name}-ca.key")
-        make(name, *signer, "-addext", "subjectAltName=DNS:worker")
-    both = "".join((folder / f"{name}-ca.pem").read_text() for name in ("ours", "theirs"))
-    (folder / "both-ca.pem").write_text(both)
+        make_certificate(folder, name, "DNS:worker", make_certificate(folder, f"{name}-ca"))
+    both = "".join((folder / f"{name}-ca.crt").read_text() for name in ("ours", "theirs"))
+    (folder / "both-ca.crt").write_text(both)
     return folder
 
 
 def tls(pki, identity="ours", authority="ours", name="worker"):
-    files = {"ca": f"{authority}-ca.pem", "cert": f"{identity}.pem", "key": f"{identity}.key"}
+    files = {"ca": f"{authority}-ca.crt", "cert": f"{identity}.crt", "key": f"{identity}.key"}
     flags = [f"--cluster-tls-{flag}={pki / file}" for flag, file in files.items()]
     return [*flags, f"--cluster-tls-name={name}"]
 
@@ -177,7 +168,7 @@ def test_mutual_tls_admits_only_what_the_authority_signed(pki, plain):
             assert "not signed by" in failure(stranger)
 
         # A client that trusts the worker, but shows no certificate.
-        credentials = grpc.ssl_channel_credentials((pki / "ours-ca.pem").read_bytes())
+        credentials = grpc.ssl_channel_credentials((pki / "ours-ca.crt").read_bytes())
         options = [("grpc.ssl_target_name_override", "worker"), ("grpc.enable_http_proxy", 0)]
         with grpc.secure_channel(address, credentials, options) as channel:
             describe = worker_pb2_grpc.WorkerStub(channel).Describe

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.reference import make_tiny_models, tiny_model
@@ -11,13 +10,15 @@ from tests.support.checkpoints import copy_tiny_model
 from tests.support.cluster import finish_logits, serve, start_logits, worker_group
 from tests.support.kernels import without_bf16_products
 from tests.support.paths import TINY_MODELS
+from tests.support.published import published_model
 from tests.support.same_bits import assert_same_bits
 from tests.support.scores import attention, prompt_logprobs
+from tests.support.text_models import DEFAULT_MODEL
 
 # The largest difference in a logit, by the KV cache's type. GPT-2's logits are near -100, and
 # transformers' own differ by 0.0035 between f32 and f64.
 TOLERANCES = {
-    "HuggingFaceTB/SmolLM2-135M-Instruct": {"f32": 2e-3, "f16": 0.1},
+    DEFAULT_MODEL: {"f32": 2e-3, "f16": 0.1},
     "openai-community/gpt2": {"f32": 2e-2},
 }
 NEW_TOKENS = 64
@@ -33,13 +34,6 @@ PROMPTS = [
     "東京は日本の首都です。🙂 What does that sentence say?",
     "".join(f"On day {day} the ship made {day * 7 % 31} miles. " for day in range(45)),
 ]
-
-
-def download(name):
-    try:
-        return snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])
-    except OSError as error:
-        pytest.skip(f"{name} cannot be had: {str(error).splitlines()[0]}")
 
 
 @torch.no_grad()
@@ -59,7 +53,7 @@ def logits_behind(model, prompt, tokens):
 
 @pytest.mark.parametrize("name", TOLERANCES)
 def test_logits_and_greedy_tokens_match(name):
-    folder = download(name)
+    folder = published_model(name)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     prompts = AutoTokenizer.from_pretrained(folder)(PROMPTS).input_ids
     greedy_tokens = [greedy(model, prompt) for prompt in prompts]
@@ -82,7 +76,7 @@ def test_logits_and_greedy_tokens_match(name):
 
 
 def test_prompt_logprobs_and_attention_match():
-    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    folder = published_model(DEFAULT_MODEL)
     prompt = AutoTokenizer.from_pretrained(folder)(" ".join(PROMPTS[:-1])).input_ids
     expected = tiny_model.prefill(folder, prompt)
     expected["logprobs"] = expected["logprobs"][np.arange(len(prompt) - 1), prompt[1:]]

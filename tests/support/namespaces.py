@@ -22,6 +22,12 @@ def ip(words: str) -> None:
     subprocess.run(["ip", *words.split()], check=True)
 
 
+def _run_or_skip(need: str, *command: str | Path) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        pytest.skip(f"the test needs {need}: {done.stderr.strip()}")
+
+
 @dataclass
 class Host:
     name: str
@@ -58,7 +64,7 @@ class TwoHosts:
 
 @contextmanager
 def two_hosts(folder: Path) -> Iterator[TwoHosts]:
-    """Skips the test where namespaces cannot be made."""
+    """Skips the test where namespaces cannot be made, entered or linked."""
     pid = os.getpid()
     near = Host(f"lockstep-{pid}-near", "10.99.0.1", "fd99::1", folder)
     far = Host(f"lockstep-{pid}-far", "10.99.0.2", "fd99::2", folder)
@@ -66,12 +72,13 @@ def two_hosts(folder: Path) -> Iterator[TwoHosts]:
         pytest.skip("there is no `ip` command (iproute2)")
     with ExitStack() as stack:
         for host in (near, far):
-            made = subprocess.run(["ip", "netns", "add", host.name], capture_output=True, text=True)
-            if made.returncode != 0:
-                pytest.skip(f"network namespaces need root: {made.stderr.strip()}")
+            _run_or_skip("network namespaces, and so root", "ip", "netns", "add", host.name)
             stack.callback(ip, f"netns delete {host.name}")
             host.hosts_file.write_text("127.0.0.1 localhost\n")
-        ip(f"-n {near.name} link add link0 type veth peer name link0 netns {far.name}")
+        # In a chroot a namespace can be made but not entered, and there may be no /etc/hosts.
+        _run_or_skip("a mount namespace with its own /etc/hosts", near.program(Path("true")))
+        link = f"ip -n {near.name} link add link0 type veth peer name link0 netns {far.name}"
+        _run_or_skip("virtual links", *link.split())
         for host in (near, far):
             ip(f"-n {host.name} address add {host.ipv4}/24 dev link0")
             if Path("/proc/net/if_inet6").exists():

@@ -5,11 +5,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import pytest
-from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from tests.support.paths import TINY_MODELS
+from tests.support.published import published_model
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT_TEMPLATE = (
@@ -78,7 +77,4 @@ def endless_model(parent: Path) -> tuple[object, ...]:
 
 def default_model() -> Path:
     """The default model's folder. Skips the test if it cannot be had."""
-    try:
-        return Path(snapshot_download(DEFAULT_MODEL, allow_patterns=["*.json", "*.safetensors"]))
-    except OSError as error:
-        pytest.skip(f"{DEFAULT_MODEL} cannot be had: {error}")
+    return published_model(DEFAULT_MODEL)

@@ -2,14 +2,12 @@
 
 import json
 import os
-import pty
 import random
 import resource
 import shutil
 import ssl
 import subprocess
 import threading
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +16,10 @@ import huggingface_hub.constants
 import pytest
 
 from tests.models.hub.mock_hub import MODEL, MockHub, Reply, etag, refusal
+from tests.support.certificates import make_certificate
+from tests.support.cluster import wait_until
 from tests.support.paths import TEST_TOOLS
+from tests.support.terminal import open_terminal
 
 WEIGHTS = random.Random(1).randbytes(300_000)
 TEXT_FILES = {
@@ -98,20 +99,13 @@ def theirs(hub, client, monkeypatch):
     return {"cache_dir": client.cache, "endpoint": hub.api.url, "token": False}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def start_and_stall(hub, client):
     """Returns a process that has part of the weights, and what lets it go on."""
     resume = threading.Event()
     hub.cdn.spoil("/", lambda reply: replace(reply, cut_at=100_000, resume=resume))
     process = client.start()
     partial = client.repo / "blobs" / f"{WEIGHTS_BLOB}.incomplete"
-    wait_until(lambda: partial.exists() and partial.stat().st_size == 100_000)
+    wait_until(lambda: partial.exists() and partial.stat().st_size == 100_000, "it stalls")
     return process, resume
 
 
@@ -306,10 +300,7 @@ def test_settings_that_stop_a_download(hub, client, variables, message):
 
 
 def test_a_private_certificate_authority(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=hub"
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request.split(), *options], check=True, capture_output=True)
+    certificate, key = make_certificate(tmp_path, "hub")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     hub = MockHub()
@@ -433,7 +424,7 @@ def test_a_write_that_fails_says_what_to_do_and_keeps_its_progress(hub, client):
 
 
 def test_a_terminal_gets_a_bar(client):
-    terminal, device = pty.openpty()
+    terminal, device = open_terminal()
     client.start(stderr=device).communicate(timeout=60)
     os.write(device, b"END")
     shown = b""

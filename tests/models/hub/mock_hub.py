@@ -7,7 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -64,7 +65,7 @@ class Server:
             listener.answer = self.answer
             if tls:
                 listener.socket = tls.wrap_socket(listener.socket, server_side=True)
-            self.url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.server_port}"
+            self.url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.server_address[1]}"
             threading.Thread(target=listener.serve_forever, args=[0.005], daemon=True).start()
             try:
                 yield
@@ -72,7 +73,10 @@ class Server:
                 listener.shutdown()
 
 
-class _Listener(ThreadingHTTPServer):
+class _Listener(ThreadingTCPServer):
+    """HTTPServer would look up its own name, which is slow where /etc/hosts lacks it."""
+
+    daemon_threads = True
     answer: Callable[[Request], Reply]
 
     def handle_error(self, *_: Any) -> None:

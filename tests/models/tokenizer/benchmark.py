@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 from tests.models.tokenizer import styles
 from tests.models.tokenizer.texts import seeded_texts
 from tests.models.tokenizer.tool import Tool
+from tests.support.text_models import DEFAULT_MODEL
 
 REPEATS = 3
 
@@ -73,7 +74,7 @@ def scaling(path: Path) -> None:
 
 def main() -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    smol = Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"))
+    smol = Path(hf_hub_download(DEFAULT_MODEL, "tokenizer.json"))
     compare("SmolLM2", smol)
     scaling(smol)
     with tempfile.TemporaryDirectory() as folder:

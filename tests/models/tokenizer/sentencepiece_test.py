@@ -3,12 +3,12 @@
 import functools
 import json
 import re
-from pathlib import Path
 
 import pytest
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 from transformers import AutoTokenizer
 
+from tests.models.tokenizer.comparisons import assert_decodes_alike, assert_same, random_ids
 from tests.models.tokenizer.sentencepiece_models import (
     SIZE,
     TRAINING,
@@ -17,13 +17,8 @@ from tests.models.tokenizer.sentencepiece_models import (
     write_folder,
 )
 from tests.models.tokenizer.texts import seeded_texts
-from tests.models.tokenizer.tokenizer_test import (
-    assert_decodes_alike,
-    assert_same,
-    published,
-    random_ids,
-)
 from tests.models.tokenizer.tool import TokenizerError, Tool
+from tests.support.published import published_file
 
 EXTRAS = [
     *["<s>", "</s>", "<unk>", "<bos>", "<eos>", "<pad>", "<mask>", "<start_of_turn>", "<image>"],
@@ -186,7 +181,7 @@ def test_a_model_alone_equals_sentencepiece(name, tmp_path):
 
 
 def test_a_published_model(tmp_path):
-    model = Path(published("google-t5/t5-small", "spiece.model")).read_bytes()
+    model = published_file("google-t5/t5-small", "spiece.model").read_bytes()
     assert_equals_sentencepiece(model, tmp_path, plain_texts())
 
 

@@ -1,16 +1,15 @@
 """The tokenizer and the detokenizer against the `tokenizers` library."""
 
 import functools
-import itertools
 import json
 import random
 import re
 
-import huggingface_hub
 import pytest
 from tokenizers import Tokenizer
 
 from tests.models.tokenizer import styles
+from tests.models.tokenizer.comparisons import assert_decodes_alike, assert_same, random_ids
 from tests.models.tokenizer.styles import (
     build,
     byte_level,
@@ -25,9 +24,10 @@ from tests.models.tokenizer.styles import (
 )
 from tests.models.tokenizer.texts import seeded_texts
 from tests.models.tokenizer.tool import TokenizerError, Tool
+from tests.support.published import published_file
+from tests.support.text_models import DEFAULT_MODEL
 
-PUBLISHED = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
-BYTE_TOKEN = re.compile("<0x[0-9A-F]{2}>")
+PUBLISHED = [DEFAULT_MODEL, "openai-community/gpt2"]
 
 
 @functools.cache
@@ -45,68 +45,17 @@ def load_both(path):
     return Tool(path), Tokenizer.from_file(str(path))
 
 
-def published(model, file="tokenizer.json"):
-    cached = huggingface_hub.try_to_load_from_cache(model, file)
-    try:
-        return cached or huggingface_hub.hf_hub_download(model, file)
-    except OSError as error:
-        pytest.skip(f"{model} cannot be downloaded: {error}")
-
-
 @pytest.fixture(scope="module", params=[*PUBLISHED, *styles.STYLES])
 def family(request, tmp_path_factory):
     if request.param in PUBLISHED:
-        return load_both(published(request.param))
+        return load_both(published_file(request.param, "tokenizer.json"))
     return load_both(save(build(request.param), tmp_path_factory.mktemp("style")))
-
-
-def assert_same(inputs, ours, theirs):
-    for given, actual, expected in zip(inputs, ours, theirs, strict=True):
-        assert actual == expected, ascii(given)
 
 
 def assert_encodes_alike(tool, reference, inputs, add_special=True):
     expected = [e.ids for e in reference.encode_batch(inputs, add_special_tokens=add_special)]
     assert_same(inputs, tool.encode(inputs, add_special), expected)
     return expected
-
-
-def reference_decode(reference, ids, skip_special):
-    """`tokenizers`, but for its one difference: a broken run of byte tokens keeps what is whole."""
-    ids = [i for i in ids if i >= 0]
-    if "ByteFallback" not in str(reference.decoder):
-        return reference.decode(ids, skip_special_tokens=skip_special)
-    bare = reference.decoder
-    reference.decoder = None
-    spelled = [reference.decode([i], skip_special_tokens=skip_special) for i in ids]
-    reference.decoder = bare
-    tokens = []
-    for are_bytes, run in itertools.groupby(
-        filter(None, spelled), lambda token: bool(BYTE_TOKEN.fullmatch(token))
-    ):
-        if are_bytes:
-            text = bytes(int(token[3:5], 16) for token in run).decode(errors="surrogateescape")
-            run = (f"<0x{b:02X}>" for b in re.sub("[\udc80-\udcff]", "\ufffd", text).encode())
-        tokens.extend(run)
-    return bare.decode(tokens)
-
-
-def random_ids(reference, count):
-    """Mostly low ids, where the single bytes are; some added ones, and some of no token."""
-    rng = random.Random(7)
-    size = reference.get_vocab_size()
-    ranges = [(0, 300), (0, 300), (0, size), (0, size), (size - 15, size + 3), (-2, 3)]
-    return [
-        [rng.randrange(*rng.choice(ranges)) for _ in range(rng.randrange(12))] for _ in range(count)
-    ]
-
-
-def assert_decodes_alike(tool, reference, sequences):
-    for skip_special in (False, True):
-        expected = [reference_decode(reference, ids, skip_special) for ids in sequences]
-        assert_same(sequences, tool.decode(sequences, skip_special), expected)
-    streams = tool.stream(([], ids) for ids in sequences)
-    assert_same(sequences, ["".join(pieces) for pieces in streams], expected)
 
 
 def test_ids_equal_the_reference(family):
@@ -254,7 +203,7 @@ def test_thousands_of_added_tokens_as_in_gemma_3(tmp_path):
 
 
 def test_a_published_unigram_model_with_a_character_map():
-    tool, reference = load_both(published("google-t5/t5-small"))
+    tool, reference = load_both(published_file("google-t5/t5-small", "tokenizer.json"))
     encoded = assert_encodes_alike(tool, reference, texts(1000))
     assert_decodes_alike(tool, reference, encoded[:300])
 

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 
 from tests.services.text.jinja.renderers import CONFIG, Transformers
 from tests.support import paths
+from tests.support.published import published_file
+from tests.support.text_models import DEFAULT_MODEL
 
 TOOLS = [
     {
@@ -77,9 +78,8 @@ def assert_agree_on_conversations(render_actual, render_expected):
         for options in OPTIONS:
             variables = {"messages": messages, **options}
             actual, expected = render_actual(variables), render_expected(variables)
-            if (
-                actual.text != expected.text
-            ):  # Some templates print the date, which may have turned.
+            # Some templates print the date, which may have turned.
+            if actual.text != expected.text:
                 actual = render_actual(variables)
             assert actual.text == expected.text, (variables, actual.error, expected.error)
             if expected.code == "TemplateError":  # From raise_exception().
@@ -112,13 +112,7 @@ def test_long_conversation(lockstep, reference, path):
 
 def test_default_model(lockstep, tmp_path):
     names = ["tokenizer_config.json", "special_tokens_map.json"]
-    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        files = {
-            n: Path(huggingface_hub.hf_hub_download(model, n)).read_text("utf-8") for n in names
-        }
-    except OSError as error:
-        pytest.skip(f"cannot get {model}: {error}")
+    files = {name: published_file(DEFAULT_MODEL, name).read_text("utf-8") for name in names}
     reference = Transformers(tmp_path, files)
     assert_agree_on_conversations(
         lambda variables: lockstep.render_files(files, variables),
