@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 from tests.support.chaos import RANKS, chaos_model, run_chaos, series_values
-from tests.support.cluster import HANG_GUARD, Server, serve, wait_until
-from tests.support.protos import text_model_pb2
+from tests.support.cluster import Server, serve, wait_until
+from tests.support.grpc_calls import start
 
 PROMPT_IDS = list(range(200))
 KILL_AT = 100  # Tokens.
@@ -22,8 +22,7 @@ KILL_AT = 100  # Tokens.
 
 def open_stream(server: Server, ids: list[int], tokens: int) -> Any:
     options = {"max_tokens": tokens, "disable_prompt_reuse": True}
-    request = text_model_pb2.GenerateRequest(prompt_ids=ids, options=options)
-    return server.text_model.Generate(request, timeout=HANG_GUARD)
+    return start(server, prompt_ids=ids, options=options)
 
 
 def busy_replica(server: Server, ranks: list[psutil.Process]) -> list[psutil.Process]:
@@ -39,9 +38,9 @@ def time_a_kill(server: Server, rank: int) -> tuple[float, float]:
         lambda: series_values(server, "lockstep_replicas", state="live") == [2],
         "both replicas serve",
     )
-    start = time.monotonic()
+    began = time.monotonic()
     list(open_stream(server, PROMPT_IDS + PROMPT_IDS[:KILL_AT], 1))
-    replay = time.monotonic() - start
+    replay = time.monotonic() - began
 
     ranks = server.process.workers()
     losses = series_values(server, "lockstep_failovers_total", cause="lost")[0]

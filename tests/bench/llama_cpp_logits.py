@@ -40,7 +40,7 @@ def write_f32_gguf(source: Path, folder: Path, file: Path) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     for name, tensor in read_tensors(folder / "model.safetensors").items():
-        values = (np.frombuffer(tensor.data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+        values = np.frombuffer(tensor.widened().data, np.float32)
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # RoPE pairs a head's two halves in the checkpoint, and neighbours in llama.cpp.
             values = values.reshape(-1, 2, head_dim // 2, tensor.shape[1]).swapaxes(1, 2)

@@ -9,8 +9,9 @@ import pytest
 
 from tests.support import cluster
 from tests.support.certificates import make_certificate
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
-from tests.support.lifecycle import TINY, failure, run
+from tests.support.checkpoints import TINY
+from tests.support.cluster import HANG_GUARD, is_serving, start_serve
+from tests.support.lifecycle import failure, run
 from tests.support.protos import backend_pb2, text_model_pb2
 from tests.support.text_models import tiny_text_model
 
@@ -246,7 +247,7 @@ def test_bad_keys_stop_the_server_and_are_not_shown(tmp_path, content, message):
         ((), {"LOCKSTEP_API_KEY": content}),
     ]:
         env["LOCKSTEP_ADMIN_KEY"] = ADMIN
-        with Process("serve", "--model", TINY, "--grpc", ANY_PORT, *flags, env=env) as process:
+        with start_serve(TINY, *flags, env=env) as process:
             assert message in failure(process)
             assert SECRET not in process.log
 
@@ -265,6 +266,6 @@ def test_bad_keys_stop_the_server_and_are_not_shown(tmp_path, content, message):
 )
 def test_bad_files_stop_the_server_before_it_listens(files, flags, message):
     words = [flag.format(files) for flag in flags.split()]
-    with Process("serve", "--model", TINY, "--grpc", ANY_PORT, *words) as process:
+    with start_serve(TINY, *words) as process:
         assert message in failure(process)
         assert "listening" not in process.log

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from tokenizers import Tokenizer
 
 from tests.support.cluster import serve
-from tests.support.grpc_calls import ask, failure, ids, metrics, start, text
+from tests.support.grpc_calls import ask, ids, metrics, refusal, start, text
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import backend_pb2
 from tests.support.protos import text_model_pb2 as pb
@@ -177,7 +177,7 @@ def test_metrics_sum_the_requests_and_keep_the_last(server):
     before = metrics(server)
     cold = ask(server, prompt_ids=[9] * 200, options={"max_tokens": 2})[-1].metrics
     warm = ask(server, prompt_ids=[9] * 200, options={"stop_tokens": range(331)})[-1].metrics
-    failure(ask, server, prompt_ids=[331])
+    refusal(ask, server, prompt_ids=[331])
     after = metrics(server)
     names = [field.name for field in after.DESCRIPTOR.fields if field.name != "last"]
     assert {name: getattr(after, name) - getattr(before, name) for name in names} == {
@@ -216,7 +216,7 @@ def call(server, method, **fields):
 
 @pytest.mark.parametrize(("method", "fields", "fragment"), BAD_CALLS.values(), ids=BAD_CALLS)
 def test_a_bad_call_names_its_fault(server, method, fields, fragment):
-    code, details = failure(call, server, method, **fields)
+    code, details = refusal(call, server, method, **fields)
     assert code == Code.INVALID_ARGUMENT
     assert fragment in details
 
@@ -225,7 +225,7 @@ def test_a_bad_call_names_its_fault(server, method, fields, fragment):
     "method", pb.DESCRIPTOR.services_by_name["TextModel"].methods_by_name.keys()
 )
 def test_every_method_looks_its_model_up(server, method):
-    assert failure(call, server, method, model="other")[0] == Code.NOT_FOUND
+    assert refusal(call, server, method, model="other")[0] == Code.NOT_FOUND
 
 
 BAD_REQUESTS = {
@@ -247,7 +247,7 @@ BAD_REQUESTS = {
 @pytest.mark.parametrize(("fields", "code", "fragment"), BAD_REQUESTS.values(), ids=BAD_REQUESTS)
 def test_a_bad_request_fails_alone(server, fields, code, fragment):
     neighbour = start(server, prompt="a", options={"max_tokens": 50})
-    actual, details = failure(ask, server, **fields)
+    actual, details = refusal(ask, server, **fields)
     assert actual == code
     assert fragment in details
     assert len(ids(neighbour)) == 50

@@ -4,18 +4,10 @@ import json
 
 import pytest
 
-from tests.support.checkpoints import copy_tiny_model, read_tensors, write_tensors
-from tests.support.cluster import ANY_PORT, Process
+from tests.support.checkpoints import copy_tiny_model, edited_tensors
+from tests.support.lifecycle import assert_refused
 
 UP_PROJECTION = "model.layers.1.mlp.up_proj.weight"
-
-
-def assert_refused(folder, *fragments, flags=("--tp", 2)):
-    with Process("serve", "--model", folder, "--grpc", ANY_PORT, *flags) as serve:
-        assert serve.wait() == 1
-    for fragment in fragments:
-        assert fragment in serve.lines[-1]
-    assert serve.log.count(fragments[-1]) == 1
 
 
 @pytest.mark.parametrize(
@@ -133,7 +125,6 @@ def test_an_index_that_points_out_of_its_folder(tmp_path):
 @pytest.mark.parametrize(("dtype", "fragment"), [("I16", "is I16"), ("F32", "its shape needs")])
 def test_a_tensor_of_the_wrong_type(tmp_path, dtype, fragment):
     folder = copy_tiny_model("llama", tmp_path)
-    tensors = read_tensors(folder / "model.safetensors")
-    tensors[UP_PROJECTION].dtype = dtype
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        tensors[UP_PROJECTION].dtype = dtype
     assert_refused(folder, UP_PROJECTION, fragment)

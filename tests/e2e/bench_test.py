@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.cluster import serve
+from tests.support.grpc_calls import metrics
 from tests.support.lifecycle import run
-from tests.support.protos import text_model_pb2
 from tests.support.text_models import tiny_text_model
 
 SMALL = ("--requests", 6, "--prompt-tokens", 5, "--output-tokens", 7)
@@ -60,9 +60,9 @@ def delta(finish=None, **fields):
 @pytest.mark.parametrize("front", ["--grpc", "--url"])
 @pytest.mark.parametrize("kind", [(), ("--chat",), ("--prompt-ids",)])
 def test_it_counts_what_the_server_counts(server, front, kind):
-    before = server.text_model.Metrics(text_model_pb2.MetricsRequest())
+    before = metrics(server)
     report = bench(front, server.address if front == "--grpc" else server.http_url, *SMALL, *kind)
-    after = server.text_model.Metrics(text_model_pb2.MetricsRequest())
+    after = metrics(server)
 
     assert (report["model"], report["succeeded"], report["output_tokens"]) == ("tiny", 6, 42)
     assert report["output_tokens"] == after.generated_tokens - before.generated_tokens

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.cluster import HANG_GUARD, router, serve
+from tests.support.grpc_calls import ask, text
 from tests.support.paths import LOCKSTEP
-from tests.support.protos import text_model_pb2 as pb
 from tests.support.puppet import puppet_worker
 from tests.support.terminal import open_terminal
 from tests.support.text_models import endless_model, tiny_text_model
@@ -76,8 +76,7 @@ def chat_on_a_terminal(*flags):
 def test_generate_prints_what_the_api_gives(server, folder):
     options = {"max_tokens": 30, "temperature": 1.5, "top_k": 50, "top_p": 0.75, "seed": 3}
     options |= {"min_p": 0.02, "repeat_penalty": 1.5, "presence_penalty": 1, "frequency_penalty": 2}
-    stream = server.text_model.Generate(pb.GenerateRequest(prompt="One\ntwo", options=options))
-    expected = "".join(message.text for message in stream) + "\n"
+    expected = text(ask(server, prompt="One\ntwo", options=options)) + "\n"
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
 
     for words, stdin in [
@@ -160,8 +159,7 @@ def test_chat_keeps_the_history_until_it_is_cleared(server):
     def answer(*turns):
         roles = ["system", "user", "assistant", "user"]
         messages = [{"role": r, "content": t} for r, t in zip(roles, turns, strict=False)]
-        stream = server.text_model.Chat(pb.ChatRequest(messages=messages, options=options))
-        return "".join(message.text for message in stream)
+        return text(ask(server, messages=messages, options=options))
 
     options = {"max_tokens": 20}
     first = answer("Be brief", "Hi")

@@ -10,11 +10,15 @@ from contextlib import contextmanager, suppress
 
 import grpc
 import pytest
+from grpc import StatusCode as Code
 
 from tests.support import cluster
 from tests.support.certificates import make_certificate
+from tests.support.checkpoints import TINY
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
-from tests.support.lifecycle import PROMPT, TINY, answer, error_code, failure, refusal
+from tests.support.grpc_calls import PROMPT, answer, error_code, refusal
+from tests.support.lifecycle import failure
+from tests.support.logits import start_logits
 from tests.support.protos import worker_pb2, worker_pb2_grpc
 
 
@@ -104,14 +108,16 @@ def test_every_call_but_health_needs_one_of_the_tokens(tmp_path):
         describe = worker_pb2.DescribeRequest()
         for token in "second-secre", "second-secrets", "x":
             metadata = [("authorization", f"Bearer {token}")]
-            assert refusal(group.stub.Describe, describe, metadata=metadata)[0] == "UNAUTHENTICATED"
+            assert (
+                refusal(group.stub.Describe, describe, metadata=metadata)[0] == Code.UNAUTHENTICATED
+            )
         for call in (
             group.stub.Session(iter([]), timeout=HANG_GUARD),
             group.stub.BulkSession(iter([]), timeout=HANG_GUARD),
-            cluster.start_logits(group.stub, PROMPT),
+            start_logits(group.stub, PROMPT),
             worker_pb2_grpc.RankGroupStub(group.channel).Join(iter([]), timeout=HANG_GUARD),
         ):
-            assert error_code(call) == grpc.StatusCode.UNAUTHENTICATED
+            assert error_code(call) == Code.UNAUTHENTICATED
 
         assert "cluster token is missing" in router_failure(group.address)
         assert "cluster token is wrong" in router_failure(group.address, **holding("third-secret"))
@@ -172,7 +178,7 @@ def test_mutual_tls_admits_only_what_the_authority_signed(pki, plain):
         options = [("grpc.ssl_target_name_override", "worker"), ("grpc.enable_http_proxy", 0)]
         with grpc.secure_channel(address, credentials, options) as channel:
             describe = worker_pb2_grpc.WorkerStub(channel).Describe
-            assert refusal(describe, worker_pb2.DescribeRequest())[0] == "UNAVAILABLE"
+            assert refusal(describe, worker_pb2.DescribeRequest())[0] == Code.UNAVAILABLE
     assert "does not speak TLS" in router_failure(plain.address, *tls(pki))
 
 

@@ -6,8 +6,10 @@ import os
 import pytest
 import yaml
 
+from tests.support.checkpoints import TINY
 from tests.support.cluster import ANY_PORT, Process, connect
-from tests.support.lifecycle import TINY, answer, run
+from tests.support.grpc_calls import answer
+from tests.support.lifecycle import run
 from tests.support.paths import ROOT
 from tests.support.protos import backend_pb2, text_model_pb2
 

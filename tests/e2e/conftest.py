@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.lifecycle import write_config
+from tests.support.checkpoints import write_config
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import ANY_PORT, Process, serve
+from tests.support.cluster import Process, serve, start_serve
 from tests.support.paths import LOCKSTEP, ROOT, SIMULATED, TINY_MODELS
 from tests.support.protos import backend_pb2
-
-needs_cuda = pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+from tests.support.simulator import needs_simulator
 
 
 def doctor(*flags, program=LOCKSTEP, **variables):
@@ -69,14 +68,14 @@ def miscompiled(tmp_path_factory):
     return program
 
 
-@needs_cuda
+@needs_simulator
 def test_takes_every_gpu_by_default():
     env = os.environ | {"LOCKSTEP_SIMULATED_GPUS": "3"}
     with Process("doctor", program=SIMULATED, env=env) as process:
         assert process.wait_for(r"  kernel +case +(.*)")[1] == "GPU 0     GPU 1     GPU 2"
 
 
-@needs_cuda
+@needs_simulator
 def test_names_the_kernel_that_disagrees_and_passes_the_rest(miscompiled):
     status, report = doctor("--gpus", 1, program=miscompiled, LOCKSTEP_SIMULATED_GPUS="2")
     assert status == 1
@@ -91,16 +90,15 @@ def test_names_the_kernel_that_disagrees_and_passes_the_rest(miscompiled):
     assert re.search(r"AddBias \(width \d+\) on GPU 1: result .* the reference gives", report)
 
 
-@needs_cuda
+@needs_simulator
 def test_a_worker_refuses_to_serve_with_a_kernel_that_disagrees(miscompiled):
-    words = ["serve", "--model", TINY_MODELS / "gpt2", "--grpc", ANY_PORT]
-    with Process(*words, program=miscompiled) as process:
+    with start_serve(TINY_MODELS / "gpt2", program=miscompiled) as process:
         assert process.wait() == 1
         assert re.search(r"AddBias .* failed its check on cuda/.*lockstep doctor", process.log)
         assert "MB of weights" not in process.log
 
 
-@needs_cuda
+@needs_simulator
 def test_a_router_looks_for_no_cuda_library_even_to_list_backends(tmp_path):
     # Each process writes the libraries that it looks for to a file of its own.
     env = os.environ | {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(tmp_path / "libs")}

@@ -7,17 +7,11 @@ import grpc
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import HANG_GUARD, is_serving, wait_until
+from tests.support.checkpoints import RANDOM
+from tests.support.cluster import HANG_GUARD, is_serving
+from tests.support.grpc_calls import await_open_requests, error_code, generate, ids, start_stream
 from tests.support.http_clients import Connection, get, post, request
-from tests.support.lifecycle import (
-    RANDOM,
-    assert_quiet_exit,
-    error_code,
-    generate,
-    start_stream,
-    token_ids,
-)
-from tests.support.protos import text_model_pb2
+from tests.support.lifecycle import assert_quiet_exit
 from tests.support.text_models import tiny_text_model
 
 COMPLETIONS = "/v1/completions"
@@ -36,7 +30,7 @@ def test_open_requests_finish_and_new_ones_are_refused(command, tmp_path):
             group = stack.enter_context(cluster.worker_group(model, 1))
             server = stack.enter_context(cluster.router([group.address]))
             worker = group.ranks[0].popen
-        ids = token_ids(generate(server, **options))
+        expected = ids(generate(server, **options))
         text = post(server, COMPLETIONS, body).json()["choices"][0]["text"]
 
         worker.send_signal(signal.SIGSTOP)  # So that the requests stay open.
@@ -44,8 +38,7 @@ def test_open_requests_finish_and_new_ones_are_refused(command, tmp_path):
         whole, streamed = (stack.enter_context(Connection(server)) for _ in range(2))
         whole.send(request(COMPLETIONS, body))
         streamed.send(request(COMPLETIONS, body | {"stream": True}))
-        metrics = text_model_pb2.MetricsRequest()
-        wait_until(lambda: server.text_model.Metrics(metrics).open_requests == 4, "all are open")
+        await_open_requests(server, 4)
 
         server.process.popen.terminate()
         server.process.wait_for("draining: 4 requests")
@@ -55,7 +48,7 @@ def test_open_requests_finish_and_new_ones_are_refused(command, tmp_path):
         assert error_code(generate(server)) == grpc.StatusCode.UNAVAILABLE
 
         worker.send_signal(signal.SIGCONT)
-        assert [token_ids(call) for call in calls] == [ids, ids]
+        assert [ids(call) for call in calls] == [expected, expected]
         assert_quiet_exit(server.process)
         assert whole.reply().json()["choices"][0]["text"] == text
         *chunks, end = streamed.reply().events()

@@ -6,9 +6,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tests.e2e.bad_models_test import assert_refused
-from tests.e2e.families_test import logits_of
-from tests.support.checkpoints import RawTensor, copy_tiny_model, read_tensors, write_tensors
+from tests.support.checkpoints import (
+    RawTensor,
+    copy_tiny_model,
+    edited_tensors,
+)
+from tests.support.lifecycle import assert_refused
+from tests.support.logits import logits_of
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
 
@@ -28,18 +32,17 @@ def folder(tmp_path):
 
 def fuse_experts(folder):
     """Stores them as transformers holds them in memory."""
-    tensors = read_tensors(folder / "model.safetensors")
-    stacks = defaultdict(list)
-    for name in sorted(tensors):  # By expert, and gate before up.
-        if match := re.fullmatch(r"(.*experts)\.\d\.(\w+)_proj\.weight", name):
-            fused = "down_proj" if match[2] == "down" else "gate_up_proj"
-            stacks[f"{match[1]}.{fused}"].append(tensors.pop(name))
-    assert len(stacks) == 4
-    for name, parts in stacks.items():
-        outputs, inputs = parts[0].shape
-        shape = [EXPERTS, len(parts) // EXPERTS * outputs, inputs]
-        tensors[name] = RawTensor("BF16", shape, b"".join(part.data for part in parts))
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        stacks = defaultdict(list)
+        for name in sorted(tensors):  # By expert, and gate before up.
+            if match := re.fullmatch(r"(.*experts)\.\d\.(\w+)_proj\.weight", name):
+                fused = "down_proj" if match[2] == "down" else "gate_up_proj"
+                stacks[f"{match[1]}.{fused}"].append(tensors.pop(name))
+        assert len(stacks) == 4
+        for name, parts in stacks.items():
+            outputs, inputs = parts[0].shape
+            shape = [EXPERTS, len(parts) // EXPERTS * outputs, inputs]
+            tensors[name] = RawTensor("BF16", shape, b"".join(part.data for part in parts))
 
 
 def test_fused_experts_give_the_same_bits(folder, original):
@@ -58,11 +61,9 @@ def test_fast_numerics_shard_the_experts_by_input(folder):
 
 
 def test_one_expert_of_another_type_changes_nothing(folder, original):
-    tensors = read_tensors(folder / "model.safetensors")
-    tensor = tensors["model.layers.0.mlp.experts.3.down_proj.weight"]
-    tensor.dtype = "F32"
-    tensor.data = (np.frombuffer(tensor.data, "<u2").astype("<u4") << 16).tobytes()
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        name = "model.layers.0.mlp.experts.3.down_proj.weight"
+        tensors[name] = tensors[name].widened()
     assert_same_bits(logits_of(folder), original)
 
 
@@ -94,8 +95,7 @@ def test_a_bad_key_is_named(tmp_path, changes, message):
 
 
 def test_a_missing_expert_is_named(folder):
-    tensors = read_tensors(folder / "model.safetensors")
-    name = "model.layers.2.mlp.experts.4.up_proj.weight"
-    del tensors[name]
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        name = "model.layers.2.mlp.experts.4.up_proj.weight"
+        del tensors[name]
     assert_refused(folder, f"no tensor `{name}`", flags=())

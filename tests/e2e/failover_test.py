@@ -10,7 +10,7 @@ import pytest
 from tests.support.checkpoints import FAMILY_NAMES
 from tests.support.cluster import HANG_GUARD, router, wait_until
 from tests.support.formats import FORMATS, each_family_in_each_format
-from tests.support.grpc_calls import ask, failure, ids, start, text
+from tests.support.grpc_calls import ask, ids, refusal, start, text, tokens_of
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.scrape import scrape
@@ -65,7 +65,7 @@ def outcome(messages):
     """All that a client sees, but for times and memory."""
     last, usage = messages[-1], messages[-1].metrics
     return {
-        "tokens": [token for message in messages for token in message.tokens],
+        "tokens": tokens_of(messages),
         "prompt": [token for message in messages for token in message.prompt_tokens],
         "text": text(messages),
         "reasoning": "".join(message.reasoning for message in messages),
@@ -138,7 +138,7 @@ def test_a_request_that_crashes_workers_fails_alone(pair):
     arm(pair, lambda request, _out: list(request.prompt) == [13])
     poison = call(13)
     innocents = [call(token) for token in range(1, 9)]
-    code, message = failure(list, poison)
+    code, message = refusal(list, poison)
     assert code == grpc.StatusCode.INTERNAL
     assert "crash workers" in message
     assert [ids(stream) for stream in innocents] == expected

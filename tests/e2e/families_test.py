@@ -1,5 +1,6 @@
 """Each family against transformers, and the many ways to spell one checkpoint."""
 
+import functools
 import json
 
 import numpy as np
@@ -9,17 +10,15 @@ from tests.support.checkpoints import (
     TINY_MODEL_NAMES,
     RawTensor,
     copy_tiny_model,
-    read_tensors,
-    write_tensors,
+    edited_tensors,
 )
-from tests.support.cluster import collect_logits, worker_group
+from tests.support.cluster import fingerprint_of, worker_group
 from tests.support.kernels import BF16_TOLERANCE, rounds_to_bf16
+from tests.support.logits import logits_at, logits_of
 from tests.support.paths import TINY_MODELS
-from tests.support.protos import worker_pb2
 
 # The largest difference in a logit. The logits' own deviation is about 1.3.
 TOLERANCE = {"f32": 1e-4, "f16": 2e-2}
-PROMPT = list(range(100, 170))
 
 
 @pytest.mark.parametrize("kv_dtype", TOLERANCE)
@@ -27,24 +26,19 @@ PROMPT = list(range(100, 170))
 def test_logits_match_transformers(name, kv_dtype):
     expected = np.load(TINY_MODELS / name / "expected.npz")
     with worker_group(TINY_MODELS / name, 1, "--kv-cache-dtype", kv_dtype) as group:
-        # With the prefix cache, the prompts that end just past a page are decode steps.
-        actual = [
-            collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
-            for position in expected["positions"]
-        ]
+        actual = logits_at(group.stub, expected["tokens"], expected["positions"])
     rounds = kv_dtype == "f16" and rounds_to_bf16(group)
     tolerance = BF16_TOLERANCE if rounds else TOLERANCE[kv_dtype]
     np.testing.assert_allclose(actual, expected["logits"], rtol=0, atol=tolerance)
 
 
-def logits_of(folder, *flags, tp=1):
-    with worker_group(folder, tp, *flags) as group:
-        assert "does not use" not in group.ranks[0].log
-        return collect_logits(group.stub, PROMPT, max_tokens=2).logits
+@functools.cache
+def original_logits(name):
+    return logits_of(TINY_MODELS / name)
 
 
 def assert_same_model(folder):
-    np.testing.assert_array_equal(logits_of(folder), logits_of(TINY_MODELS / folder.name))
+    np.testing.assert_array_equal(logits_of(folder), original_logits(folder.name))
 
 
 YARN = {"factor": 4, "original_max_position_embeddings": 128}
@@ -97,7 +91,7 @@ def test_a_null_window_makes_mistral_a_llama(tmp_path):
     unbounded = logits_of(copy_tiny_model("mistral", tmp_path / "a", sliding_window=None))
     llama = logits_of(copy_tiny_model("mistral", tmp_path / "b", model_type="llama"))
     np.testing.assert_array_equal(unbounded, llama)
-    assert np.abs(unbounded - logits_of(TINY_MODELS / "mistral")).max() > 0.1
+    assert np.abs(unbounded - original_logits("mistral")).max() > 0.1
 
 
 def test_longrope_takes_its_short_factors_within_the_original_context(tmp_path):
@@ -108,7 +102,7 @@ def test_longrope_takes_its_short_factors_within_the_original_context(tmp_path):
     assert np.abs(logits_of(TINY_MODELS / "fm9g", "--context", 129) - short).max() > 0.1
     # A context that memory cuts short is not asked for, and on a GPU would follow --tp.
     fitted = logits_of(TINY_MODELS / "fm9g", "--kv-cache-tokens", 128)
-    np.testing.assert_array_equal(fitted, logits_of(TINY_MODELS / "fm9g"))
+    np.testing.assert_array_equal(fitted, original_logits("fm9g"))
 
 
 @pytest.mark.parametrize("key", ["dtype", "torch_dtype"])
@@ -129,21 +123,21 @@ def test_the_dtype_may_stand_beside_the_shapes_or_outside_them(tmp_path, key):
 
 def test_a_checkpoint_without_the_base_models_prefix_loads(tmp_path):
     folder = copy_tiny_model("gpt2", tmp_path)
-    tensors = read_tensors(folder / "model.safetensors")
-    tensors = {name.removeprefix("transformer."): tensor for name, tensor in tensors.items()}
-    tensors["h.0.attn.bias"] = RawTensor("BOOL", [2], b"\1\0")  # Old files keep the causal mask.
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        for name in list(tensors):
+            tensors[name.removeprefix("transformer.")] = tensors.pop(name)
+        # Old files keep the causal mask.
+        tensors["h.0.attn.bias"] = RawTensor("BOOL", [2], b"\1\0")
     assert_same_model(folder)
 
 
 @pytest.mark.parametrize("keep_embedding", [False, True])
 def test_a_tied_model_may_store_its_head(tmp_path, keep_embedding):
     folder = copy_tiny_model("qwen3", tmp_path)
-    tensors = read_tensors(folder / "model.safetensors")
-    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
-    if not keep_embedding:
-        del tensors["model.embed_tokens.weight"]
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
+        if not keep_embedding:
+            del tensors["model.embed_tokens.weight"]
     assert_same_model(folder)
 
 
@@ -154,12 +148,10 @@ def test_tensors_that_the_config_leaves_unused_are_reported(tmp_path):
 
 def test_tensors_of_mixed_types_load(tmp_path):
     folder = copy_tiny_model("qwen2", tmp_path)
-    tensors = read_tensors(folder / "model.safetensors")
-    for name, tensor in tensors.items():
-        if "k_proj" in name or "norm" in name:
-            wide = np.frombuffer(tensor.data, "<f2").astype("<f4")
-            tensors[name] = RawTensor("F32", tensor.shape, wide.tobytes())
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        for name, tensor in tensors.items():
+            if "k_proj" in name or "norm" in name:
+                tensors[name] = tensor.widened()
     assert_same_model(folder)
 
 
@@ -172,25 +164,23 @@ def test_random_weights_need_only_a_config_and_ignore_the_sharding(tmp_path, nam
 
 
 def test_the_fingerprint_follows_what_changes_the_bits(tmp_path):
-    def fingerprint(folder, *flags, tp=1):
-        with worker_group(folder, tp, *flags) as group:
-            return group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint
-
-    original = fingerprint(TINY_MODELS / "llama")
+    original = fingerprint_of(TINY_MODELS / "llama")
     folder = copy_tiny_model("llama", tmp_path)
-    assert fingerprint(folder, "--threads", 1, "--max-prefill-tokens", 9, tp=2) == original
+    assert fingerprint_of(folder, "--threads", 1, "--max-prefill-tokens", 9, tp=2) == original
 
-    others = {fingerprint(folder, "--kv-cache-dtype", "f32"), fingerprint(folder, "--context", 99)}
+    others = {
+        fingerprint_of(folder, "--kv-cache-dtype", "f32"),
+        fingerprint_of(folder, "--context", 99),
+    }
     (folder / "generation_config.json").write_text(json.dumps({"temperature": 0.5}))
-    others.add(fingerprint(folder))
-    tensors = read_tensors(folder / "model.safetensors")
-    embedding = tensors["model.embed_tokens.weight"]
-    embedding.data = embedding.data[:-84] + bytes(84)  # The last token alone was trained.
-    write_tensors(folder / "model.safetensors", tensors)
-    others.add(fingerprint(folder))
+    others.add(fingerprint_of(folder))
+    with edited_tensors(folder) as tensors:
+        embedding = tensors["model.embed_tokens.weight"]
+        embedding.data = embedding.data[:-84] + bytes(84)  # The last token alone was trained.
+    others.add(fingerprint_of(folder))
     assert len(others - {original}) == 4
 
     longrope = TINY_MODELS / "fm9g"
-    assert fingerprint(longrope, "--context", 128) != fingerprint(
+    assert fingerprint_of(longrope, "--context", 128) != fingerprint_of(
         longrope, "--kv-cache-tokens", 128
     )

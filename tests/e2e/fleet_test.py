@@ -9,8 +9,9 @@ import grpc
 import pytest
 
 from tests.support import cluster
+from tests.support.checkpoints import RANDOM, TINY
 from tests.support.cluster import ANY_PORT, Process, is_serving, wait_until, worker_group
-from tests.support.lifecycle import RANDOM, TINY, answer, error_code, generate, token_ids
+from tests.support.grpc_calls import answer, await_open_requests, error_code, generate, ids
 from tests.support.paths import LOCKSTEP, TINY_MODELS
 from tests.support.protos import text_model_pb2
 
@@ -133,7 +134,7 @@ def test_a_rolling_upgrade_switches_new_requests_and_leaves_open_ones(tmp_path, 
         with cluster.serve(QWEN) as reference:
             assert answer(server) == answer(reference)
         messages = [first, *stream]
-        assert len(token_ids(messages)) == 1000
+        assert len(ids(messages)) == 1000
         assert f"not {messages[-1].fingerprint}" in server.process.log
 
         assert old[1].ranks[0].wait() == 0
@@ -149,8 +150,7 @@ def test_requests_do_not_wait_for_a_fingerprint_that_has_been_replaced(tmp_path)
         old.ranks[0].popen.send_signal(signal.SIGINT)
         old.ranks[0].wait()
         waiting = generate(server)
-        metrics = text_model_pb2.MetricsRequest()
-        wait_until(lambda: server.text_model.Metrics(metrics).open_requests == 1, "it waits")
+        await_open_requests(server, 1)
         with worker_group(QWEN, 1, listen=address):
             assert error_code(waiting) == grpc.StatusCode.UNAVAILABLE
             assert served_name(server) == "qwen3"

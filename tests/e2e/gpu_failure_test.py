@@ -10,11 +10,15 @@ import grpc
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, start_serve
+from tests.support.grpc_calls import error_code
+from tests.support.lifecycle import failure
+from tests.support.logits import start_logits
 from tests.support.paths import BUILD, SIMULATED, TINY_MODELS
 from tests.support.protos import worker_pb2_grpc
+from tests.support.simulator import needs_simulator
 
-pytestmark = pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+pytestmark = needs_simulator
 
 FLAGS = ("--random-weights", "--kv-cache-tokens", 65536, "--max-running", 2)
 NEVER = 10 * HANG_GUARD
@@ -30,12 +34,11 @@ def endless(tmp_path_factory):
     return folder
 
 
-def failure(process):
-    """The message of a process that must fail, and with no other error before it."""
-    assert process.wait() == 1
-    assert [line for line in process.lines if " error " in line] == process.lines[-1:]
+def cause(process):
+    """Why it failed, which must not be an objection of the simulator's."""
+    line = failure(process)
     assert "simulated GPU:" not in process.log
-    return process.lines[-1].partition("] ")[2]
+    return line.partition("] ")[2]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +55,7 @@ def test_losing_a_rank_mid_stream_ends_the_others(endless, tp, victim, blow, tim
     shared_memory = set(os.listdir("/dev/shm"))
     flags = (*FLAGS, "--step-timeout", timeout, "--log-level", "debug")
     with cluster.worker_group(endless, tp, *flags, program=SIMULATED) as group:
-        stream = cluster.start_logits(group.stub, [5, 6, 7])
+        stream = start_logits(group.stub, [5, 6, 7])
         for rank in group.ranks:
             rank.wait_for("captured the graph")
         for _ in range(4):
@@ -61,11 +64,9 @@ def test_losing_a_rank_mid_stream_ends_the_others(endless, tp, victim, blow, tim
 
         for survivor in group.ranks[:victim] + group.ranks[victim + 1 :]:
             # All of it: the watchdog adds to the message if NCCL's abort does not end.
-            assert re.fullmatch(f"{message}(, so its group cannot go on)?", failure(survivor))
+            assert re.fullmatch(f"{message}(, so its group cannot go on)?", cause(survivor))
         group.ranks[victim].popen.kill()
-        with pytest.raises(grpc.RpcError) as error:
-            list(stream)
-        assert error.value.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+        assert error_code(stream) in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
     assert set(os.listdir("/dev/shm")) <= shared_memory
 
 
@@ -80,7 +81,7 @@ def test_ranks_with_host_ids_share_a_gpu_and_stop_in_order(endless):
         worker(1, leader.address()) as follower,
         cluster.open_channel(leader.address()) as channel,
     ):
-        stream = cluster.start_logits(worker_pb2_grpc.WorkerStub(channel), [5, 6, 7])
+        stream = start_logits(worker_pb2_grpc.WorkerStub(channel), [5, 6, 7])
         for _ in range(4):
             next(stream)
         leader.popen.send_signal(signal.SIGINT)
@@ -101,9 +102,10 @@ def test_ranks_with_host_ids_share_a_gpu_and_stop_in_order(endless):
     ids=["one-gpu", "old-nccl"],
 )
 def test_serve_says_why_no_group_can_form(endless, flags, variables, message):
-    words = ["serve", "--model", endless, "--grpc", ANY_PORT, "--tp", 2, *FLAGS, *flags]
-    with Process(*words, program=SIMULATED, env=os.environ | variables) as process:
-        assert message in failure(process)
+    with start_serve(
+        endless, "--tp", 2, *FLAGS, *flags, program=SIMULATED, env=os.environ | variables
+    ) as process:
+        assert message in cause(process)
 
 
 def test_without_nccl_a_worker_says_to_install_it(endless, tmp_path):
@@ -115,4 +117,4 @@ def test_without_nccl_a_worker_says_to_install_it(endless, tmp_path):
     start = ["--inhibit-rpath", "", "--library-path", tmp_path, SIMULATED]
     words = ["worker", "--model", endless, "--tp", 2, "--listen", ANY_PORT, *FLAGS]
     with Process(*start, *words, program=Path(loader)) as process:
-        assert "--tp above 1 on GPUs needs NCCL; install it" in failure(process)
+        assert "--tp above 1 on GPUs needs NCCL; install it" in cause(process)

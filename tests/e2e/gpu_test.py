@@ -7,21 +7,16 @@ import numpy as np
 import pytest
 
 from tests.support.checkpoints import TINY_MODEL_NAMES, copy_tiny_model
-from tests.support.cluster import (
-    ANY_PORT,
-    Process,
-    collect_logits,
-    finish_logits,
-    serve,
-    wait_until,
-    worker_group,
-)
+from tests.support.cluster import serve, start_serve, wait_until, worker_group
 from tests.support.formats import FORMATS
+from tests.support.grpc_calls import ask, ids
+from tests.support.logits import finish_logits, logits_at
 from tests.support.paths import SIMULATED, TINY_MODELS
 from tests.support.protos import text_model_pb2
 from tests.support.same_bits import Case, assert_same_bits
+from tests.support.simulator import needs_simulator
 
-pytestmark = pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+pytestmark = needs_simulator
 
 SMALL_POOL = ["--kv-cache-tokens", 2048]
 DEBUG = ["--log-level", "debug"]
@@ -40,21 +35,15 @@ def test_logits_match_transformers(name):
     expected = np.load(TINY_MODELS / name / "expected.npz")
     with worker_group(TINY_MODELS / name, 2, *SMALL_POOL, program=SIMULATED) as group:
         assert "cuda/sm_" in group.ranks[1].log
-        actual = [
-            collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
-            for position in expected["positions"]
-        ]
+        actual = logits_at(group.stub, expected["tokens"], expected["positions"])
     print(f"within {np.abs(actual - expected['logits']).max():.2g}")
     np.testing.assert_allclose(actual, expected["logits"], rtol=0, atol=tolerance_of(name))
 
 
 def test_a_router_and_two_workers_give_the_answer_that_the_cpu_gives():
-    def answer(server, **options):
-        request = text_model_pb2.GenerateRequest(
-            prompt_ids=range(100, 125), options={"max_tokens": 12, "temperature": 0, **options}
-        )
-        messages = server.text_model.Generate(request)
-        return [token.id for message in messages for token in message.tokens]
+    def answer(server):
+        options = {"max_tokens": 12, "temperature": 0}
+        return ids(ask(server, prompt_ids=range(100, 125), options=options))
 
     folder = TINY_MODELS / "llama_biased"
     with serve(folder) as server:
@@ -156,16 +145,14 @@ def test_the_pool_fills_the_share_of_memory_that_is_allowed():
 )
 def test_too_few_gpus_or_too_little_memory_says_what_to_change(flags, machine, message):
     env = os.environ | {f"LOCKSTEP_SIMULATED_{name}": value for name, value in machine.items()}
-    words = ["serve", "--model", TINY_MODELS / "qwen3", "--grpc", ANY_PORT, *flags]
-    with Process(*words, program=SIMULATED, env=env) as process:
+    with start_serve(TINY_MODELS / "qwen3", *flags, program=SIMULATED, env=env) as process:
         assert process.wait() == 1
         assert re.search(message, process.log.splitlines()[-1])
 
 
 def test_heads_too_large_for_a_gpu_are_refused_at_load(tmp_path):
     folder = copy_tiny_model("qwen3", tmp_path, head_dim=288)
-    words = ["serve", "--model", folder, "--random-weights", "--grpc", ANY_PORT]
-    with Process(*words, program=SIMULATED) as process:
+    with start_serve(folder, "--random-weights", program=SIMULATED) as process:
         assert process.wait() == 1
         assert "head_dim is 288, but a GPU takes at most 256" in process.log.splitlines()[-1]
 
@@ -174,8 +161,6 @@ def test_without_a_gpu_auto_takes_the_cpu_and_cuda_is_refused():
     with serve(TINY_MODELS / "qwen3") as server:
         assert server.text_model.Info(text_model_pb2.InfoRequest()).device == "cpu"
         assert re.search("using the CPU: no (NVIDIA driver|GPU)", server.process.log)
-    with Process(
-        "serve", "--model", TINY_MODELS / "qwen3", "--grpc", ANY_PORT, "--device=cuda"
-    ) as process:
+    with start_serve(TINY_MODELS / "qwen3", "--device=cuda") as process:
         assert process.wait() == 1
         assert re.search("no NVIDIA driver is installed|no GPU is visible", process.log)

@@ -10,7 +10,15 @@ import grpc
 import pytest
 
 from tests.support.cluster import HANG_GUARD, serve, wait_until
-from tests.support.grpc_calls import ask, failure, ids, metrics, reconnect, start
+from tests.support.grpc_calls import (
+    ask,
+    await_open_requests,
+    ids,
+    metrics,
+    reconnect,
+    refusal,
+    start,
+)
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.text_models import endless_model
 
@@ -50,16 +58,12 @@ def open_call(server, method, prompt, timeout=HANG_GUARD):
     )
 
 
-def await_open(server, count):
-    wait_until(lambda: metrics(server).open_requests == count, f"{count} requests are open")
-
-
 @contextmanager
 def slots_taken(server):
     """Endless answers hold every slot."""
     request = pb.BatchGenerateRequest(prompts=["a"] * SLOTS)
     blocker = server.text_model.BatchGenerate.future(request)
-    await_open(server, SLOTS)
+    await_open_requests(server, SLOTS)
     yield
     blocker.cancel()
 
@@ -109,16 +113,16 @@ def test_a_client_that_leaves_frees_its_work(server, idle_memory, stage, method,
             stack.enter_context(slots_taken(server))
         client, cut = stack.enter_context(cable(server))
         call = open_call(client, method, LONG_PROMPT if stage == "prefill" else [7])
-        await_open(server, others + 1)
+        await_open_requests(server, others + 1)
         if stage != "queued":
             wait_until(lambda: memory(server) > idle_memory, "the call holds pages")
         probed = metrics(server)
         (call.cancel if ending == "cancel" else cut)()
-        await_open(server, others)
+        await_open_requests(server, others)
         after = metrics(server)
     assert after.cancelled_requests == before.cancelled_requests + 1
     assert (after.generated_tokens > probed.generated_tokens) == (stage == "decode")
-    await_open(server, 0)
+    await_open_requests(server, 0)
     wait_until(lambda: memory(server) == idle_memory, "the pages are free")
     assert memory(server) == idle_memory
 
@@ -127,10 +131,10 @@ def test_a_client_that_leaves_frees_its_work(server, idle_memory, stage, method,
 def test_a_deadline_frees_the_work(server, idle_memory, method):
     call = open_call(server, method, [7], timeout=0.2)
     assert (
-        failure(list if method == "Generate" else type(call).result, call)[0]
+        refusal(list if method == "Generate" else type(call).result, call)[0]
         == grpc.StatusCode.DEADLINE_EXCEEDED
     )
-    await_open(server, 0)
+    await_open_requests(server, 0)
     wait_until(lambda: memory(server) == idle_memory, "the pages are free")
 
 
@@ -146,7 +150,7 @@ def test_clients_that_stop_reading_give_up_their_slots_and_lose_nothing(server, 
             received += ids([next(stalled[0])])
     fields["options"]["max_tokens"] = len(received)
     assert received == ids(ask(server, **fields))
-    await_open(server, 0)
+    await_open_requests(server, 0)
 
 
 def test_a_long_unary_call_outlasts_pings_and_the_idle_timeout(tmp_path):

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.support.cluster import HANG_GUARD, is_serving, router, serve, wait_until
-from tests.support.grpc_calls import ask, failure, metrics, reconnect, start
+from tests.support.grpc_calls import ask, await_open_requests, metrics, reconnect, refusal, start
 from tests.support.protos import backend_pb2
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.puppet import puppet_worker
@@ -80,7 +80,7 @@ def test_a_request_past_a_limit_reaches_no_worker(server, puppet, flag, call):
     # A call that has just ended may hold its share of --max-open-requests a moment longer.
     wait_until(lambda: passes(call, server, LIMITS[flag]), "the call at the limit passes")
     seen = len(puppet.requests)
-    code, details = failure(call, server, LIMITS[flag] + 1)
+    code, details = refusal(call, server, LIMITS[flag] + 1)
     assert (code, len(puppet.requests)) == (Code.RESOURCE_EXHAUSTED, seen)
     assert flag in details
 
@@ -100,7 +100,7 @@ def test_request_bytes(server):
     def info(size):
         request = pb.InfoRequest(model="x" * (size - 4))
         assert request.ByteSize() == size
-        return failure(server.text_model.Info, request)[0]
+        return refusal(server.text_model.Info, request)[0]
 
     assert info(200_000) == Code.NOT_FOUND
     assert info(200_001) == Code.RESOURCE_EXHAUSTED
@@ -114,7 +114,7 @@ def test_a_compressed_request_is_inflated_only_up_to_the_limit(server, compressi
         )
 
     assert send(70_000) == tokenize(server, prompt="a" * 70_000)
-    code, details = failure(send, 200_000)
+    code, details = refusal(send, 200_000)
     assert (code, "inflates" in details) == (Code.RESOURCE_EXHAUSTED, True)
 
 
@@ -154,7 +154,7 @@ def test_a_compressed_request_is_inflated_only_up_to_the_limit(server, compressi
     ],
 )
 def test_lists_are_counted_in_the_bytes(server, request_bytes, code, fragment):
-    actual, details = failure(
+    actual, details = refusal(
         list, server.channel.unary_stream("/lockstep.v1.TextModel/Chat")(request_bytes)
     )
     assert actual == code
@@ -166,7 +166,7 @@ def test_each_prompt_and_each_call_that_works_counts_as_an_open_request(puppet):
     with router([puppet.address], "--max-open-requests", 3) as server:
         stream = start(server, prompt="a")
         pair = server.text_model.BatchGenerate.future(pb.BatchGenerateRequest(prompts=["a", "b"]))
-        wait_until(lambda: metrics(server).open_requests == 3, "the server is full")
+        await_open_requests(server, 3)
         stub = server.text_model
         for call in (
             lambda: ask(server, prompt="a"),
@@ -177,7 +177,7 @@ def test_each_prompt_and_each_call_that_works_counts_as_an_open_request(puppet):
             lambda: tokenize(server, prompt="a"),
             lambda: stub.Detokenize(pb.DetokenizeRequest(ids=[1])),
         ):
-            code, details = failure(call)
+            code, details = refusal(call)
             assert (code, "--max-open-requests" in details) == (Code.RESOURCE_EXHAUSTED, True)
         assert stub.Info(pb.InfoRequest()).model == "puppet"
         assert server.backend.ListModels(backend_pb2.ListModelsRequest()).models
@@ -198,7 +198,7 @@ def test_logits_hold_the_bulk_budget_until_the_client_has_them(tmp_path):
     ):
         unread = slow.text_model.Classify(request)
         next(unread)
-        code, details = failure(list, server.text_model.Classify(request))
+        code, details = refusal(list, server.text_model.Classify(request))
         assert (code, "--max-bulk-bytes" in details) == (Code.RESOURCE_EXHAUSTED, True)
         assert len(list(unread)) == 399
         assert len(list(server.text_model.Classify(request))) == 400
@@ -256,7 +256,7 @@ def test_a_call_shows_its_key_first_and_then_has_a_while_for_its_request(puppet)
         assert stream.cancel(), "the timeout has ended a call that waits for the model"
 
         empty = server.channel.stream_unary("/lockstep.v1.TextModel/Info")
-        assert failure(empty, iter([]), metadata=key)[0] == Code.INTERNAL
+        assert refusal(empty, iter([]), metadata=key)[0] == Code.INTERNAL
 
 
 def test_reflection_holds_few_threads_and_none_that_others_need(server):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.cluster import router, serve, wait_until
-from tests.support.grpc_calls import ask, failure, ids, metrics, text
+from tests.support.grpc_calls import ask, ids, metrics, refusal, text
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.puppet import puppet_worker
 from tests.support.text_models import MARKERS, byte_tokenizer, tiny_agent_model
@@ -98,7 +98,7 @@ def test_stop_tokens_min_tokens_and_ignore_eos(server):
 @pytest.mark.parametrize("option", ["max_tokens", "min_tokens"])
 def test_require_room_states_the_limit_and_both_counts(server, option):
     options = {option: 503, "require_room": True}
-    code, details = failure(ask, server, prompt_ids=[A] * 10, options=options)
+    code, details = refusal(ask, server, prompt_ids=[A] * 10, options=options)
     assert code == grpc.StatusCode.INVALID_ARGUMENT
     assert all(count in details for count in ("512", "10", "503"))
 

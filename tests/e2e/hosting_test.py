@@ -8,22 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import openai
 import pytest
+from grpc import StatusCode as Code
 
 from tests.support import cluster
-from tests.support.checkpoints import copy_tiny_model
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
-from tests.support.lifecycle import (
-    RANDOM,
-    TINY,
-    answer,
-    assert_quiet_exit,
-    error_code,
-    failure,
-    is_gone,
-    refusal,
-    run,
-    start_stream,
-)
+from tests.support.checkpoints import RANDOM, TINY, copy_tiny_model
+from tests.support.cluster import HANG_GUARD, is_serving, start_serve, wait_until
+from tests.support.grpc_calls import answer, error_code, refusal, start_stream
+from tests.support.lifecycle import assert_quiet_exit, failure, is_gone, run
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import backend_pb2, text_model_pb2
 from tests.support.text_models import tiny_text_model
@@ -103,7 +94,7 @@ def test_each_model_answers_as_it_does_alone_and_the_first_is_the_default(tmp_pa
         assert close(server, "q")
         assert (served(server), server.process.workers()) == ({}, [])
         assert not is_serving(server.channel)
-        assert refusal(server.text_model.Close, Close())[0] == "NOT_FOUND"
+        assert refusal(server.text_model.Close, Close())[0] == Code.NOT_FOUND
 
         # There is no root, but these were named at start-up.
         assert load(server, "q").started
@@ -119,7 +110,7 @@ def test_each_model_answers_as_it_does_alone_and_the_first_is_the_default(tmp_pa
 
 def test_serve_does_not_start_unless_all_its_models_do(root):
     for second, message in [(root / "broken", "broken: rank 0 failed"), (TINY, "--model-name")]:
-        with Process("serve", "--model", TINY, "--model", second, "--grpc", ANY_PORT) as process:
+        with start_serve(TINY, "--model", second) as process:
             assert message in failure(process)
             assert "] serving" not in process.log
 
@@ -146,7 +137,7 @@ def test_load_passes_its_options_to_the_workers(server):
         (Load(path="mine", options={"threads": 1}), "threads 2"),
     ]:
         code, message = refusal(server.backend.LoadModel, request)
-        assert (code, difference in message) == ("ALREADY_EXISTS", True), message
+        assert (code, difference in message) == (Code.ALREADY_EXISTS, True), message
     assert workers_of(server, "mine") == [worker]
 
 
@@ -159,7 +150,7 @@ def test_a_folder_alone_means_the_model_that_is_served_from_it(root):
 
         assert outcome(TINY) == ("mine", False)
         smaller = Load(path=str(TINY), options={"context_length": 32})
-        assert refusal(server.backend.LoadModel, smaller)[0] == "ALREADY_EXISTS"
+        assert refusal(server.backend.LoadModel, smaller)[0] == Code.ALREADY_EXISTS
         assert outcome("qwen3", "a") == ("a", True)
         assert outcome(root / "qwen3") == ("a", False)
         assert outcome("qwen3", "qwen3") == ("qwen3", True)
@@ -173,15 +164,15 @@ def test_a_folder_alone_means_the_model_that_is_served_from_it(root):
 @pytest.mark.parametrize(
     ("fields", "code", "fragment"),
     [
-        ({"path": "broken"}, "FAILED_PRECONDITION", "nonesuch"),
-        ({"options": {"backend": "cuda"}}, "FAILED_PRECONDITION", "rank 0 failed"),
-        ({"options": {"context_length": 1 << 30}}, "FAILED_PRECONDITION", "positions"),
-        ({"options": {"backend": "remote"}}, "INVALID_ARGUMENT", "backend"),
-        ({"options": {"context_length": -1}}, "INVALID_ARGUMENT", "context_length"),
-        ({"options": {"parallel_slots": -1}}, "INVALID_ARGUMENT", "parallel_slots"),
-        ({"options": {"threads": 100_000}}, "INVALID_ARGUMENT", "threads"),
-        ({"name": "a\0b"}, "INVALID_ARGUMENT", "name"),
-        ({"name": "a" * 100_000}, "INVALID_ARGUMENT", "name"),
+        ({"path": "broken"}, Code.FAILED_PRECONDITION, "nonesuch"),
+        ({"options": {"backend": "cuda"}}, Code.FAILED_PRECONDITION, "rank 0 failed"),
+        ({"options": {"context_length": 1 << 30}}, Code.FAILED_PRECONDITION, "positions"),
+        ({"options": {"backend": "remote"}}, Code.INVALID_ARGUMENT, "backend"),
+        ({"options": {"context_length": -1}}, Code.INVALID_ARGUMENT, "context_length"),
+        ({"options": {"parallel_slots": -1}}, Code.INVALID_ARGUMENT, "parallel_slots"),
+        ({"options": {"threads": 100_000}}, Code.INVALID_ARGUMENT, "threads"),
+        ({"name": "a\0b"}, Code.INVALID_ARGUMENT, "name"),
+        ({"name": "a" * 100_000}, Code.INVALID_ARGUMENT, "name"),
     ],
 )
 def test_a_load_that_fails_says_why_and_leaves_no_process(server, fields, code, fragment):
@@ -204,7 +195,7 @@ def test_loads_and_closes_of_one_name_may_race(server):
                 try:
                     step(server, "qwen3")
                 except grpc.RpcError as error:  # Another thread has closed it.
-                    assert error.code() == grpc.StatusCode.NOT_FOUND
+                    assert error.code() == Code.NOT_FOUND
 
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(cycle, range(3)))
@@ -219,7 +210,7 @@ def test_a_load_in_progress_counts_and_a_cancel_ends_its_workers(server):
     worker.suspend()
 
     code, message = refusal(server.backend.LoadModel, Load(path="endless"))
-    assert (code, "--max-models" in message) == ("RESOURCE_EXHAUSTED", True)
+    assert (code, "--max-models" in message) == (Code.RESOURCE_EXHAUSTED, True)
     assert not load(server, "qwen3").started
     assert "slow" not in served(server)
 
@@ -236,8 +227,8 @@ def test_close_ends_the_streams_reaps_the_workers_and_frees_the_name(server):
     worker.suspend()
     assert close(server, "endless")
     assert not worker.is_running()
-    assert error_code(stream) == grpc.StatusCode.UNAVAILABLE
-    assert refusal(server.text_model.Close, Close(model="endless"))[0] == "NOT_FOUND"
+    assert error_code(stream) == Code.UNAVAILABLE
+    assert refusal(server.text_model.Close, Close(model="endless"))[0] == Code.NOT_FOUND
     assert load(server, "qwen3", "endless").info.model_type == "qwen3"
 
 
@@ -273,7 +264,7 @@ def test_no_worker_outlives_serve_loaded_or_loading(root, ending):
         workers = server.process.workers()
         workers_of(server, "slow")[0].suspend()
         getattr(server.process.popen, ending)()
-        assert call.code() == grpc.StatusCode.UNAVAILABLE
+        assert call.code() == Code.UNAVAILABLE
         wait_until(lambda: all(map(is_gone, workers)), "the workers are gone")
         assert server.process.wait() == (0 if ending == "terminate" else -9)
 
@@ -290,9 +281,9 @@ def test_a_router_attaches_but_changes_nothing():
             Load(path="llama", options={"context_length": 64}),
             Load(path="llama", options={"parallel_slots": 2}),
         ]:
-            assert refusal(server.backend.LoadModel, request)[0] == "FAILED_PRECONDITION"
+            assert refusal(server.backend.LoadModel, request)[0] == Code.FAILED_PRECONDITION
         discover = backend_pb2.DiscoverRequest()
-        assert refusal(server.backend.Discover, discover)[0] == "FAILED_PRECONDITION"
-        assert refusal(server.text_model.Close, Close(model="other"))[0] == "NOT_FOUND"
+        assert refusal(server.backend.Discover, discover)[0] == Code.FAILED_PRECONDITION
+        assert refusal(server.text_model.Close, Close(model="other"))[0] == Code.NOT_FOUND
         assert not close(server, "llama")
         assert answer(server) == expected

@@ -10,13 +10,16 @@ import psutil
 import pytest
 
 from tests.support import cluster
+from tests.support.checkpoints import RANDOM, TINY, write_config
 from tests.support.cluster import ANY_PORT, HANG_GUARD, WorkerGroup, worker
-from tests.support.lifecycle import RANDOM, TINY, failure, generate, write_config
+from tests.support.grpc_calls import generate, tokens_of
+from tests.support.lifecycle import failure
 from tests.support.namespaces import two_hosts
 from tests.support.paths import LOCKSTEP, SIMULATED
 from tests.support.protos import worker_pb2_grpc
 from tests.support.same_bits import Case
 from tests.support.scrape import scrape
+from tests.support.simulator import needs_simulator
 
 PORT = 50052
 NETWORK = ("--transport", "network")
@@ -78,7 +81,7 @@ def test_a_group_forms_over_ipv6(hosts, case):
         group.ranks[1].wait_for(f"from {hosts.far.ipv6} on link0")
 
 
-@pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+@needs_simulator
 def test_simulated_gpus_take_their_plans_from_the_network():
     case = Case(TINY, ["--kv-cache-tokens", 2048], [1, 33], 6, SIMULATED)
     with case.group(*NETWORK, tp=2) as group:
@@ -97,9 +100,6 @@ def test_a_cut_link_moves_a_stream_to_another_replica(hosts, tmp_path):
         options = {"temperature": 0.9, "seed": 3, "frequency_penalty": 0.1, "logprobs": 2}
         return generate(server, max_tokens=1500, **options)
 
-    def tokens(messages):
-        return [token for message in messages for token in message.tokens]
-
     with (
         spread(hosts, model, [(hosts.far, hosts.near.ipv4)], *flags) as group,
         cluster.worker_group(model, 1, *flags, listen=spare) as other,
@@ -109,11 +109,11 @@ def test_a_cut_link_moves_a_stream_to_another_replica(hosts, tmp_path):
         streams = [stream(server), stream(server)]
         firsts = [next(one) for one in streams]
         hosts.cut()
-        disturbed = [tokens([first, *rest]) for first, rest in zip(firsts, streams, strict=True)]
+        disturbed = [tokens_of([first, *rest]) for first, rest in zip(firsts, streams, strict=True)]
         assert "rank 1 did not answer rank 0 within 2 s" in failure(group.ranks[0])
         assert "rank 0" in failure(group.ranks[1]).partition("] ")[2]
         assert other.ranks[0].popen.poll() is None
-        expected = tokens(stream(server))
+        expected = tokens_of(stream(server))
         assert len(expected) == 1500
         assert disturbed == [expected, expected]
         assert scrape(server).total("lockstep_failovers_total", cause="lost") == 1

@@ -14,7 +14,7 @@ from grpc import StatusCode as Code
 from PIL import Image, ImageOps
 
 from tests.support.cluster import HANG_GUARD, router, wait_until
-from tests.support.grpc_calls import ask, failure, start, text
+from tests.support.grpc_calls import ask, refusal, start, text
 from tests.support.http_clients import openai_client, post
 from tests.support.lifecycle import run
 from tests.support.protos import text_model_pb2 as pb
@@ -274,7 +274,7 @@ def test_bad_files_are_refused_by_name(rig):
     puppet, server = rig
     requests = len(puppet.requests)
     for file, code, complaint in [*BAD_FILES, (PNG + bytes(32 << 20), LARGE, "33554432")]:
-        got, message = failure(ask, server, messages=[*showing(), *showing(PNG, JPEG, file)])
+        got, message = refusal(ask, server, messages=[*showing(), *showing(PNG, JPEG, file)])
         assert (got, message.partition(": ")[0]) == (code, "messages[1].images[2]"), complaint
         assert complaint in message
     assert len(puppet.requests) == requests
@@ -297,7 +297,7 @@ def test_bad_requests_are_refused_before_any_image_is_decoded(rig):
         (showing(file, file, image_offsets=[2, 1]), BAD, "image_offsets"),
         (showing(file, content="é", image_offsets=[1]), BAD, "image_offsets"),
     ]:
-        got, message = failure(ask, server, messages=messages)
+        got, message = refusal(ask, server, messages=messages)
         assert got == code and complaint in message, message
 
 
@@ -306,9 +306,9 @@ def test_more_choices_than_can_wait_with_their_files_are_refused_for_good(rig):
     url = "data:image/png;base64," + base64.b64encode(PNG + bytes(2 << 20)).decode()
     messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
     create = openai_client(server).chat.completions.create
-    with pytest.raises(openai.APIStatusError, match=f"n is 64, .* limit of {128 << 20}") as refusal:
+    with pytest.raises(openai.APIStatusError, match=f"n is 64, .* limit of {128 << 20}") as error:
         create(model="", messages=messages, n=64)
-    assert (refusal.value.status_code, refusal.value.param) == (413, "n")
+    assert (error.value.status_code, error.value.param) == (413, "n")
     assert len(create(model="", messages=messages, n=63).choices) == 63
 
 

@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from tests.support.cluster import HANG_GUARD, serve
+from tests.support.grpc_calls import ask
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.text_models import tiny_text_model
 
@@ -12,8 +13,7 @@ def test_a_long_run_gets_its_tokens_or_a_length_error_and_the_server_stays_up(tm
     with serve(tiny_text_model(tmp_path), "--threads", 1) as server:
 
         def generate(prompt):
-            request = pb.GenerateRequest(prompt=prompt, options={"max_tokens": 1})
-            return list(server.text_model.Generate(request, timeout=HANG_GUARD))
+            return ask(server, prompt=prompt, options={"max_tokens": 1})
 
         for unit in "a \n":
             run = unit * 200_000

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.cluster import HANG_GUARD, serve, wait_until
-from tests.support.grpc_calls import ask, failure, ids, start
+from tests.support.grpc_calls import ask, ids, refusal, start
 from tests.support.http_clients import get, head, post, request, send
 from tests.support.paths import ROOT
 from tests.support.protos import text_model_pb2 as pb
@@ -122,10 +122,10 @@ def test_bad_requests_are_refused_once_and_add_no_series(server, before):
     assert post(server, "/v1/completions", {"prompt": "a", "temperature": -1}).status == 400
     assert post(server, "/v1/completions", b"{").status == 400
     assert post(server, "/v1/completions", {"prompt": "a" * 5000}).status == 413
-    failure(ask, server, prompt="a", model="nonesuch")
-    failure(ask, server, prompt_ids=[1 << 30])
+    refusal(ask, server, prompt="a", model="nonesuch")
+    refusal(ask, server, prompt_ids=[1 << 30])
     batch = pb.BatchGenerateRequest(prompts=["a", "b"], options={"temperature": -1})
-    failure(server.text_model.BatchGenerate, batch)
+    refusal(server.text_model.BatchGenerate, batch)
     after = scrape(server)
     assert growth(before, after, REFUSED, "reason") == {"invalid": 8}
     assert growth(before, after, FINISHED, "reason") == {}
@@ -171,7 +171,7 @@ def test_a_scrape_needs_no_key_and_a_closed_model_leaves_no_series(tmp_path):
     env = os.environ | {"LOCKSTEP_API_KEY": "secret"}
     with serve(tiny_text_model(tmp_path), "--threads", 1, env=env) as server:
         assert post(server, "/v1/completions", {"prompt": "a"}).status == 401
-        failure(ask, server, prompt="a")
+        refusal(ask, server, prompt="a")
         page = scrape(server)
         assert page.total(REFUSED, reason="unauthenticated") == 2
         assert page.total("lockstep_ready") == 1

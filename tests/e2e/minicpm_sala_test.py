@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from tests.e2e.bad_models_test import assert_refused
-from tests.support.checkpoints import copy_tiny_model, read_tensors, write_tensors
-from tests.support.cluster import collect_logits, worker_group
+from tests.support.checkpoints import copy_tiny_model, edited_tensors
+from tests.support.cluster import worker_group
+from tests.support.lifecycle import assert_refused
+from tests.support.logits import collect_logits, logits_at
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
 
@@ -24,19 +25,15 @@ def variant_logits(tmp_path, variant, tp):
     changes = json.loads(str(EXPECTED[f"{variant}_changes"]))
     folder = copy_tiny_model(NAME, tmp_path / variant, **changes)
     if heads := changes.get("lightning_nkv"):
-        tensors = read_tensors(folder / "model.safetensors")
-        for part in "kv":
-            tensor = tensors[f"model.layers.0.self_attn.{part}_proj.weight"]
-            tensor.data = tensor.data[: len(tensor.data) * heads // CONFIG["lightning_nkv"]]
-            tensor.shape[0] = heads * CONFIG["head_dim"]
-        write_tensors(folder / "model.safetensors", tensors)
+        with edited_tensors(folder) as tensors:
+            for part in "kv":
+                tensor = tensors[f"model.layers.0.self_attn.{part}_proj.weight"]
+                tensor.data = tensor.data[: len(tensor.data) * heads // CONFIG["lightning_nkv"]]
+                tensor.shape[0] = heads * CONFIG["head_dim"]
     with worker_group(folder, tp, "--kv-cache-dtype", "f32", "--threads", 1) as group:
-        logits = [
-            collect_logits(group.stub, EXPECTED["tokens"][: position + 1], max_tokens=1).logits[0]
-            for position in EXPECTED["variant_positions"]
-        ]
+        logits = logits_at(group.stub, EXPECTED["tokens"], EXPECTED["variant_positions"])
     np.testing.assert_allclose(logits, EXPECTED[f"{variant}_logits"], rtol=0, atol=1e-4)
-    return np.array(logits)
+    return logits
 
 
 def test_blocks_are_dropped_from_dense_len_on(tmp_path):

@@ -7,11 +7,13 @@ import shutil
 import socket
 
 import pytest
+from grpc import StatusCode as Code
 
 from tests.support import cluster
-from tests.support.checkpoints import read_tensors
+from tests.support.checkpoints import TINY, read_tensors
 from tests.support.cluster import HANG_GUARD
-from tests.support.lifecycle import TINY, answer, refusal, run
+from tests.support.grpc_calls import answer, refusal
+from tests.support.lifecycle import run
 from tests.support.paths import TINY_MODELS
 from tests.support.protos import backend_pb2, text_model_pb2
 
@@ -90,15 +92,15 @@ def test_links_within_the_roots_are_followed(server, top, path, name):
 @pytest.mark.parametrize(
     ("present", "absent", "code"),
     [
-        ("{top}/outside/c", "{top}/outside/absent", "PERMISSION_DENIED"),
-        ("{top}/models-old/c", "{top}/models-new/c", "PERMISSION_DENIED"),
-        ("{top}/models/../outside/c", "{top}/models/../absent/c", "PERMISSION_DENIED"),
-        ("{top}/outside/back/a", "{top}/outside/absent/a", "PERMISSION_DENIED"),
-        ("../outside/c", "../outside/absent", "PERMISSION_DENIED"),
-        ("exit", "dead-end", "NOT_FOUND"),
-        ("exit/c", "exit/absent", "NOT_FOUND"),
-        ("exit/back/a", "some-owner/hub-id", "NOT_FOUND"),
-        ("exit/../outside/c", "exit/../absent/c", "NOT_FOUND"),
+        ("{top}/outside/c", "{top}/outside/absent", Code.PERMISSION_DENIED),
+        ("{top}/models-old/c", "{top}/models-new/c", Code.PERMISSION_DENIED),
+        ("{top}/models/../outside/c", "{top}/models/../absent/c", Code.PERMISSION_DENIED),
+        ("{top}/outside/back/a", "{top}/outside/absent/a", Code.PERMISSION_DENIED),
+        ("../outside/c", "../outside/absent", Code.PERMISSION_DENIED),
+        ("exit", "dead-end", Code.NOT_FOUND),
+        ("exit/c", "exit/absent", Code.NOT_FOUND),
+        ("exit/back/a", "some-owner/hub-id", Code.NOT_FOUND),
+        ("exit/../outside/c", "exit/../absent/c", Code.NOT_FOUND),
     ],
 )
 def test_what_is_outside_is_refused_alike_whether_it_exists(server, top, present, absent, code):
@@ -120,7 +122,7 @@ def test_a_name_that_comes_from_a_path(tmp_path):
         assert load(Load(path=snapshot.path)).info.model == listed == "owner/name"
 
         code, message = refusal(load, Load(path="two\nlines"))
-        assert (code, "give a `name`" in message) == ("INVALID_ARGUMENT", True)
+        assert (code, "give a `name`" in message) == (Code.INVALID_ARGUMENT, True)
         assert load(Load(path="two\nlines", name="one")).started
 
 
@@ -135,7 +137,7 @@ def test_a_detour_through_the_outside_tells_nothing_of_it(server, top):
 def test_a_models_files_may_not_lead_outside(server, top):
     names = ["config-out", "config-absent", "weights-out", "template-out", "fifo"]
     replies = [refusal(server.backend.LoadModel, Load(path=name)) for name in names]
-    assert {code for code, _ in replies} == {"PERMISSION_DENIED"}
+    assert {code for code, _ in replies} == {Code.PERMISSION_DENIED}
     assert replies[0] == replies[1]
     assert "outside/" not in str(replies)
     assert len(server.process.workers()) == 1
@@ -153,17 +155,17 @@ def test_shard_names_may_not_lead_outside(server, top, folder):
         (model / "model.safetensors.index.json").write_text(json.dumps(index))
         replies.add(refusal(server.backend.LoadModel, Load(path="sharded")))
     ((code, message),) = replies
-    assert (code, "same folder" in message) == ("FAILED_PRECONDITION", True)
+    assert (code, "same folder" in message) == (Code.FAILED_PRECONDITION, True)
 
 
 @pytest.mark.parametrize("path", ["a\0/../../outside/c", "a/" * 100_000], ids=["nul", "long"])
 def test_a_path_that_no_file_can_have_is_refused(server, path):
-    assert refusal(server.backend.LoadModel, Load(path=path))[0] == "INVALID_ARGUMENT"
+    assert refusal(server.backend.LoadModel, Load(path=path))[0] == Code.INVALID_ARGUMENT
 
 
 def test_without_roots_only_the_models_of_the_command_line_load():
     with cluster.serve(TINY) as server:
-        assert refusal(server.backend.LoadModel, Load(path=str(GPT2)))[0] == "PERMISSION_DENIED"
-        assert refusal(server.backend.LoadModel, Load(path="gpt2"))[0] == "NOT_FOUND"
+        assert refusal(server.backend.LoadModel, Load(path=str(GPT2)))[0] == Code.PERMISSION_DENIED
+        assert refusal(server.backend.LoadModel, Load(path="gpt2"))[0] == Code.NOT_FOUND
         code, message = refusal(server.backend.Discover, Discover())
-        assert (code, "--model-root" in message) == ("FAILED_PRECONDITION", True)
+        assert (code, "--model-root" in message) == (Code.FAILED_PRECONDITION, True)

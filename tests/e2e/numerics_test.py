@@ -6,22 +6,19 @@ import numpy as np
 import pytest
 
 from tests.support.checkpoints import TINY_MODEL_NAMES
-from tests.support.cluster import ANY_PORT, collect_logits, worker, worker_group
+from tests.support.cluster import ANY_PORT, worker, worker_group
+from tests.support.logits import collect_logits, logits_at
 from tests.support.paths import SIMULATED, TINY_MODELS
+from tests.support.simulator import needs_simulator
 
 FAST = ["--numerics", "fast", "--threads", 1, "--kv-cache-tokens", 512]
-
-needs_simulator = pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
 
 
 def assert_matches_transformers(group, name, tolerance):
     expected = np.load(TINY_MODELS / name / "expected.npz")
     # The prefix cache makes the last two a decode step and a step of two tokens.
     positions = expected["positions"][:6]
-    actual = [
-        collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
-        for position in positions
-    ]
+    actual = logits_at(group.stub, expected["tokens"], positions)
     np.testing.assert_allclose(actual, expected["logits"][:6], rtol=0, atol=tolerance)
 
 

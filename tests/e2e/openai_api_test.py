@@ -6,7 +6,8 @@ import openai
 import pytest
 from tokenizers import Tokenizer
 
-from tests.support.cluster import HANG_GUARD, serve
+from tests.support.cluster import serve
+from tests.support.grpc_calls import ask
 from tests.support.http_clients import get, openai_client, post
 from tests.support.protos import text_model_pb2 as pb
 from tests.support.text_models import tiny_agent_model
@@ -65,12 +66,7 @@ def complete(client):
 
 def over_grpc(server, options, **fields):
     """The whole stream as one message."""
-    kind, call = (
-        (pb.ChatRequest, server.text_model.Chat)
-        if "messages" in fields
-        else (pb.GenerateRequest, server.text_model.Generate)
-    )
-    messages = list(call(kind(options=options, **fields), timeout=HANG_GUARD))
+    messages = ask(server, options=options, **fields)
     whole = type(messages[0])()
     for message in messages:
         whole.MergeFrom(message)

@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, router, wait_until, worker_group
+from tests.support.grpc_calls import await_open_requests, metrics
 from tests.support.http_clients import (
     Connection,
     events_of,
@@ -26,7 +27,6 @@ from tests.support.http_clients import (
     request,
     send,
 )
-from tests.support.protos import text_model_pb2 as pb
 from tests.support.puppet import puppet_worker
 from tests.support.text_models import endless_model
 
@@ -89,14 +89,6 @@ def worker(tmp_path_factory):
 def endless(worker):
     with router([worker.address]) as server:
         yield server
-
-
-def metrics(server):
-    return server.text_model.Metrics(pb.MetricsRequest(), timeout=HANG_GUARD)
-
-
-def await_open_requests(server, count):
-    wait_until(lambda: metrics(server).open_requests == count, f"{count} requests are open")
 
 
 def text_of(reply):

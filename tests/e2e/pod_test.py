@@ -1,7 +1,6 @@
 """`lockstep worker` as a pod runs it: identity, local ranks, the status port and draining."""
 
 import os
-import re
 import signal
 import time
 import urllib.error
@@ -12,18 +11,12 @@ import psutil
 import pytest
 
 from tests.support import cluster
+from tests.support.checkpoints import RANDOM, TINY
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, free_ports, wait_until
+from tests.support.grpc_calls import answer, start_stream
 from tests.support.http_clients import parse_strictly
-from tests.support.lifecycle import (
-    RANDOM,
-    TINY,
-    answer,
-    assert_quiet_exit,
-    failure,
-    is_gone,
-    run,
-    start_stream,
-)
+from tests.support.lifecycle import assert_quiet_exit, failure, is_gone, run
+from tests.support.scrape import Scrape
 
 STEPS = "lockstep_step_duration_seconds_count"
 
@@ -40,12 +33,11 @@ def fetch(url, method="GET"):
 
 def samples(url, name):
     """The values of one metric of the ranks, by model, replica and rank."""
-    found = {}
-    for text, value in re.findall(rf"^{name}{{(.*)}} (\S+)$", fetch(f"{url}/metrics")[1], re.M):
-        labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
-        if "rank" in labels:
-            found[labels["model"], labels["replica"], labels["rank"]] = float(value)
-    return found
+    return {
+        (sample.labels["model"], sample.labels["replica"], sample.labels["rank"]): sample.value
+        for sample in Scrape(fetch(f"{url}/metrics")[1]).matching(name)
+        if "rank" in sample.labels
+    }
 
 
 class Pod(Process):

@@ -8,16 +8,18 @@ import pytest
 
 from tests.support.checkpoints import (
     FAMILY_NAMES,
+    TINY,
     RawTensor,
     copy_tiny_model,
-    read_tensors,
+    edited_tensors,
     write_tensors,
 )
-from tests.support.cluster import ANY_PORT, collect_logits, serve, worker, worker_group
+from tests.support.cluster import ANY_PORT, fingerprint_of, serve, worker, worker_group
 from tests.support.formats import FORMATS
 from tests.support.lifecycle import peak_bytes
+from tests.support.logits import logits_at, logits_of
 from tests.support.paths import TINY_MODELS
-from tests.support.protos import text_model_pb2, worker_pb2
+from tests.support.protos import text_model_pb2
 from tests.support.same_bits import assert_same_bits
 from tests.support.shapes import Shape
 
@@ -25,12 +27,6 @@ from tests.support.shapes import Shape
 # models magnify any rounding several times, but unrelated logits would give 1.4.
 # The lower bound shows that the format was used.
 ERROR_BOUNDS = {"int8": (0.005, 0.08), "int4": (0.08, 0.6), "int8_cache": (0.001, 0.08)}
-PROMPT = list(range(100, 170))
-
-
-def logits_of(folder, *flags, tp=1):
-    with worker_group(folder, tp, "--threads", 1, *flags) as group:
-        return collect_logits(group.stub, PROMPT, max_tokens=1).logits
 
 
 @pytest.mark.parametrize("format_name", FORMATS)
@@ -38,10 +34,7 @@ def logits_of(folder, *flags, tp=1):
 def test_logits_stay_near_those_of_transformers(name, format_name):
     expected = np.load(TINY_MODELS / name / "expected.npz")
     with worker_group(TINY_MODELS / name, 1, "--threads", 1, *FORMATS[format_name]) as group:
-        actual = [
-            collect_logits(group.stub, expected["tokens"][: position + 1], max_tokens=1).logits[0]
-            for position in expected["positions"]
-        ]
+        actual = logits_at(group.stub, expected["tokens"], expected["positions"])
     errors = np.sqrt(np.square(actual - expected["logits"]).mean(axis=1)) / expected["logits"].std()
     least, most = ERROR_BOUNDS[format_name]
     assert least < np.median(errors) < most
@@ -50,16 +43,10 @@ def test_logits_stay_near_those_of_transformers(name, format_name):
 @pytest.mark.parametrize(("name", "part"), [("qwen2", "k_proj"), ("qwen3_moe", "experts.1.")])
 def test_the_type_that_a_value_is_stored_in_does_not_change_its_rounding(tmp_path, name, part):
     folder = copy_tiny_model(name, tmp_path)
-    tensors = read_tensors(folder / "model.safetensors")
-    widened = [tensor for key, tensor in tensors.items() if part in key]
-    assert widened
-    for tensor in widened:
-        if tensor.dtype == "BF16":
-            wide = np.frombuffer(tensor.data, "<u2").astype("<u4") << 16
-        else:
-            wide = np.frombuffer(tensor.data, {"F16": "<f2"}[tensor.dtype]).astype("<f4")
-        tensor.dtype, tensor.data = "F32", wide.tobytes()
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        widened = {key: tensor.widened() for key, tensor in tensors.items() if part in key}
+        assert widened
+        tensors |= widened
     int4 = FORMATS["int4"]
     assert_same_bits(logits_of(folder, *int4), logits_of(TINY_MODELS / name, *int4))
 
@@ -67,8 +54,8 @@ def test_the_type_that_a_value_is_stored_in_does_not_change_its_rounding(tmp_pat
 @pytest.mark.parametrize("name", ["llama", "qwen3_moe"])
 def test_fast_numerics_round_the_same_groups(name):
     """The heads of these models end inside groups. Other groups would differ by int4's error."""
-    exact = logits_of(TINY_MODELS / name, *FORMATS["int4"])
-    fast = logits_of(TINY_MODELS / name, *FORMATS["int4"], "--numerics", "fast", tp=2)
+    exact = logits_of(TINY_MODELS / name, *FORMATS["int4"], max_tokens=1)
+    fast = logits_of(TINY_MODELS / name, *FORMATS["int4"], "--numerics", "fast", tp=2, max_tokens=1)
     assert (fast - exact).std() < 0.03 * exact.std()
 
 
@@ -104,11 +91,8 @@ def test_info_and_the_log_name_the_format_that_a_config_file_asks_for(tmp_path, 
 
 
 def test_each_format_has_a_fingerprint_of_its_own():
-    def fingerprint(flags):
-        with worker_group(TINY_MODELS / "llama", 1, *flags) as group:
-            return group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint
-
-    assert len(set(map(fingerprint, [(), *FORMATS.values()]))) == 1 + len(FORMATS)
+    seen = {fingerprint_of(TINY, *flags) for flags in [(), *FORMATS.values()]}
+    assert len(seen) == 1 + len(FORMATS)
 
 
 def test_a_rank_with_another_format_is_refused():

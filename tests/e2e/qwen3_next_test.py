@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from tests.support.checkpoints import RawTensor, copy_tiny_model, read_tensors, write_tensors
-from tests.support.cluster import collect_logits, worker_group
+from tests.support.checkpoints import (
+    RawTensor,
+    copy_tiny_model,
+    edited_tensors,
+)
+from tests.support.cluster import worker_group
+from tests.support.logits import collect_logits
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import assert_same_bits
 
@@ -25,9 +30,8 @@ def test_a_model_of_linear_layers_remembers_a_token_from_long_ago(tmp_path):
 def test_five_ranks_share_four_heads_however_the_checkpoint_is_spelled(tmp_path):
     spelling = {"layer_types": ..., "full_attention_interval": 2, "partial_rotary_factor": ...}
     folder = copy_tiny_model(NAME, tmp_path, rope_parameters=..., norm_topk_prob=..., **spelling)
-    tensors = read_tensors(folder / "model.safetensors")
-    tensors["mtp.norm.weight"] = RawTensor("BF16", [1], bytes(2))
-    write_tensors(folder / "model.safetensors", tensors)
+    with edited_tensors(folder) as tensors:
+        tensors["mtp.norm.weight"] = RawTensor("BF16", [1], bytes(2))
     with worker_group(TINY_MODELS / NAME, 1) as group:
         expected = logits_of(group)
     with worker_group(folder, 5, "--threads", 1, "--max-prefill-tokens", 47) as group:

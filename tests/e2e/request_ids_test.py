@@ -7,10 +7,13 @@ from datetime import datetime
 import grpc
 import pytest
 
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, Server, open_channel, wait_until
+from tests.support.cluster import (
+    HANG_GUARD,
+    serve,
+    wait_until,
+)
 from tests.support.http_clients import head, openai_client, request, send
 from tests.support.protos import text_model_pb2 as pb
-from tests.support.protos import text_model_pb2_grpc
 from tests.support.text_models import endless_model
 
 PROMPT = "a private matter"
@@ -21,13 +24,8 @@ MADE_UP = r"[0-9a-f]{32}"
 def server(tmp_path_factory):
     model = endless_model(tmp_path_factory.mktemp("ids"))
     logging = ["--log-format", "json", "--log-level", "debug"]
-    with Process("serve", "--model", *model, "--grpc", ANY_PORT, *logging) as process:
-        process.wait_for(r'"serving .* on .* after ')
-        address = process.address()
-        url = process.wait_for(r"the OpenAI API is at (\S+)/v1")[1]
-        with open_channel(address) as channel:
-            stub = text_model_pb2_grpc.TextModelStub(channel)
-            yield Server(process, address, channel, stub, None, url)
+    with serve(*model, *logging) as server:
+        yield server
 
 
 def story(server, request_id, lines):

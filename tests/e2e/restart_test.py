@@ -9,8 +9,9 @@ import signal
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import is_serving, wait_until
-from tests.support.lifecycle import RANDOM, TINY, answer, generate, start_stream, token_ids
+from tests.support.checkpoints import RANDOM, TINY
+from tests.support.cluster import is_serving, start_serve, wait_until
+from tests.support.grpc_calls import answer, generate, ids, start_stream
 
 
 @pytest.mark.parametrize(
@@ -50,14 +51,14 @@ def test_only_the_replica_that_failed_restarts():
 def test_a_replica_that_cannot_load_backs_off_until_it_can(tmp_path):
     model = shutil.copytree(TINY, tmp_path / "model")
     with cluster.serve(model) as server:
-        expected = token_ids(generate(server, max_tokens=8))
+        expected = ids(generate(server, max_tokens=8))
         (model / "config.json").rename(tmp_path / "config.json")
         server.process.workers()[0].kill()
         wait_until(lambda: not is_serving(server.channel), "it is unready")
         waiting = generate(server, max_tokens=8)
         server.process.wait_for("config.json.* in 1 s")
         (tmp_path / "config.json").rename(model / "config.json")
-        assert token_ids(waiting) == expected
+        assert ids(waiting) == expected
         pauses = re.findall(r"restarting replica .* in (\S+) s", server.process.log)
         assert pauses[:4] == ["0", "0.25", "0.5", "1"]
 
@@ -77,7 +78,6 @@ def test_a_restart_that_hangs_is_given_up():
 
 def test_workers_log_as_serve_does_and_ask_it_for_no_token():
     env = os.environ | {"LOCKSTEP_CLUSTER_TOKEN": "meant-for-another-cluster"}
-    words = ("serve", "--model", TINY, "--grpc", cluster.ANY_PORT, "--log-format", "json")
-    with cluster.Process(*words, env=env) as process:
+    with start_serve(TINY, "--log-format", "json", env=env) as process:
         process.wait_for("serving llama on")
         assert {json.loads(line)["process"] for line in process.lines} == {"serve", "rank 0"}

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from tests.support.checkpoints import FAMILY_NAMES
-from tests.support.cluster import finish_logits, wait_until
+from tests.support.cluster import wait_until
 from tests.support.formats import FORMATS, each_family_in_each_format
+from tests.support.logits import finish_logits
 from tests.support.paths import TINY_MODELS
 from tests.support.same_bits import Case, assert_same_bits
 from tests.support.text_models import default_model
@@ -44,11 +45,9 @@ def test_in_a_batch_on_two_threads_and_then_from_the_prefix_cache(case):
     with case.group("--threads", 2, "--log-level", "debug") as group:
         assert case.check_together(group)[-1].cached_tokens == 0
         assert case.check_together(group)[-1].cached_tokens == len(case.prompts[-1]) // 32 * 32
+        shared = r"step of \d+ tokens for [3-9] requests"
         wait_until(
-            lambda: (
-                case.check_together(group)
-                and re.search(r"step of \d+ tokens for [3-9] requests", group.ranks[0].log)
-            ),
+            lambda: re.search(shared, group.ranks[0].log) or not case.check_together(group),
             "requests share a step",
         )
 

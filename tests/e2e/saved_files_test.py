@@ -3,13 +3,11 @@
 import json
 import math
 import shutil
-import subprocess
 
 import pytest
 
 from tests.support.checkpoints import copy_tiny_model
-from tests.support.cluster import HANG_GUARD
-from tests.support.paths import LOCKSTEP
+from tests.support.lifecycle import run
 from tests.support.text_models import byte_tokenizer
 
 TEMPLATE = """\
@@ -27,15 +25,8 @@ JSON_FILES = ["config.json", "tokenizer.json", "model.safetensors.index.json", *
 
 
 def chat(folder):
-    flags = ["--model", folder, "--threads", "1", "--seed", "1", "--max-tokens", "40"]
-    return subprocess.run(
-        [LOCKSTEP, "chat", *flags],
-        input="Héllo\n",
-        capture_output=True,
-        encoding="utf-8",
-        timeout=HANG_GUARD,
-        check=False,
-    )
+    flags = ["--model", folder, "--threads", 1, "--seed", 1, "--max-tokens", 40]
+    return run("chat", *flags, input="Héllo\n", encoding="utf-8")
 
 
 def write_model(parent):

@@ -7,11 +7,13 @@ import pytest
 
 from tests.support.checkpoints import TINY_MODEL_NAMES
 from tests.support.cluster import serve
+from tests.support.grpc_calls import ask, tokens_of
 from tests.support.kernels import without_bf16_products
 from tests.support.paths import SIMULATED, TINY_MODELS
 from tests.support.protos import text_model_pb2
 from tests.support.same_bits import assert_same_bits
 from tests.support.scores import attention, logprobs_of, prompt_logprobs
+from tests.support.simulator import needs_simulator
 
 # Keys and queries have a deviation of about 1.3, as the logits do.
 TOLERANCE = 1e-4
@@ -80,7 +82,7 @@ def test_keys_are_given_before_the_cache_rounds_them():
     )
 
 
-@pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+@needs_simulator
 def test_on_simulated_gpus_with_penalties():
     folder = TINY_MODELS / "qwen2"  # Its one KV head is on every rank.
     expected = np.load(folder / "expected.npz")
@@ -88,9 +90,7 @@ def test_on_simulated_gpus_with_penalties():
     options = {"max_tokens": 10, "temperature": 0, "logprobs": 2, "logit_bias": {5: 9, 6: 9}}
 
     def generate(server, **penalties):
-        request = text_model_pb2.GenerateRequest(prompt_ids=tokens, options=options | penalties)
-        messages = server.text_model.Generate(request)
-        return [token for message in messages for token in message.tokens]
+        return tokens_of(ask(server, prompt_ids=tokens, options=options | penalties))
 
     def run(server):
         answer = generate(server, repeat_penalty=1.2, frequency_penalty=2)

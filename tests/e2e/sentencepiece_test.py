@@ -1,14 +1,20 @@
 """`lockstep serve` on a model that has a tokenizer.model and no tokenizer.json."""
 
+from functools import partial
+
 import pytest
 from sentencepiece import SentencePieceProcessor
 
 from tests.models.tokenizer.sentencepiece_models import SIZE, train, write_folder
 from tests.support.checkpoints import copy_tiny_model
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, serve, worker_group
+from tests.support.cluster import (
+    HANG_GUARD,
+    fingerprint_of,
+    serve,
+    start_serve,
+)
 from tests.support.grpc_calls import ask, ids, text
 from tests.support.protos import text_model_pb2 as pb
-from tests.support.protos import worker_pb2
 from tests.support.text_models import byte_tokenizer
 
 CONFIG = {
@@ -45,11 +51,7 @@ def test_chat_streams_the_text_of_its_tokens(tmp_path):
 
 def test_the_fingerprint_covers_the_files_that_are_used(tmp_path):
     folder = write_model(tmp_path)
-
-    def fingerprint():
-        with worker_group(folder, 1, "--random-weights") as group:
-            return group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint
-
+    fingerprint = partial(fingerprint_of, folder, "--random-weights")
     seen = {fingerprint()}
     write_folder(folder, train("mistral"))
     seen.add(fingerprint())
@@ -75,6 +77,6 @@ def test_the_fingerprint_covers_the_files_that_are_used(tmp_path):
 def test_a_bad_file_stops_the_server(content, message, tmp_path):
     folder = write_model(tmp_path)
     write_folder(folder, content)
-    with Process("serve", "--model", folder, "--random-weights", "--grpc", ANY_PORT) as process:
+    with start_serve(folder, "--random-weights") as process:
         assert process.wait() == 1
         assert message in process.log

@@ -17,19 +17,10 @@ import psutil
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
-from tests.support.lifecycle import (
-    RANDOM,
-    TINY,
-    answer,
-    assert_quiet_exit,
-    error_code,
-    failure,
-    generate,
-    is_gone,
-    start_stream,
-    write_config,
-)
+from tests.support.checkpoints import RANDOM, TINY, write_config
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, start_serve, wait_until
+from tests.support.grpc_calls import answer, error_code, generate, start_stream
+from tests.support.lifecycle import assert_quiet_exit, failure, is_gone
 from tests.support.protos import text_model_pb2
 from tests.support.text_models import CHAT_TEMPLATE, tiny_text_model
 
@@ -80,7 +71,7 @@ def test_the_default_http_port_may_be_taken_but_one_that_is_asked_for_may_not():
             server.process.wait_for("warning .* without HTTP.*127.0.0.1:8000.* in use")
             assert server.http_url == ""
             assert answer(server)
-        with Process("serve", "--model", TINY, "--grpc", ANY_PORT, http="127.0.0.1:8000") as asked:
+        with start_serve(TINY, http="127.0.0.1:8000") as asked:
             assert "127.0.0.1:8000: the port is already in use" in failure(asked)
 
 
@@ -99,7 +90,7 @@ def test_http_can_be_off_and_open_files_follow_the_connections():
 
 def test_a_folder_whose_name_is_not_utf8_needs_a_model_name(tmp_path):
     model = shutil.copytree(TINY, tmp_path / os.fsdecode(b"mod\xe8le"))
-    with Process("serve", "--model", model, "--grpc", ANY_PORT) as process:
+    with start_serve(model) as process:
         assert "--model-name" in failure(process)
     with cluster.serve(model, "--model-name", "modèle") as server:
         assert server.text_model.Info(text_model_pb2.InfoRequest()).model == "modèle"
@@ -141,8 +132,7 @@ def test_a_port_in_use_fails_before_the_model_is_looked_for(words, tmp_path):
 )
 def test_a_load_error_is_shown_once_as_the_last_line(tmp_path, changes, flags, message):
     model = write_config(tmp_path, **changes)
-    words = ("--model", model, "--grpc", ANY_PORT, "--tp", 2, "--replicas", 2, *flags)
-    with Process("serve", *words) as process:
+    with start_serve(model, "--tp", 2, "--replicas", 2, *flags) as process:
         assert message in failure(process)
 
 
@@ -150,7 +140,7 @@ def test_a_truncated_shard_is_named_once(tmp_path):
     model = shutil.copytree(TINY, tmp_path / "model")
     shard = sorted(model.glob("*.safetensors"))[-1]
     os.truncate(shard, shard.stat().st_size - 100)
-    with Process("serve", "--model", model, "--grpc", ANY_PORT, "--tp", 3) as process:
+    with start_serve(model, "--tp", 3) as process:
         assert shard.name in failure(process)
         assert process.log.count(shard.name) == 1
 
@@ -201,7 +191,7 @@ def test_serve_stops_while_it_waits_for_the_hub(tmp_path):
             "HF_HOME": str(tmp_path),
         }
         with (
-            Process("serve", "--model", "some/model", "--grpc", ANY_PORT, env=env) as process,
+            start_serve("some/model", env=env) as process,
             mute_hub.accept()[0],
         ):
             process.popen.send_signal(signal.SIGINT)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.cluster import router, serve, wait_until
-from tests.support.grpc_calls import ask, text
+from tests.support.grpc_calls import ask, text, tokens_of
 from tests.support.scrape import scrape
 from tests.support.text_models import byte_tokenizer, tiny_text_model
 from tests.support.tripwire import tripwire_worker
@@ -25,7 +25,7 @@ OPTIONS = {
 
 def answer(server, **options):
     messages = ask(server, prompt="a" * 40, options=OPTIONS | options)
-    tokens = [token for message in messages for token in message.tokens]
+    tokens = tokens_of(messages)
     return text(messages), tokens, messages[-1].finish_reason, messages[-1].fingerprint
 
 

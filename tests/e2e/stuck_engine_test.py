@@ -9,7 +9,10 @@ import psutil
 import pytest
 
 from tests.support import cluster
-from tests.support.lifecycle import PROMPT, RANDOM, error_code, failure, write_config
+from tests.support.checkpoints import RANDOM, write_config
+from tests.support.grpc_calls import PROMPT, error_code
+from tests.support.lifecycle import failure
+from tests.support.logits import collect_logits, start_logits
 
 PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 WAIT_FOR_THREADS = 0x40000000  # __WALL
@@ -27,7 +30,7 @@ def freeze_thread(thread):
 def test_a_worker_whose_engine_is_stuck_hangs_up_and_exits(endless_config):
     with cluster.worker_group(endless_config, 1, *RANDOM, "--step-timeout", 1) as group:
         worker = psutil.Process(group.ranks[0].popen.pid)
-        call = cluster.start_logits(group.stub, [5] * 4000)
+        call = start_logits(group.stub, [5] * 4000)
         # The first token is still far off, so the busiest thread is the engine's, within a step.
         started = {thread.id: thread.user_time for thread in worker.threads()}
 
@@ -52,4 +55,4 @@ def test_a_healthy_step_on_a_cpu_may_outlast_the_step_timeout(tmp_path):
     model = write_config(tmp_path, hidden_size=512, intermediate_size=2048, num_hidden_layers=4)
     flags = ("--step-timeout", 0.5, "--max-prefill-tokens", 4096)
     with cluster.worker_group(model, 1, *RANDOM, *flags) as group:
-        assert len(cluster.collect_logits(group.stub, PROMPT * 900, max_tokens=1).tokens) == 1
+        assert len(collect_logits(group.stub, PROMPT * 900, max_tokens=1).tokens) == 1

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.checkpoints import copy_tiny_model, read_tensors, write_tensors
 from tests.support.cluster import ANY_PORT, serve, worker, worker_group
-from tests.support.grpc_calls import ask, failure, ids
+from tests.support.grpc_calls import ask, ids, refusal
 from tests.support.protos import text_model_pb2, worker_pb2
 from tests.support.same_bits import assert_same_bits
 from tests.support.vision import IMAGE_CHATS, VISION_MODEL
@@ -125,7 +125,7 @@ def test_a_checkpoint_without_the_tower_serves_text(tmp_path):
     with serve(folder) as server:
         assert not server.text_model.Info(text_model_pb2.InfoRequest()).accepts_images
         assert text_answer(server) == expected
-        code, message = failure(ask, server, messages=CHAT.messages)
+        code, message = refusal(ask, server, messages=CHAT.messages)
     assert code == grpc.StatusCode.INVALID_ARGUMENT
     assert "image" in message
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.cluster import finish_logits, router, serve, wait_until, worker_group
-from tests.support.grpc_calls import ask, ids
+from tests.support.cluster import router, serve, wait_until, worker_group
+from tests.support.grpc_calls import ask, ids, tokens_of
+from tests.support.logits import finish_logits
 from tests.support.paths import SIMULATED
 from tests.support.same_bits import assert_same_bits
+from tests.support.simulator import needs_simulator
 from tests.support.tripwire import tripwire_worker
 from tests.support.vision import IMAGE_CHATS, VISION_MODEL
 
@@ -35,7 +37,7 @@ def test_a_chat_gives_the_ids_and_logprobs_that_transformers_gives(server, name)
     assert ids(messages) == chat.answer
 
     expected = chat.logits - np.logaddexp.reduce(chat.logits, axis=1, keepdims=True)
-    tokens = [token for message in messages for token in message.tokens]
+    tokens = tokens_of(messages)
     for token, logprobs in zip(tokens, expected, strict=True):
         top = token.logprobs.top
         np.testing.assert_allclose(
@@ -108,7 +110,7 @@ def test_an_answer_about_images_survives_a_killed_worker():
     def answer(server):
         options = {"max_tokens": 20, "temperature": 1, "seed": 3, "logprobs": 2}
         messages = ask(server, messages=TWO_IMAGES.messages, options=options)
-        return [token for message in messages for token in message.tokens]
+        return tokens_of(messages)
 
     with (
         tripwire_worker(VISION_MODEL, 1, "--threads", 1) as one,
@@ -121,7 +123,7 @@ def test_an_answer_about_images_survives_a_killed_worker():
         assert one.kills + other.kills == 1
 
 
-@pytest.mark.skipif(not SIMULATED.exists(), reason="this build has no CUDA")
+@needs_simulator
 def test_on_simulated_gpus():
     def logits(tp, *earlier):
         with worker_group(VISION_MODEL, tp, "--kv-cache-tokens", 512, program=SIMULATED) as group:

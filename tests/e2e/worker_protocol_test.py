@@ -6,8 +6,10 @@ from itertools import islice
 import grpc
 
 from tests.support import cluster
+from tests.support.checkpoints import RANDOM, write_config
 from tests.support.cluster import HANG_GUARD
-from tests.support.lifecycle import PROMPT, RANDOM, error_code, write_config
+from tests.support.grpc_calls import PROMPT, error_code
+from tests.support.logits import collect_logits, finish_logits, start_logits
 from tests.support.protos import worker_pb2
 
 
@@ -36,9 +38,9 @@ def test_logits_for_a_reader_that_falls_behind_are_the_same(tmp_path):
     model = write_config(tmp_path, vocab_size=100_000, hidden_size=32)
     fields = {"max_tokens": 256, "sampling": {"temperature": 1.0, "seed": 3}}
     with cluster.worker_group(model, 1, *RANDOM, "--log-level", "debug") as group:
-        unread = cluster.start_logits(group.stub, PROMPT, **fields)
-        prompt_reader = cluster.collect_logits(group.stub, PROMPT, **fields)
-        late_reader = cluster.finish_logits(unread)
+        unread = start_logits(group.stub, PROMPT, **fields)
+        prompt_reader = collect_logits(group.stub, PROMPT, **fields)
+        late_reader = finish_logits(unread)
         group.ranks[0].wait_for("whose reader fell behind")
     assert late_reader.logits.shape == (256, 100_000)
     assert late_reader.tokens == prompt_reader.tokens

@@ -7,8 +7,10 @@ import grpc
 import pytest
 
 from tests.support import cluster
+from tests.support.checkpoints import TINY
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving, wait_until
-from tests.support.lifecycle import TINY, answer, assert_quiet_exit, error_code, failure, generate
+from tests.support.grpc_calls import answer, error_code, generate
+from tests.support.lifecycle import assert_quiet_exit, failure
 from tests.support.paths import TINY_MODELS
 
 

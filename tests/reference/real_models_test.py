@@ -7,8 +7,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.reference import make_tiny_models, tiny_model
 from tests.support.checkpoints import copy_tiny_model
-from tests.support.cluster import finish_logits, serve, start_logits, worker_group
+from tests.support.cluster import serve, worker_group
 from tests.support.kernels import without_bf16_products
+from tests.support.logits import finish_logits, start_logits
 from tests.support.paths import TINY_MODELS
 from tests.support.published import published_model
 from tests.support.same_bits import assert_same_bits

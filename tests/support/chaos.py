@@ -14,6 +14,7 @@ import grpc
 import psutil
 
 from tests.support.cluster import Server, serve, wait_until
+from tests.support.grpc_calls import metrics
 from tests.support.lifecycle import is_gone
 from tests.support.protos import text_model_pb2, text_model_pb2_grpc
 from tests.support.scrape import scrape
@@ -167,7 +168,7 @@ def _await_recovery(server: Server) -> None:
 
 
 def _leaks(server: Server, pages: float, descriptors: int) -> list[str]:
-    still_open = server.text_model.Metrics(text_model_pb2.MetricsRequest()).open_requests
+    still_open = metrics(server).open_requests
     counts = {
         "requests": still_open + sum(series_values(server, "lockstep_requests_held")),
         "pages": pages - sum(series_values(server, "lockstep_kv_cache_pages")),

@@ -21,8 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-import numpy as np
-import numpy.typing as npt
 import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -181,7 +179,7 @@ class Server:
 @contextmanager
 def connect(process: Process, ca: Path | None = None) -> Iterator[Server]:
     """Waits for the router in `process` to serve. `ca` is that of open_channel()."""
-    process.wait_for(r"\] serving .* on .* after ")
+    process.wait_for(r'(\] |")serving .* on .* after ')  # In a line of text or of JSON.
     address = process.address()
     http = re.search(r"the OpenAI API is at (\S+)/v1", process.log)
     with open_channel(address, ca) as channel:
@@ -190,11 +188,15 @@ def connect(process: Process, ca: Path | None = None) -> Iterator[Server]:
         yield Server(process, address, channel, text_model, backend, http[1] if http else "")
 
 
+def start_serve(model: object, *flags: object, **how: Any) -> Process:
+    """`lockstep serve` on free ports. `how` has Process's keyword arguments."""
+    return Process("serve", "--model", model, "--grpc", ANY_PORT, *flags, **how)
+
+
 @contextmanager
 def serve(model: object, *flags: object, ca: Path | None = None, **how: Any) -> Iterator[Server]:
-    """`lockstep serve` on free ports. `how` has Process's keyword arguments."""
-    words = ["serve", "--model", model, "--grpc", ANY_PORT, *flags]
-    with Process(*words, **how) as process, connect(process, ca) as server:
+    """The same, once it serves."""
+    with start_serve(model, *flags, **how) as process, connect(process, ca) as server:
         yield server
 
 
@@ -246,30 +248,6 @@ def worker_group(
             yield WorkerGroup(ranks, address, channel, worker_pb2_grpc.WorkerStub(channel))
 
 
-@dataclass
-class Logits:
-    tokens: list[int]
-    logits: npt.NDArray[np.float32]  # [tokens, vocabulary]
-    cached_tokens: int
-    finish_reason: int  # lockstep.worker.v1.FinishReason
-
-
-def start_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Any:
-    """Opens a Logits call. `fields` are those of lockstep.worker.v1.EngineRequest."""
-    request = worker_pb2.EngineRequest(prompt=prompt, **fields)
-    return stub.Logits(worker_pb2.LogitsRequest(request=request), timeout=HANG_GUARD)
-
-
-def finish_logits(call: Any) -> Logits:
-    """Reads a Logits call to its end. Several may be open, to share steps."""
-    messages = list(call)
-    return Logits(
-        tokens=[message.token for message in messages],
-        logits=np.stack([np.frombuffer(message.logits, "<f4") for message in messages]),
-        cached_tokens=messages[-1].cached_tokens,
-        finish_reason=messages[-1].finish_reason,
-    )
-
-
-def collect_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Logits:
-    return finish_logits(start_logits(stub, prompt, **fields))
+def fingerprint_of(model: object, *flags: object, tp: int = 1) -> str:
+    with worker_group(model, tp, *flags) as group:
+        return str(group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint)

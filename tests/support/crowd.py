@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from tests.support.cluster import HANG_GUARD, Server, wait_until
-from tests.support.protos import text_model_pb2
+from tests.support.cluster import HANG_GUARD, Server
+from tests.support.grpc_calls import await_open_requests, start, text
 
 # Flags without which `serve` would take the workers that run_together() stops for frozen.
 PATIENCE = ("--worker-timeout", HANG_GUARD)
@@ -27,9 +27,8 @@ def _request(number: int) -> tuple[str, dict[str, Any]]:
 
 def open_grpc_stream(server: Server, number: int) -> Callable[[], str]:
     prompt, options = _request(number)
-    request = text_model_pb2.GenerateRequest(prompt=prompt, options=options)
-    call = server.text_model.Generate(request, timeout=HANG_GUARD)
-    return lambda: "".join(message.text for message in call)
+    call = start(server, prompt=prompt, options=options)
+    return lambda: text(call)
 
 
 def open_http_stream(server: Server, number: int) -> Callable[[], str]:
@@ -52,17 +51,12 @@ def run_together(server: Server, opener: Opener, streams: int) -> list[str]:
     """The workers stand still until the router holds all the streams, so that none ends early."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-
-    def all_open() -> bool:
-        metrics = server.text_model.Metrics(text_model_pb2.MetricsRequest())
-        return bool(metrics.open_requests == streams)
-
     workers = server.process.workers()
     for worker in workers:
         worker.suspend()
     try:
         readers = [opener(server, number) for number in range(streams)]
-        wait_until(all_open, "all the streams are open")
+        await_open_requests(server, streams)
     finally:
         for worker in workers:
             worker.resume()

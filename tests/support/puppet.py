@@ -12,14 +12,13 @@ import json
 import queue
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import grpc
 
-from tests.support.cluster import ANY_PORT
-from tests.support.protos import worker_pb2, worker_pb2_grpc
+from tests.support.protos import worker_pb2
+from tests.support.stand_in import serve_as_worker
 from tests.support.text_models import AGENT_TEMPLATE, MARKERS, byte_tokenizer
 
 END = "</s>"
@@ -89,6 +88,8 @@ class Puppet:
                 return
             yield reply
 
+    BulkSession = Session
+
     def _obey(self, messages: Iterator[Any], replies: queue.SimpleQueue[Any]) -> None:
         try:
             for command in (command for message in messages for command in message.commands):
@@ -130,19 +131,5 @@ def puppet_worker(
 ) -> Iterator[Puppet]:
     """`image_format` has the fields of lockstep.worker.v1.ImageFormat, but for IMAGE_TAGS."""
     puppet = Puppet(template, context, image_format)
-    methods = {
-        "Describe": puppet.Describe,
-        "Session": puppet.Session,
-        "BulkSession": puppet.Session,
-    }
-    servicer = worker_pb2_grpc.WorkerServicer()  # It refuses the other methods.
-    vars(servicer).update(methods)
-    with ThreadPoolExecutor(8) as threads:
-        server = grpc.server(threads)
-        worker_pb2_grpc.add_WorkerServicer_to_server(servicer, server)
-        puppet.address = f"127.0.0.1:{server.add_insecure_port(ANY_PORT)}"
-        server.start()
-        try:
-            yield puppet
-        finally:
-            server.stop(grace=None).wait()
+    with serve_as_worker(puppet) as puppet.address:
+        yield puppet

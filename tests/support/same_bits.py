@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tests.support.cluster import Logits, WorkerGroup, finish_logits, start_logits, worker_group
+from tests.support.cluster import WorkerGroup, worker_group
+from tests.support.logits import Logits, finish_logits, start_logits
 from tests.support.paths import LOCKSTEP
 from tests.support.protos import worker_pb2
 

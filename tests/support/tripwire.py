@@ -5,14 +5,14 @@ A tiny model finishes an answer before a client could kill it at a chosen token.
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import grpc
 
-from tests.support.cluster import ANY_PORT, HANG_GUARD, WorkerGroup, worker_group
-from tests.support.protos import worker_pb2, worker_pb2_grpc
+from tests.support.cluster import HANG_GUARD, WorkerGroup, worker_group
+from tests.support.protos import worker_pb2
+from tests.support.stand_in import serve_as_worker
 
 # Given a lockstep.worker.v1.EngineRequest, and the number of tokens of its answer that are out.
 Trigger = Callable[[Any, int], bool]
@@ -79,16 +79,7 @@ class Tripwire:
 
 @contextmanager
 def tripwire_worker(model: object, tp: int, *flags: object) -> Iterator[Tripwire]:
-    with ExitStack() as groups, ThreadPoolExecutor(8) as threads:
+    with ExitStack() as groups:
         tripwire = Tripwire(lambda: groups.enter_context(worker_group(model, tp, *flags)))
-        servicer = worker_pb2_grpc.WorkerServicer()  # It refuses the other methods.
-        for method in ("Describe", "Session", "BulkSession"):
-            setattr(servicer, method, getattr(tripwire, method))
-        server = grpc.server(threads)
-        worker_pb2_grpc.add_WorkerServicer_to_server(servicer, server)
-        tripwire.address = f"127.0.0.1:{server.add_insecure_port(ANY_PORT)}"
-        server.start()
-        try:
+        with serve_as_worker(tripwire) as tripwire.address:
             yield tripwire
-        finally:
-            server.stop(grace=None).wait()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from tests.support.cluster import Logits, WorkerGroup, finish_logits, start_logits
+from tests.support.cluster import WorkerGroup
+from tests.support.logits import Logits, finish_logits, start_logits
 from tests.support.paths import TINY_MODELS, VISION_DATA
 
 VISION_MODEL = TINY_MODELS / "gemma3"
