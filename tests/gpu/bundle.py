@@ -18,8 +18,8 @@ from tests.support.shapes import QWEN3_06B, QWEN3_8B, Shape
 
 MAX_BYTES = 50_000_000
 SCRIPTS = ["check", "run", "transformers_bench.py"]
-# For each mode that `check` times.
-WEIGHT_BITS = {"exact": 16, "fast": 16, "int8": 8.5, "int4": 4.5}
+# Of each mode that `check` times.
+WEIGHTS = {"exact": "bf16", "fast": "bf16", "int8": "int8", "int4": "int4"}
 # `run` chooses between each of these groups and the host's. The bundle's glibc works with none of
 # the host's parts, so it has also those that only NVIDIA's libraries ask for.
 LIBSTDCXX = ["libstdc++.so.6", "libgcc_s.so.1"]
@@ -147,12 +147,9 @@ def describe_build(form: Form) -> str:
 def step_bytes(form: Form, streams: int) -> dict[str, float]:
     """What a step reads for each of `streams`, which share the weights but not the cache."""
     return {
-        f"{shape.name}-{mode}": (
-            shape.decode_bytes(form.decode * streams) - shape.multiplied_bytes * (1 - bits / 16)
-        )
-        / streams
+        f"{shape.name}-{mode}": shape.decode_bytes(form.decode * streams, weights) / streams
         for shape in form.shapes
-        for mode, bits in WEIGHT_BITS.items()
+        for mode, weights in WEIGHTS.items()
     }
 
 

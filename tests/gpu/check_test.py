@@ -86,12 +86,12 @@ def test_the_ratios_are_held_against_their_targets(tmp_path):
             ("fast: prefill", "72% of the product; target 75%: MISSED", "2.00x; target 2x: met"),
             ("fast: decode, batch 1", "86% of the copy; target 80%: met", "2.12x; target 2x: met"),
             ("fast: decode, batch 32", "80% of the copy", "5.00x; target 2x: met"),
-            # At 8.5 and 4.5 bits a weight it reads 8.05 and 4.26 GB.
+            # It reads 8.05 GB at int8, and 4.57 GB at int4, whose head keeps 8.5 bits.
             ("int8: prefill", "43% of the product", "1.20x; target 2x: MISSED"),
             ("int8: decode, batch 1", "75% of the copy", "3.50x; target 2x: met"),
             ("int8: decode, batch 32", "51% of the copy", "6.00x; target 2x: met"),
             ("int4: prefill", "51% of the product", "1.40x; target 2x: MISSED"),
-            ("int4: decode, batch 1", "60% of the copy", "5.25x; target 2x: met"),
-            ("int4: decode, batch 32", "37% of the copy", "8.00x; target 2x: met"),
+            ("int4: decode, batch 1", "64% of the copy", "5.25x; target 2x: met"),
+            ("int4: decode, batch 32", "39% of the copy", "8.00x; target 2x: met"),
         ]
     }
