@@ -4,17 +4,21 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
 
 import grpc
 import pytest
+from grpc import StatusCode as Code
 
 from tests.support import cluster
+from tests.support.certificates import make_certificate
+from tests.support.checkpoints import TINY
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, is_serving
-from tests.support.lifecycle import PROMPT, TINY, answer, error_code, failure, refusal
+from tests.support.grpc_calls import PROMPT, answer, error_code, refusal
+from tests.support.lifecycle import failure
+from tests.support.logits import start_logits
 from tests.support.protos import worker_pb2, worker_pb2_grpc
 
 
@@ -104,14 +108,16 @@ def test_every_call_but_health_needs_one_of_the_tokens(tmp_path):
         describe = worker_pb2.DescribeRequest()
         for token in "second-secre", "second-secrets", "x":
             metadata = [("authorization", f"Bearer {token}")]
-            assert refusal(group.stub.Describe, describe, metadata=metadata)[0] == "UNAUTHENTICATED"
+            assert (
+                refusal(group.stub.Describe, describe, metadata=metadata)[0] == Code.UNAUTHENTICATED
+            )
         for call in (
             group.stub.Session(iter([]), timeout=HANG_GUARD),
             group.stub.BulkSession(iter([]), timeout=HANG_GUARD),
-            cluster.start_logits(group.stub, PROMPT),
+            start_logits(group.stub, PROMPT),
             worker_pb2_grpc.RankGroupStub(group.channel).Join(iter([]), timeout=HANG_GUARD),
         ):
-            assert error_code(call) == grpc.StatusCode.UNAUTHENTICATED
+            assert error_code(call) == Code.UNAUTHENTICATED
 
         assert "cluster token is missing" in router_failure(group.address)
         assert "cluster token is wrong" in router_failure(group.address, **holding("third-secret"))
@@ -138,24 +144,15 @@ def test_a_worker_warns_if_anybody_may_call_it(plain):
 def pki(tmp_path_factory):
     """Two authorities, `ours` and `theirs`, and a certificate from each for the name `worker`."""
     folder = tmp_path_factory.mktemp("pki")
-
-    def make(name, *words):
-        curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-        command = ["openssl", "req", "-x509", "-nodes", *curve]
-        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        subprocess.run([*command, *files, *words], cwd=folder, check=True, capture_output=True)
-
     for name in "ours", "theirs":
-        make(f"{name}-ca")
-        signer = ("-CA", f"{name}-ca.pem", "-CAkey", f"{name}-ca.key")
-        make(name, *signer, "-addext", "subjectAltName=DNS:worker")
-    both = "".join((folder / f"{name}-ca.pem").read_text() for name in ("ours", "theirs"))
-    (folder / "both-ca.pem").write_text(both)
+        make_certificate(folder, name, "DNS:worker", make_certificate(folder, f"{name}-ca"))
+    both = "".join((folder / f"{name}-ca.crt").read_text() for name in ("ours", "theirs"))
+    (folder / "both-ca.crt").write_text(both)
     return folder
 
 
 def tls(pki, identity="ours", authority="ours", name="worker"):
-    files = {"ca": f"{authority}-ca.pem", "cert": f"{identity}.pem", "key": f"{identity}.key"}
+    files = {"ca": f"{authority}-ca.crt", "cert": f"{identity}.crt", "key": f"{identity}.key"}
     flags = [f"--cluster-tls-{flag}={pki / file}" for flag, file in files.items()]
     return [*flags, f"--cluster-tls-name={name}"]
 
@@ -177,11 +174,11 @@ def test_mutual_tls_admits_only_what_the_authority_signed(pki, plain):
             assert "not signed by" in failure(stranger)
 
         # A client that trusts the worker, but shows no certificate.
-        credentials = grpc.ssl_channel_credentials((pki / "ours-ca.pem").read_bytes())
+        credentials = grpc.ssl_channel_credentials((pki / "ours-ca.crt").read_bytes())
         options = [("grpc.ssl_target_name_override", "worker"), ("grpc.enable_http_proxy", 0)]
         with grpc.secure_channel(address, credentials, options) as channel:
             describe = worker_pb2_grpc.WorkerStub(channel).Describe
-            assert refusal(describe, worker_pb2.DescribeRequest())[0] == "UNAVAILABLE"
+            assert refusal(describe, worker_pb2.DescribeRequest())[0] == Code.UNAVAILABLE
     assert "does not speak TLS" in router_failure(plain.address, *tls(pki))
 
 

@@ -1,9 +1,7 @@
 """`lockstep worker` as a pod runs it: identity, local ranks, the status port and draining."""
 
 import os
-import re
 import signal
-import socket
 import time
 import urllib.error
 import urllib.request
@@ -13,25 +11,14 @@ import psutil
 import pytest
 
 from tests.support import cluster
-from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, wait_until
+from tests.support.checkpoints import RANDOM, TINY
+from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, free_ports, wait_until
+from tests.support.grpc_calls import answer, start_stream
 from tests.support.http_clients import parse_strictly
-from tests.support.lifecycle import (
-    RANDOM,
-    TINY,
-    answer,
-    assert_quiet_exit,
-    failure,
-    is_gone,
-    run,
-    start_stream,
-)
+from tests.support.lifecycle import assert_quiet_exit, failure, is_gone, run
+from tests.support.scrape import Scrape
 
 STEPS = "lockstep_step_duration_seconds_count"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def fetch(url, method="GET"):
@@ -46,12 +33,11 @@ def fetch(url, method="GET"):
 
 def samples(url, name):
     """The values of one metric of the ranks, by model, replica and rank."""
-    found = {}
-    for text, value in re.findall(rf"^{name}{{(.*)}} (\S+)$", fetch(f"{url}/metrics")[1], re.M):
-        labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
-        if "rank" in labels:
-            found[labels["model"], labels["replica"], labels["rank"]] = float(value)
-    return found
+    return {
+        (sample.labels["model"], sample.labels["replica"], sample.labels["rank"]): sample.value
+        for sample in Scrape(fetch(f"{url}/metrics")[1]).matching(name)
+        if "rank" in sample.labels
+    }
 
 
 class Pod(Process):
@@ -72,7 +58,7 @@ class Pod(Process):
 
 def leader_worker_set(stack, pods, *flags, **how):
     """The pods of one group, all with the same command."""
-    flags = ("--group-from", "lws", "--listen", f"127.0.0.1:{free_port()}", *flags)
+    flags = ("--group-from", "lws", "--listen", f"127.0.0.1:{free_ports(1)[0]}", *flags)
     group = {"LWS_LEADER_ADDRESS": "127.0.0.1", "LWS_GROUP_SIZE": str(pods)}
     for index in range(pods):
         yield stack.enter_context(Pod(*flags, **group, LWS_WORKER_INDEX=str(index), **how))

@@ -7,8 +7,10 @@ with worker_group(model, 3, "--threads", 1) as group:
     collect_logits(group.stub, [1, 2, 3], max_tokens=8).logits
 """
 
+import logging
 import re
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -19,8 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-import numpy as np
-import numpy.typing as npt
 import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -30,6 +30,11 @@ from tests.support.protos import backend_pb2_grpc, text_model_pb2_grpc, worker_p
 ANY_PORT = "127.0.0.1:0"
 HANG_GUARD = 120.0  # Seconds. No healthy wait comes near it.
 
+# It gets each process's log at the end. pytest shows that if the test fails. Any other program
+# sees it only if it sets up logging.
+_LOGGER = logging.getLogger(__name__)
+_LOGGER.setLevel(logging.INFO)
+
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + HANG_GUARD
@@ -37,6 +42,15 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(0.005)
+
+
+def free_ports(count: int) -> list[int]:
+    """For programs that cannot pick a port and say which."""
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
 
 
 def open_channel(address: str, ca: Path | None = None) -> grpc.Channel:
@@ -96,7 +110,7 @@ class Process:
             self.wait()
         finally:
             self.popen.kill()
-            print(self.log)  # pytest shows it if the test fails.
+            _LOGGER.info("process %d:\n%s", self.popen.pid, self.log)
 
     @property
     def log(self) -> str:
@@ -119,9 +133,8 @@ class Process:
 
     def wait(self) -> int:
         """The exit status, once the process has ended and its log is complete."""
-        status = self.popen.wait(HANG_GUARD)
-        self._reader.join(HANG_GUARD)
-        return status
+        self._reader.join(HANG_GUARD)  # First, since popen.wait() polls, ever more slowly.
+        return self.popen.wait(HANG_GUARD)
 
     def workers(self) -> list[psutil.Process]:
         """The children of `serve`, replica by replica and rank by rank."""
@@ -166,7 +179,7 @@ class Server:
 @contextmanager
 def connect(process: Process, ca: Path | None = None) -> Iterator[Server]:
     """Waits for the router in `process` to serve. `ca` is that of open_channel()."""
-    process.wait_for(r"\] serving .* on .* after ")
+    process.wait_for(r'(\] |")serving .* on .* after ')  # In a line of text or of JSON.
     address = process.address()
     http = re.search(r"the OpenAI API is at (\S+)/v1", process.log)
     with open_channel(address, ca) as channel:
@@ -175,11 +188,15 @@ def connect(process: Process, ca: Path | None = None) -> Iterator[Server]:
         yield Server(process, address, channel, text_model, backend, http[1] if http else "")
 
 
+def start_serve(model: object, *flags: object, **how: Any) -> Process:
+    """`lockstep serve` on free ports. `how` has Process's keyword arguments."""
+    return Process("serve", "--model", model, "--grpc", ANY_PORT, *flags, **how)
+
+
 @contextmanager
 def serve(model: object, *flags: object, ca: Path | None = None, **how: Any) -> Iterator[Server]:
-    """`lockstep serve` on free ports. `how` has Process's keyword arguments."""
-    words = ["serve", "--model", model, "--grpc", ANY_PORT, *flags]
-    with Process(*words, **how) as process, connect(process, ca) as server:
+    """The same, once it serves."""
+    with start_serve(model, *flags, **how) as process, connect(process, ca) as server:
         yield server
 
 
@@ -231,30 +248,6 @@ def worker_group(
             yield WorkerGroup(ranks, address, channel, worker_pb2_grpc.WorkerStub(channel))
 
 
-@dataclass
-class Logits:
-    tokens: list[int]
-    logits: npt.NDArray[np.float32]  # [tokens, vocabulary]
-    cached_tokens: int
-    finish_reason: int  # lockstep.worker.v1.FinishReason
-
-
-def start_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Any:
-    """Opens a Logits call. `fields` are those of lockstep.worker.v1.EngineRequest."""
-    request = worker_pb2.EngineRequest(prompt=prompt, **fields)
-    return stub.Logits(worker_pb2.LogitsRequest(request=request), timeout=HANG_GUARD)
-
-
-def finish_logits(call: Any) -> Logits:
-    """Reads a Logits call to its end. Several may be open, to share steps."""
-    messages = list(call)
-    return Logits(
-        tokens=[message.token for message in messages],
-        logits=np.stack([np.frombuffer(message.logits, "<f4") for message in messages]),
-        cached_tokens=messages[-1].cached_tokens,
-        finish_reason=messages[-1].finish_reason,
-    )
-
-
-def collect_logits(stub: Any, prompt: Sequence[int], **fields: Any) -> Logits:
-    return finish_logits(start_logits(stub, prompt, **fields))
+def fingerprint_of(model: object, *flags: object, tp: int = 1) -> str:
+    with worker_group(model, tp, *flags) as group:
+        return str(group.stub.Describe(worker_pb2.DescribeRequest()).info.fingerprint)
