@@ -117,7 +117,17 @@ struct EngineRequest {
   bool moved = false;
 
   std::vector<PromptImage> images;  // In the order of their positions.
+
+  // Makes this the request that continues after `token`. What comes only with a
+  // first token is no longer asked for.
+  void Advance(TokenId token) {
+    generated.push_back(token);
+    prompt_logprobs.reset();
+    attention = AttentionParts::kNone;
+  }
 };
+
+using RequestBatch = std::vector<std::pair<RequestId, EngineRequest>>;
 
 // How busy an engine is, over all its sessions.
 struct EngineLoad {
@@ -130,6 +140,9 @@ struct EngineLoad {
   int page_tokens = 0;
   // Rises with each step, and several times a second while the engine is idle.
   int64_t turns = 0;
+
+  // Makes this the load of both engines together.
+  void Add(const EngineLoad& other);
 };
 
 // The log-softmax of the model's logits, before any bias, penalty or
@@ -200,13 +213,10 @@ class EngineSession {
   // output for which ends_request() holds. Errors: InvalidArgument for a bad
   // request, ResourceExhausted for a full queue, Unavailable for a lost engine.
   // `id` must differ from that of every earlier request of the session.
-  virtual void Submit(RequestId id, EngineRequest request) = 0;
+  void Submit(RequestId id, EngineRequest request);
 
   // As Submit(), but they reach the scheduler together, and so share steps.
-  virtual void SubmitAll(
-      std::vector<std::pair<RequestId, EngineRequest>> requests) {
-    for (auto& [id, request] : requests) Submit(id, std::move(request));
-  }
+  virtual void SubmitAll(RequestBatch requests) = 0;
 
   // Stops the work within a step or two; outputs already on their way may still
   // arrive. An unknown or finished `id` is ignored.

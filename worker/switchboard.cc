@@ -56,10 +56,6 @@ class Switchboard::Session final : public EngineSession {
     board_.Post({Message::Kind::kClose, client_});
   }
 
-  void Submit(RequestId id, EngineRequest request) override {
-    board_.Post({Message::Kind::kSubmit, client_, id, std::move(request)});
-  }
-
   void SubmitAll(
       std::vector<std::pair<RequestId, EngineRequest>> requests) override {
     std::vector<Message> messages;

@@ -33,7 +33,7 @@ void Dispatcher::Start(std::vector<Job> jobs) {
     for (const Job& job : jobs) job.open.channel->Fail(ModelClosedError());
     return;
   }
-  std::vector<std::pair<RequestId, EngineRequest>> requests;
+  RequestBatch requests;
   for (Job& job : jobs) {
     const auto entry = std::make_shared<Entry>(Entry{std::move(job)});
     const EngineRequest& request = entry->generation.request();

@@ -1,6 +1,5 @@
 #include "services/text/gateway_series.h"
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -50,14 +49,7 @@ class GatewaySeries::Sum {
   EngineLoad TotalLoad() {
     const std::lock_guard lock(mutex_);
     EngineLoad total;
-    for (const Engine* engine : engines_) {
-      const EngineLoad load = engine->load();
-      total.running += load.running;
-      total.waiting += load.waiting;
-      total.held_pages += load.held_pages;
-      total.pages += load.pages;
-      total.page_tokens = std::max(total.page_tokens, load.page_tokens);
-    }
+    for (const Engine* engine : engines_) total.Add(engine->load());
     return total;
   }
 

@@ -43,10 +43,7 @@ StreamChunk Generation::Accept(const EngineOutput& output) {
             ? ToPromptTokens(request_.prompt, output.prompt_scores, tokenizer_)
             : std::exchange(prompt_tokens_, {});
   }
-  // These two come with the first token, and a replay cannot ask for them.
-  request_.prompt_logprobs.reset();
-  request_.attention = AttentionParts::kNone;
-  request_.generated.push_back(output.token);
+  request_.Advance(output.token);
 
   Token token = {.id = output.token};
   if (output.scores) {

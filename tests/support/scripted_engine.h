@@ -129,20 +129,17 @@ class ScriptedEngine final : public Engine {
    public:
     explicit Session(ScriptedEngine& engine) : engine_(engine) {}
 
-    void Submit(RequestId id, EngineRequest request) override {
-      const std::lock_guard lock(engine_.mutex_);
-      engine_.positions_[id] =
-          static_cast<int>(request.prompt.size() + request.generated.size());
-      engine_.submitted_.push_back({id, std::move(request)});
-      engine_.changed_.notify_all();
-    }
-
-    void SubmitAll(
-        std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+    void SubmitAll(RequestBatch requests) override {
       if (requests.size() > engine_.largest_submission_) {
         engine_.largest_submission_ = requests.size();
       }
-      EngineSession::SubmitAll(std::move(requests));
+      const std::lock_guard lock(engine_.mutex_);
+      for (auto& [id, request] : requests) {
+        engine_.positions_[id] =
+            static_cast<int>(request.prompt.size() + request.generated.size());
+        engine_.submitted_.push_back({id, std::move(request)});
+      }
+      engine_.changed_.notify_all();
     }
 
     void Cancel(RequestId id) override {

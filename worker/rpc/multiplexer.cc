@@ -29,14 +29,7 @@ class Multiplexer::Session final : public EngineSession {
     owner_.CancelAll(*sink_);
   }
 
-  void Submit(RequestId id, EngineRequest request) override {
-    std::vector<std::pair<RequestId, EngineRequest>> one;
-    one.emplace_back(id, std::move(request));
-    SubmitAll(std::move(one));
-  }
-
-  void SubmitAll(
-      std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+  void SubmitAll(RequestBatch requests) override {
     owner_.SubmitAll(sink_, std::move(requests));
   }
 
@@ -107,9 +100,8 @@ int Multiplexer::open_requests() const {
   return static_cast<int>(routes_.size());
 }
 
-void Multiplexer::SubmitAll(
-    const std::shared_ptr<Sink>& sink,
-    std::vector<std::pair<RequestId, EngineRequest>> requests) {
+void Multiplexer::SubmitAll(const std::shared_ptr<Sink>& sink,
+                            RequestBatch requests) {
   const bool bulk = std::ranges::any_of(requests, [](const auto& entry) {
     return WantsBulk(entry.second) || !entry.second.images.empty();
   });

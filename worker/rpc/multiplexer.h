@@ -50,8 +50,7 @@ class Multiplexer {
     Outbox* outbox = nullptr;  // The one that took it, while that is attached.
   };
 
-  void SubmitAll(const std::shared_ptr<Sink>& sink,
-                 std::vector<std::pair<RequestId, EngineRequest>> requests);
+  void SubmitAll(const std::shared_ptr<Sink>& sink, RequestBatch requests);
   void Cancel(Sink& sink, RequestId id);
   void CancelAll(Sink& sink);
   static void CheckPositionLocked(Route& route, EngineOutput& output);

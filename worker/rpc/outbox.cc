@@ -20,7 +20,7 @@ size_t RequestBytes(const EngineRequest& request) {
 
 }  // namespace
 
-absl::Status Outbox::Submit(Submits row) {
+absl::Status Outbox::Submit(RequestBatch row) {
   std::unique_lock lock(mutex_);
   if (waiting_bytes_ >= kMaxUnsentBytes) {
     return Error(absl::StatusCode::kResourceExhausted,

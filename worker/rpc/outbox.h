@@ -19,19 +19,17 @@ namespace lockstep {
 // blocks.
 class Outbox {
  public:
-  using Submits = std::vector<std::pair<RequestId, EngineRequest>>;
-
   // What to write next, the cancels first.
   struct Portion {
     std::vector<RequestId> cancels;
-    Submits submits;
+    RequestBatch submits;
     bool continues = false;  // Whether it ends within a row.
   };
 
   // Queues a row of requests that are to reach the scheduler together, whose
   // ids are higher than all before. ResourceExhausted if too much waits
   // already: the row's own size does not count, so that any row can be sent.
-  absl::Status Submit(Submits row);
+  absl::Status Submit(RequestBatch row);
   void Cancel(RequestId id);
 
   // Waits for commands, and takes about `bytes` of them. None means closed. A

@@ -22,9 +22,7 @@ struct PacedSession::Attempt {
   // Makes a replay start after `token`.
   void Advance(TokenId token) {
     if (!replay) return;
-    replay->generated.push_back(token);
-    replay->prompt_logprobs.reset();
-    replay->attention = AttentionParts::kNone;
+    replay->Advance(token);
     if (!WantsBulk(*replay)) replay.reset();
   }
 
@@ -47,7 +45,7 @@ PacedSession::PacedSession(Engine& engine, const Limits& limits,
 absl::Status PacedSession::SubmitAll(Submissions submissions) {
   std::unique_lock lock(mutex_);
   if (closed_) return absl::OkStatus();
-  Batch batch;
+  RequestBatch batch;
   QueuedStep refusals = {.urgent = true};
   for (auto& [tag, request] : submissions) {
     const auto attempt = std::make_shared<Attempt>(Attempt{.tag = tag});
@@ -213,7 +211,7 @@ void PacedSession::Enqueue(QueuedStep step,
 }
 
 void PacedSession::ResumeLocked() {
-  Batch batch;
+  RequestBatch batch;
   for (const std::shared_ptr<Attempt>& attempt : std::exchange(paused_, {})) {
     if (attempt->replay) {
       batch.emplace_back(NumberLocked(attempt), *attempt->replay);

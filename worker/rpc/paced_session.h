@@ -71,7 +71,6 @@ class PacedSession {
  private:
   using Clock = std::chrono::steady_clock;
   struct Attempt;
-  using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
   struct QueuedStep {
     std::vector<std::pair<std::shared_ptr<Attempt>, EngineOutput>> outputs;
     size_t plain_outputs = 0;

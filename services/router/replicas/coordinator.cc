@@ -1,7 +1,6 @@
 #include "services/router/replicas/coordinator.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/str_format.h"
 #include "core/logging.h"
@@ -20,12 +19,6 @@ constexpr std::chrono::milliseconds kLastCall{250};
 
 double InSeconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
-}
-
-// --max-waiting may be the largest int.
-int SaturatedSum(int a, int b) {
-  return static_cast<int>(
-      std::min<int64_t>(int64_t{a} + b, std::numeric_limits<int>::max()));
 }
 
 // For a loop that moves or ends the flights.
@@ -98,7 +91,7 @@ void Coordinator::Receive(std::vector<EngineOutput> outputs) {
   }
 }
 
-void Coordinator::Submit(SessionId session, Batch requests) {
+void Coordinator::Submit(SessionId session, RequestBatch requests) {
   const uint64_t batch = ++last_number_;
   for (auto& [id, request] : requests) {
     const Flight::Key key(session, id);
@@ -187,16 +180,7 @@ int Coordinator::CountMembers(ReplicaState state) const {
 EngineLoad Coordinator::load() const {
   EngineLoad sum;
   for (const Member& member : members_) {
-    if (!IsUp(member.state)) continue;
-    const EngineLoad one = member.engine->load();
-    sum.running = SaturatedSum(sum.running, one.running);
-    sum.waiting = SaturatedSum(sum.waiting, one.waiting);
-    sum.max_running = SaturatedSum(sum.max_running, one.max_running);
-    sum.max_waiting = SaturatedSum(sum.max_waiting, one.max_waiting);
-    sum.held_pages += one.held_pages;
-    sum.pages += one.pages;
-    sum.page_tokens = std::max(sum.page_tokens, one.page_tokens);
-    sum.turns += one.turns;
+    if (IsUp(member.state)) sum.Add(member.engine->load());
   }
   return sum;
 }
@@ -290,7 +274,8 @@ void Coordinator::TakeToken(Flight& flight, EngineOutput output) {
     flights_.erase(key);
   } else {
     flight.last_token = now_;
-    flight.Advance(output.token);
+    flight.request.Advance(output.token);
+    ++flight.attempt_tokens;
     quarantine_.NoteToken(flight);
   }
   output.id = key.second;
@@ -370,7 +355,7 @@ void Coordinator::TurnAway(Flight& flight) {
 
 void Coordinator::Send(std::span<Flight* const> flights, Member& member) {
   if (flights.empty()) return;
-  Batch batch;
+  RequestBatch batch;
   batch.reserve(flights.size());
   for (Flight* flight : flights) {
     flight->member = &member;

@@ -25,7 +25,6 @@ namespace lockstep::replicas {
 // what happened, and then call Settle().
 class Coordinator {
  public:
-  using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
   // Takes an output for a client. It must not call the coordinator.
   using Emit = std::function<void(SessionId, EngineOutput)>;
 
@@ -40,7 +39,7 @@ class Coordinator {
   // A lost replica is down before its errors come, which makes them stale.
   void Receive(std::vector<EngineOutput> outputs);
 
-  void Submit(SessionId session, Batch requests);
+  void Submit(SessionId session, RequestBatch requests);
   void Cancel(const Flight::Key& key);
   void CancelAll(SessionId session);
 

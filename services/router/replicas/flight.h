@@ -46,14 +46,6 @@ class Flight {
     place_ = list.insert(list.end(), this);
   }
 
-  // Makes a replay start after `token`.
-  void Advance(TokenId token) {
-    request.generated.push_back(token);
-    request.prompt_logprobs.reset();
-    request.attention = AttentionParts::kNone;
-    ++attempt_tokens;
-  }
-
   // Whether a replica had accepted it before.
   bool is_replay() const { return request.moved || !request.generated.empty(); }
 

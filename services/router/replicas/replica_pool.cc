@@ -145,13 +145,7 @@ class ThreadedPool final : public ReplicaPool {
       });
     }
 
-    void Submit(RequestId id, EngineRequest request) override {
-      Coordinator::Batch one;
-      one.emplace_back(id, std::move(request));
-      SubmitAll(std::move(one));
-    }
-
-    void SubmitAll(Coordinator::Batch requests) override {
+    void SubmitAll(RequestBatch requests) override {
       pool_.Post([&] { pool_.coordinator_.Submit(id_, std::move(requests)); });
     }
 

@@ -115,12 +115,7 @@ class PlayedEngine final : public Engine {
       line_->on_outputs = nullptr;
     }
 
-    void Submit(RequestId id, EngineRequest request) override {
-      SubmitAll({{id, std::move(request)}});
-    }
-
-    void SubmitAll(
-        std::vector<std::pair<RequestId, EngineRequest>> requests) override {
+    void SubmitAll(RequestBatch requests) override {
       std::vector<Job> batch;
       for (auto& [id, request] : requests) {
         const auto length =

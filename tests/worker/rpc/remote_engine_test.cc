@@ -35,7 +35,6 @@ using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 
 using Job = PlayedEngine::Job;
-using Requests = std::vector<std::pair<RequestId, EngineRequest>>;
 
 constexpr int kMessageLimit = 4 << 20;
 
@@ -329,7 +328,7 @@ TEST_P(EitherStreamTest, ABatchOverTheMessageLimitArrivesWholeAndTogether) {
   constexpr int kRequests = 24;
   // A negative id takes ten bytes, so these come to three times the limit.
   const std::vector<TokenId> prompt(kMessageLimit / 80, -1);
-  Requests requests;
+  RequestBatch requests;
   for (int i = 0; i < kRequests; ++i) {
     requests.emplace_back(i, EngineRequest{.prompt = prompt, .max_tokens = i});
   }
@@ -363,7 +362,7 @@ class BackedUpTest : public RemoteEngineTest {
   BackedUpTest() {
     client_.session->Submit(kBatch, {});
     engine_.NextJob();
-    Requests requests;
+    RequestBatch requests;
     for (RequestId id = 0; id < kBatch; ++id) {
       requests.emplace_back(
           id, EngineRequest{.prompt = std::vector<TokenId>(1 << 18, -1)});

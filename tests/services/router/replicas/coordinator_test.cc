@@ -56,7 +56,7 @@ struct Rig {
   // Returns the id of the first of `copies`.
   RequestId Ask(const EngineRequest& request, int copies = 1) {
     const RequestId first = answers.size();
-    Coordinator::Batch batch;
+    RequestBatch batch;
     for (int i = 0; i < copies; ++i) {
       batch.emplace_back(answers.size(), request);
       answers.push_back({request});

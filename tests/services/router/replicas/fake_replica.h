@@ -33,8 +33,6 @@ inline std::vector<TokenId> UndisturbedAnswer(EngineRequest request) {
 // A replica with one session, which computes when a test says so.
 class FakeReplica final : public RemoteEngine {
  public:
-  using Batch = std::vector<std::pair<RequestId, EngineRequest>>;
-
   explicit FakeReplica(std::string fingerprint = "same")
       : info_{.model_name = "fake", .fingerprint = std::move(fingerprint)} {}
 
@@ -116,7 +114,7 @@ class FakeReplica final : public RemoteEngine {
   // Not thread-safe.
   EngineLoad report = {.page_tokens = 4};
   size_t capacity = 100000;
-  std::vector<Batch> batches;
+  std::vector<RequestBatch> batches;
 
  private:
   class Session final : public EngineSession {
@@ -128,11 +126,7 @@ class FakeReplica final : public RemoteEngine {
       owner_.callback_ = nullptr;
     }
 
-    void Submit(RequestId id, EngineRequest request) override {
-      SubmitAll({{id, std::move(request)}});
-    }
-
-    void SubmitAll(Batch requests) override {
+    void SubmitAll(RequestBatch requests) override {
       const std::lock_guard lock(owner_.mutex_);
       owner_.batches.push_back(requests);
       for (auto& [id, request] : requests) {
