@@ -54,6 +54,11 @@ void Gauge::Set(double value) const { series_->Set(value); }
 
 void Gauge::Add(double amount) const { series_->Increment(amount); }
 
+void GaugeShare::Set(int64_t value) {
+  if (value == value_) return;
+  gauge_.Add(static_cast<double>(value - std::exchange(value_, value)));
+}
+
 Histogram::Histogram(const std::string& name, const std::string& help,
                      const Labels& labels, std::span<const double> upper_bounds)
     : series_(Hold(

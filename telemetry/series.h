@@ -1,10 +1,12 @@
 #ifndef LOCKSTEP_TELEMETRY_SERIES_H_
 #define LOCKSTEP_TELEMETRY_SERIES_H_
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace prometheus {
@@ -39,6 +41,23 @@ class Gauge {
 
  private:
   std::shared_ptr<prometheus::Gauge> series_;
+};
+
+// One holder's part of a gauge that several add up to, as two versions of a
+// model do during an upgrade. It takes its part along when it goes. Unlike the
+// handles, it is only thread-compatible.
+class GaugeShare {
+ public:
+  explicit GaugeShare(Gauge gauge) : gauge_(std::move(gauge)) {}
+  GaugeShare(const GaugeShare&) = delete;
+  GaugeShare& operator=(const GaugeShare&) = delete;
+  ~GaugeShare() { Set(0); }
+
+  void Set(int64_t value);
+
+ private:
+  const Gauge gauge_;
+  int64_t value_ = 0;
 };
 
 class Histogram {

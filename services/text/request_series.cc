@@ -1,7 +1,6 @@
 #include "services/text/request_series.h"
 
 #include <array>
-#include <utility>
 
 namespace lockstep {
 namespace {
@@ -68,10 +67,12 @@ std::string_view EndReason(const Outcome& outcome) {
 }
 
 RequestSeries::RequestSeries(const std::string& model, SeriesNames names)
-    : waiting_("lockstep_requests_waiting",
-               "Open requests that have no token yet.", {{"model", model}}),
-      running_("lockstep_requests_running", "Open requests that have a token.",
-               {{"model", model}}) {
+    : waiting_(telemetry::Gauge("lockstep_requests_waiting",
+                                "Open requests that have no token yet.",
+                                {{"model", model}})),
+      running_(telemetry::Gauge("lockstep_requests_running",
+                                "Open requests that have a token.",
+                                {{"model", model}})) {
   AddOwnNames(model);
   if (names == SeriesNames::kOwnAndVllm) AddVllmNames(model);
 }
@@ -127,10 +128,8 @@ void RequestSeries::AddVllmNames(const std::string& model) {
 }
 
 void RequestSeries::SetOpen(int64_t waiting, int64_t running) {
-  waiting_.Add(
-      static_cast<double>(waiting - std::exchange(own_waiting_, waiting)));
-  running_.Add(
-      static_cast<double>(running - std::exchange(own_running_, running)));
+  waiting_.Set(waiting);
+  running_.Set(running);
 }
 
 void RequestSeries::CountFirstToken(int prompt_tokens, int cached_tokens,

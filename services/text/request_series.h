@@ -24,9 +24,6 @@ class RequestSeries {
   using Seconds = std::chrono::duration<double>;
 
   RequestSeries(const std::string& model, SeriesNames names);
-  RequestSeries(const RequestSeries&) = delete;
-  RequestSeries& operator=(const RequestSeries&) = delete;
-  ~RequestSeries() { SetOpen(0, 0); }
 
   void SetOpen(int64_t waiting, int64_t running);
   void CountFirstToken(int prompt_tokens, int cached_tokens,
@@ -42,10 +39,8 @@ class RequestSeries {
   void AddOwnNames(const std::string& model);
   void AddVllmNames(const std::string& model);
 
-  const telemetry::Gauge waiting_;
-  const telemetry::Gauge running_;
-  int64_t own_waiting_ = 0;  // Its part of those two.
-  int64_t own_running_ = 0;
+  telemetry::GaugeShare waiting_;
+  telemetry::GaugeShare running_;
   std::map<std::string_view, Counters> ends_;  // By EndReason().
   Counters prompt_tokens_;
   Counters cached_tokens_;
