@@ -36,10 +36,6 @@ constexpr std::chrono::seconds kDescribeTimeout{60};
 // A writer that takes longer to end is stuck on a full socket.
 constexpr std::chrono::milliseconds kWriterPatience{200};
 
-bool NeedsAnOperator(const absl::Status& trouble) {
-  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble);
-}
-
 // Each stream has a thread that reads it and runs the sessions' callbacks, so a
 // token passes no queue here, and one that writes. The two streams come and go
 // together, on a connection of their own: the last one may be dead without TCP

@@ -27,6 +27,15 @@ enum class ReplicaState {
   kReplaced,
 };
 
+inline bool IsUp(ReplicaState state) {
+  return state == ReplicaState::kLive || state == ReplicaState::kDraining;
+}
+
+// Whether waiting will not end a RemoteEngine's `trouble`.
+inline bool NeedsAnOperator(const absl::Status& trouble) {
+  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble);
+}
+
 // The engine of a replica, reached through its rank 0 on two gRPC streams. The
 // second is for requests that want logits, prompt scores or attention, whose
 // size would hold up the tokens of the others.
@@ -52,7 +61,6 @@ class RemoteEngine : public Engine {
   virtual ReplicaState state() const = 0;
 
   // Why the last attempt to connect failed, or the last connection ended.
-  // InvalidArgument and Unauthenticated mean that waiting will not help.
   virtual absl::Status trouble() const = 0;
 
   // Those of all this object's sessions, but not those of other routers.

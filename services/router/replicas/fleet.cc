@@ -14,16 +14,10 @@ namespace {
 // By then a healthy worker is connected again, and a dead one's parent knows.
 constexpr std::chrono::milliseconds kAbsentAfter{750};
 
-bool HoldsConnection(ReplicaState state) {
-  return state == ReplicaState::kLive || state == ReplicaState::kDraining;
-}
-
 // OK unless waiting will not help.
 absl::Status RefusalOf(const RemoteEngine& engine) {
   const absl::Status trouble = engine.trouble();
-  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble)
-             ? trouble
-             : absl::OkStatus();
+  return NeedsAnOperator(trouble) ? trouble : absl::OkStatus();
 }
 
 }  // namespace
@@ -51,7 +45,7 @@ void Fleet::Update() {
   for (auto entry = links_.begin(); entry != links_.end();) {
     auto& [address, link] = *entry;
     const ReplicaState state = link.engine->state();
-    if (HoldsConnection(state)) {
+    if (IsUp(state)) {
       link.last_connected = Clock::now();
       if (link.pool == nullptr) Place(link);
     } else if (state == ReplicaState::kReplaced || !named.contains(address)) {

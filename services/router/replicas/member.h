@@ -10,10 +10,6 @@
 
 namespace lockstep::replicas {
 
-inline bool IsUp(ReplicaState state) {
-  return state == ReplicaState::kLive || state == ReplicaState::kDraining;
-}
-
 // A replica as its pool knows it.
 struct Member {
   bool live() const { return state == ReplicaState::kLive; }

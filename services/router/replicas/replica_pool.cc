@@ -65,13 +65,10 @@ class ThreadedPool final : public ReplicaPool {
 
   absl::Status Add(std::shared_ptr<RemoteEngine> replica) override {
     if (replica->info().fingerprint != info_.fingerprint) {
-      return Error(
-          absl::StatusCode::kFailedPrecondition,
-          "the worker at %s and the model that is served have "
-          "different fingerprints (%s and %s); give all workers the "
-          "same build, model, --context, --quantize, --kv-cache-dtype and "
-          "kind of processor (LOCKSTEP_CPU_ISA)",
-          replica->address(), replica->info().fingerprint, info_.fingerprint);
+      return Error(absl::StatusCode::kFailedPrecondition,
+                   "the worker at %s has the fingerprint %s, not the pool's %s",
+                   replica->address(), replica->info().fingerprint,
+                   info_.fingerprint);
     }
     const std::lock_guard membership(membership_mutex_);
     RemoteEngine& engine = *replica;
