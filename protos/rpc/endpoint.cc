@@ -14,6 +14,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "protos/rpc/acceptor.h"
+#include "protos/rpc/address.h"
 #include "protos/rpc/cluster_token.h"
 #include "protos/rpc/listening_sockets.h"
 #include "protos/rpc/tls.h"

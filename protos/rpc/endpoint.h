@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "protos/rpc/address.h"
 #include "protos/rpc/cluster_credentials.h"
 
 namespace grpc {

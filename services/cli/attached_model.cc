@@ -10,10 +10,10 @@
 #include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
+#include "core/pause.h"
 #include "core/status_macros.h"
 #include "services/cli/flags.h"
 #include "services/cli/stopwatch.h"
-#include "worker/rpc/pause.h"
 
 ABSL_FLAG(double, worker_timeout, 10,
           "How long a replica may be silent before it counts as lost");

@@ -24,7 +24,7 @@
 #include "services/cli/worker_process.h"
 #include "services/cli/worker_settings.h"
 #include "worker/rpc/leader.h"
-#include "worker/rpc/rank_group.h"
+#include "worker/rpc/rank_group_member.h"
 #include "worker/shard.h"
 
 ABSL_FLAG(int, report_fd, 0,

@@ -9,9 +9,9 @@
 #include "core/status_macros.h"
 #include "services/openai/conversation.h"
 #include "services/openai/request_body.h"
-#include "services/text/generation_config.h"
 #include "services/text/prompt_images.h"
 #include "services/text/request_error.h"
+#include "services/text/request_limits.h"
 #include "services/text/request_size.h"
 
 namespace lockstep::openai {

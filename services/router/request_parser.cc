@@ -10,8 +10,8 @@
 #include "google/protobuf/io/gzip_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wire_format_lite.h"
-#include "services/text/generation_config.h"
 #include "services/text/request_error.h"
+#include "services/text/request_limits.h"
 
 namespace lockstep {
 namespace {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/status_macros.h"
+#include "protos/rpc/address.h"
 #include "protos/rpc/endpoint.h"
 #include "services/router/backend_service.h"
 #include "services/router/text_model_service.h"

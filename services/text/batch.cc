@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "services/text/dispatcher.h"
 #include "services/text/request_error.h"
 #include "services/text/request_meter.h"
 #include "services/text/token_scores.h"

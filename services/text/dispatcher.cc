@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "core/logging.h"
+#include "core/token_channel.h"
 #include "services/text/callback_scope.h"
+#include "services/text/request_error.h"
 
 namespace lockstep {
 namespace {
@@ -12,10 +14,6 @@ namespace {
 constexpr size_t kMostUnpushedTokens = TokenChannel::kMaxUnreadTokens / 8;
 
 }  // namespace
-
-absl::Status ModelClosedError() {
-  return absl::UnavailableError("the model was closed");
-}
 
 Dispatcher::Dispatcher(Engine& engine)
     : engine_(&engine),

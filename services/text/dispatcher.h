@@ -9,17 +9,12 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/status/status.h"
 #include "core/engine.h"
-#include "core/token_channel.h"
 #include "services/text/generation.h"
 #include "services/text/request_ledger.h"
 #include "services/text/task_queue.h"
 
 namespace lockstep {
-
-// What the streams of a model that is closed end with.
-absl::Status ModelClosedError();
 
 // Runs generations on one engine session, and hands each output to its reader.
 // Thread-safe.

@@ -10,6 +10,7 @@
 #include "core/status_macros.h"
 #include "nlohmann/json.hpp"
 #include "services/text/request_error.h"
+#include "services/text/request_limits.h"
 
 namespace lockstep {
 namespace {

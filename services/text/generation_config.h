@@ -12,9 +12,6 @@
 
 namespace lockstep {
 
-// The most ids that a request may bias and suppress together.
-inline constexpr size_t kMaxBiasedTokens = 16384;
-
 // What a model's generation_config.json asks for.
 struct GenerationConfig {
   SamplingParams sampling;  // Without a seed.

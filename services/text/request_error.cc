@@ -54,4 +54,8 @@ bool IsPastContext(const absl::Status& error) {
   return error.GetPayload(kPastContextPayload).has_value();
 }
 
+absl::Status ModelClosedError() {
+  return absl::UnavailableError("the model was closed");
+}
+
 }  // namespace lockstep

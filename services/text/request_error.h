@@ -26,6 +26,9 @@ bool IsTooLarge(const absl::Status& error);
 absl::Status PastContext(std::string_view message);
 bool IsPastContext(const absl::Status& error);
 
+// What the calls of a model that is closed end with.
+absl::Status ModelClosedError();
+
 }  // namespace lockstep
 
 #endif  // LOCKSTEP_SERVICES_TEXT_REQUEST_ERROR_H_

@@ -13,6 +13,9 @@ inline constexpr int kMaxConversationItems = 65'536;
 inline constexpr size_t kMaxRequestImages = 64;
 inline constexpr int64_t kMaxRequestPixels = int64_t{1} << 28;
 
+// The most ids that a request may bias and suppress together.
+inline constexpr size_t kMaxBiasedTokens = 16384;
+
 // Of the calls in each queue that leads to the tokenizer.
 inline constexpr size_t kMaxWaitingBytes = 128 << 20;
 

@@ -7,6 +7,7 @@
 
 #include "core/logging.h"
 #include "core/status_macros.h"
+#include "protos/rpc/address.h"
 #include "worker/local_engine.h"
 #include "worker/rpc/step_watchdog.h"
 #include "worker/shard.h"

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,12 +15,11 @@ namespace grpc {
 class Service;
 }  // namespace grpc
 
-// The two ends of lockstep.worker.v1.RankGroup. Each makes its rank's
-// communicator, and aborts it, naming the rank, when a lifeline breaks.
 namespace lockstep {
 
-// The end at rank 0. Thread-safe. It must outlive the server that it is
-// registered with.
+// lockstep.worker.v1.RankGroup, at rank 0. It makes that rank's communicator,
+// and aborts it, naming the rank, when a lifeline breaks. Thread-safe. It must
+// outlive the server that it is registered with.
 class RankGroupService {
  public:
   // `on_lost` is called, on a gRPC thread, when an admitted rank goes away.
@@ -48,24 +46,6 @@ class RankGroupService {
 
   // Waits until no lifeline is open, but no longer than `timeout`.
   virtual void AwaitDeparture(std::chrono::milliseconds timeout) = 0;
-};
-
-// The end at any other rank. Destroying it breaks the lifeline.
-class RankGroupMember {
- public:
-  static std::unique_ptr<RankGroupMember> Create(
-      const std::string& leader_address, int rank, const GroupOptions& options);
-  virtual ~RankGroupMember() = default;
-
-  // Waits for rank 0 to be found and to listen, even if it restarts meanwhile,
-  // and for all ranks to load. Call it once. The communicator lives as long as
-  // this object.
-  virtual absl::StatusOr<ops::Communicator*> Join(const Shard& shard) = 0;
-
-  // Asks rank 0 to drain the group and then dismiss it. It does not wait for
-  // that. False if this rank is in no group, so that there is nothing to wait
-  // for. Thread-safe.
-  virtual bool RequestDrain() = 0;
 };
 
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+#include "worker/rpc/rank_group_member.h"
+
 #include <algorithm>
 #include <atomic>
 #include <future>
@@ -15,7 +17,6 @@
 #include "protos/rpc/status.h"
 #include "protos/rpc/tls.h"
 #include "worker/rpc/group_forming.h"
-#include "worker/rpc/rank_group.h"
 #include "worker/rpc/transport_choice.h"
 #include "worker/rpc/wire.h"
 

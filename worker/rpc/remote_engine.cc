@@ -10,15 +10,16 @@
 #include <utility>
 
 #include "core/logging.h"
+#include "core/pause.h"
 #include "core/status_macros.h"
 #include "grpc/grpc.h"
 #include "grpcpp/channel.h"
 #include "lockstep/worker/v1/worker.grpc.pb.h"
+#include "protos/rpc/address.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
 #include "protos/rpc/tls.h"
 #include "worker/rpc/multiplexer.h"
-#include "worker/rpc/pause.h"
 #include "worker/rpc/session_stream.h"
 #include "worker/rpc/wire.h"
 

@@ -3,11 +3,11 @@
 #include <utility>
 #include <vector>
 
+#include "core/pause.h"
 #include "core/status_macros.h"
 #include "protos/rpc/endpoint.h"
 #include "protos/rpc/status.h"
 #include "worker/rpc/bulk.h"
-#include "worker/rpc/pause.h"
 #include "worker/rpc/stall_timer.h"
 
 namespace lockstep {

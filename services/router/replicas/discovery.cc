@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
-#include "worker/rpc/pause.h"
+#include "core/pause.h"
 
 namespace lockstep {
 namespace {

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "core/logging.h"
+#include "protos/rpc/address.h"
 #include "tests/protos/rpc/certificates.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"

@@ -1,5 +1,5 @@
-#ifndef LOCKSTEP_WORKER_RPC_PAUSE_H_
-#define LOCKSTEP_WORKER_RPC_PAUSE_H_
+#ifndef LOCKSTEP_CORE_PAUSE_H_
+#define LOCKSTEP_CORE_PAUSE_H_
 
 #include <chrono>
 #include <condition_variable>
@@ -20,4 +20,4 @@ inline bool PauseUnlessStopped(std::chrono::milliseconds time,
 
 }  // namespace lockstep
 
-#endif  // LOCKSTEP_WORKER_RPC_PAUSE_H_
+#endif  // LOCKSTEP_CORE_PAUSE_H_
