@@ -24,8 +24,8 @@ struct AttentionSnapshot {
   int head_dim = 0;
   int num_kv_heads = 0;
   int num_query_heads = 0;  // 0 if there are no queries.
-  std::vector<AttentionLayer>
-      layers;  // A recurrent one has no keys, and is left out.
+  // A recurrent layer has no keys, and is left out.
+  std::vector<AttentionLayer> layers;
 
   // The model's index of `layers[position]`. A backend that leaves out no layer
   // need not set any.

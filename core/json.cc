@@ -145,7 +145,6 @@ class OrderedBuilder {
 
 }  // namespace
 
-// The parser's own depth callback makes parsing quadratic, so count here.
 size_t CountStringsAndContainers(std::string_view text) {
   size_t count = 0;
   ForEachBareByte(text, [&](size_t i) {
@@ -154,6 +153,7 @@ size_t CountStringsAndContainers(std::string_view text) {
   return count;
 }
 
+// The parser's own depth callback makes parsing quadratic, so count here.
 bool NestsDeeperThan(std::string_view text, int max_depth) {
   int depth = 0;
   int deepest = 0;
@@ -175,6 +175,12 @@ absl::StatusOr<nlohmann::json> ParseJson(std::string_view text) {
   }
 }
 
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text) {
+  ASSIGN_OR_RETURN(nlohmann::json json, ParseJson(text));
+  if (!json.is_object()) return Invalid("expected a JSON object");
+  return json;
+}
+
 absl::StatusOr<nlohmann::ordered_json> ParseOrderedJson(std::string_view text,
                                                         int max_depth) {
   // The parser takes a NUL for the end of its input.
@@ -189,12 +195,7 @@ absl::StatusOr<nlohmann::ordered_json> ParseOrderedJson(std::string_view text,
 absl::StatusOr<nlohmann::json> ReadJsonObject(
     const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
-  ASSIGN_OR_RETURN(nlohmann::json json,
-                   WithContext(ParseJson(text), path.native()));
-  if (!json.is_object()) {
-    return Invalid("%s: expected a JSON object", path.native());
-  }
-  return json;
+  return WithContext(ParseJsonObject(text), path.native());
 }
 
 }  // namespace lockstep

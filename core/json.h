@@ -23,7 +23,10 @@ size_t CountStringsAndContainers(std::string_view text);
 // Python's bare NaN, Infinity and -Infinity are read as strings.
 absl::StatusOr<nlohmann::json> ParseJson(std::string_view text);
 
-// The same for a request's JSON. An object keeps its keys in order, and of a
+// The same for text that must hold an object.
+absl::StatusOr<nlohmann::json> ParseJsonObject(std::string_view text);
+
+// Parses a request's JSON. An object keeps its keys in order, and of a
 // repeated key the last value. ResourceExhausted if arrays and objects nest
 // deeper than `max_depth`, and InvalidArgument for any other fault. Looking up
 // a key in the result takes time linear in the object's size.

@@ -23,9 +23,7 @@ constexpr std::string_view kTokenMapFile = "special_tokens_map.json";
 absl::StatusOr<nlohmann::json> ParseObject(std::string_view text,
                                            std::string_view file) {
   if (text.empty()) return nlohmann::json::object();
-  ASSIGN_OR_RETURN(nlohmann::json json, WithContext(ParseJson(text), file));
-  if (!json.is_object()) return Invalid("%s: expected a JSON object", file);
-  return json;
+  return WithContext(ParseJsonObject(text), file);
 }
 
 // Null unless `object` is one, and has a string at `key`.

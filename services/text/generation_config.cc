@@ -104,8 +104,7 @@ void ReadRefinements(const Json& object, GenerationConfig& config) {
 }
 
 absl::StatusOr<GenerationConfig> Parse(std::string_view text) {
-  ASSIGN_OR_RETURN(const Json json, ParseJson(text));
-  if (!json.is_object()) return Invalid("expected a JSON object");
+  ASSIGN_OR_RETURN(const Json json, ParseJsonObject(text));
   GenerationConfig config;
   RETURN_IF_ERROR(ReadFloat(json, "temperature", config.sampling.temperature));
   RETURN_IF_ERROR(ReadFloat(json, "top_p", config.sampling.top_p));

@@ -234,8 +234,9 @@ absl::Status RequestChecker::CheckTextBytes(const char* field,
 
 absl::Status RequestChecker::CheckInVocabulary(
     const char* field, std::span<const TokenId> tokens) const {
-  const auto stray = std::ranges::find_if_not(
-      tokens, [this](TokenId token) { return InVocabulary(token); });
+  const auto stray = std::ranges::find_if_not(tokens, [this](TokenId token) {
+    return token >= 0 && token < vocab_size_;
+  });
   if (stray == tokens.end()) return absl::OkStatus();
   return Blame(field,
                Invalid("%s holds id %d, but the model's ids run from 0 to %d",

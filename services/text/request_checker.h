@@ -60,9 +60,6 @@ class RequestChecker {
                                  std::span<const TokenId> tokens) const;
   static absl::Status CheckBiasedTokens(size_t tokens);
 
-  bool InVocabulary(TokenId token) const {
-    return token >= 0 && token < vocab_size_;
-  }
   const RequestLimits& limits() const { return limits_; }
 
  private:

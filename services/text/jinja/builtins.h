@@ -29,6 +29,13 @@ std::optional<Value> FindGlobal(Context& context, std::string_view name);
 std::span<const Builtin> SequenceFilters();
 std::span<const Builtin> StringMethods();
 
+// `upper` and its like, which are both filters and methods.
+template <std::string_view (*kConvert)(Context&, std::string_view)>
+Value ChangeCase(const Call& call) {
+  call.TakeNoArguments();
+  return kConvert(call.context, call.SelfText());
+}
+
 }  // namespace lockstep::jinja
 
 #endif  // LOCKSTEP_SERVICES_TEXT_JINJA_BUILTINS_H_

@@ -35,12 +35,6 @@ Value Escape(const Call& call) {
   return EscapeHtml(call.context, call.self);
 }
 
-template <std::string_view (*kConvert)(Context&, std::string_view)>
-Value ChangeCase(const Call& call) {
-  call.TakeNoArguments();
-  return kConvert(call.context, call.SelfText());
-}
-
 // Unlike str.title(), it starts a word only after a space, dash or opening
 // bracket.
 std::string_view TitleWords(Context& context, std::string_view text) {

@@ -12,12 +12,6 @@
 namespace lockstep::jinja {
 namespace {
 
-template <std::string_view (*kConvert)(Context&, std::string_view)>
-Value ChangeCase(const Call& call) {
-  call.TakeNoArguments();
-  return kConvert(call.context, call.SelfText());
-}
-
 template <Side kSide>
 Value StripMethod(const Call& call) {
   const auto [characters] = call.Bind(0, "");
