@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <condition_variable>
 #include <functional>
-#include <future>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -13,15 +12,11 @@
 #include "core/pause.h"
 #include "core/status_macros.h"
 #include "grpc/grpc.h"
-#include "grpcpp/channel.h"
-#include "lockstep/worker/v1/worker.grpc.pb.h"
 #include "protos/rpc/address.h"
-#include "protos/rpc/endpoint.h"
-#include "protos/rpc/status.h"
 #include "protos/rpc/tls.h"
 #include "worker/rpc/multiplexer.h"
-#include "worker/rpc/session_stream.h"
 #include "worker/rpc/wire.h"
+#include "worker/rpc/worker_link.h"
 
 namespace lockstep {
 namespace {
@@ -31,16 +26,9 @@ namespace {
 constexpr std::chrono::milliseconds kFirstReopenPause{25};
 constexpr std::chrono::milliseconds kLongestLocalReopenPause{100};
 constexpr std::chrono::milliseconds kLongestReopenPause{500};
-// TCP tries ever more rarely, so a new attempt finds a mended link sooner.
-constexpr std::chrono::seconds kWorkerConnectTimeout{5};
-constexpr std::chrono::seconds kDescribeTimeout{60};
-// A writer that takes longer to end is stuck on a full socket.
-constexpr std::chrono::milliseconds kWriterPatience{200};
 
-// Each stream has a thread that reads it and runs the sessions' callbacks, so a
-// token passes no queue here, and one that writes. The two streams come and go
-// together, on a connection of their own: the last one may be dead without TCP
-// knowing it.
+// Makes one WorkerLink after another, each on a connection of its own: the last
+// one may be dead without TCP knowing it.
 class RemoteEngineImpl final : public RemoteEngine {
  public:
   RemoteEngineImpl(std::string address, LinkOptions options)
@@ -71,21 +59,14 @@ class RemoteEngineImpl final : public RemoteEngine {
 
   absl::StatusOr<TextAssets> ReadTextAssets() const override {
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<Link> link = link_;
+    const std::shared_ptr<WorkerLink> link = link_;
     lock.unlock();
     if (link == nullptr) {
       return Error(absl::StatusCode::kUnavailable,
                    "the worker at %s is not connected", address_);
     }
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kDescribeTimeout);
-    const std::stop_callback cancel(link->ended.get_token(),
-                                    [&context] { context.TryCancel(); });
-    wire::DescribeRequest request;
-    request.set_with_text_assets(true);
     wire::DescribeResponse response;
-    const absl::Status status =
-        rpc::FromGrpcStatus(link->stub->Describe(&context, request, &response));
+    const absl::Status status = link->Describe(response);
     if (absl::IsCancelled(status)) return Lost(status);
     RETURN_IF_ERROR(WithContext(status, "the worker at " + address_));
     RETURN_IF_ERROR(CheckFingerprint(response.info()));
@@ -120,48 +101,6 @@ class RemoteEngineImpl final : public RemoteEngine {
   void Disconnect() override { reader_.request_stop(); }
 
  private:
-  // One connection, from the attempt to make it to its end.
-  struct Link {
-    // The first reason that is an error counts.
-    void End(const absl::Status& why = absl::OkStatus()) {
-      {
-        const std::lock_guard lock(mutex);
-        reason.Update(why);
-      }
-      ended.request_stop();
-      tokens.Cancel();
-      bulk.Cancel();
-    }
-
-    // Each stream's end cancels the other, which is not the news.
-    absl::Status Finish() {
-      const absl::Status first = tokens.Finish();
-      const absl::Status second = bulk.Finish();
-      const std::lock_guard lock(mutex);
-      reason.Update(absl::IsCancelled(first) && !second.ok() ? second : first);
-      return reason;
-    }
-
-    void Write(SessionStream& stream, Outbox& commands) {
-      stream.WriteCommands(commands, [this](EngineOutput refusal) {
-        const std::lock_guard lock(refusals_mutex);
-        if (refusals != nullptr) refusals->Deliver({std::move(refusal)});
-      });
-    }
-
-    std::unique_ptr<wire::Worker::Stub> stub;
-    SessionStream tokens;
-    SessionStream bulk;
-    std::stop_source ended;
-    std::mutex mutex;
-    absl::Status reason;
-
-    Outbox outbox;
-    Outbox bulk_outbox;
-    std::mutex refusals_mutex;
-    Multiplexer* refusals = nullptr;  // Null once the link has been let go.
-  };
-
   void KeepConnected(const std::stop_token& stop) {
     // gRPC would shut down and start again if no channel were left in between.
     grpc_init();
@@ -180,15 +119,12 @@ class RemoteEngineImpl final : public RemoteEngine {
 
   // Returns whether the link came up.
   bool RunLink(const std::stop_token& stop) {
-    const auto link = std::make_shared<Link>();
-    link->stub = wire::Worker::NewStub(
-        rpc::MakeChannel(address_, {.cluster = options_.credentials,
-                                    .connect_timeout = kWorkerConnectTimeout}));
+    const auto link =
+        std::make_shared<WorkerLink>(address_, options_.credentials);
     const std::stop_callback cancel(stop, [&link] { link->End(); });
     wire::SessionResponse ready;
     wire::SessionResponse bulk_ready;
-    if (!link->tokens.Open(*link->stub, SessionStream::Kind::kTokens, ready) ||
-        !link->bulk.Open(*link->stub, SessionStream::Kind::kBulk, bulk_ready)) {
+    if (!link->Open(ready, bulk_ready)) {
       const absl::Status end = link->Finish();
       if (!stop.stop_requested()) NoteFailedAttempt(end);
       return false;
@@ -243,77 +179,24 @@ class RemoteEngineImpl final : public RemoteEngine {
         end.ok() || absl::IsCancelled(end) ? "it hung up" : end.message());
   }
 
-  void Serve(const std::shared_ptr<Link>& link,
+  void Serve(const std::shared_ptr<WorkerLink>& link,
              const wire::Report& first_report, const std::stop_token& stop) {
-    std::future<absl::Status> finished = StartWriters(link);
-    multiplexer_.Attach(link->outbox, link->bulk_outbox);
-    if (state() == ReplicaState::kDown) {
-      LogInfo("the worker at %s is back", address_);
-    }
-    SetLink(link, absl::OkStatus());
-    TakeReport(first_report);
-    ReadUntilLost(*link);
-
-    const absl::Status loss = Lost(LetGo(*link, finished));
+    const auto on_attached = [&] {
+      if (state() == ReplicaState::kDown) {
+        LogInfo("the worker at %s is back", address_);
+      }
+      SetLink(link, absl::OkStatus());
+      TakeReport(first_report);
+    };
+    const absl::Status loss = Lost(link->Serve(
+        multiplexer_, options_.worker_timeout, on_attached,
+        [this](const wire::Report& report) { TakeReport(report); }));
     if (!stop.stop_requested()) LogEnd(loss);
     SetLink(nullptr, loss);
     SetState(ReplicaState::kDown);
     // Clients see this, so it leaves the cluster's addresses out.
     multiplexer_.Detach(absl::UnavailableError(
         "the replica that serves the model was lost; try again"));
-  }
-
-  // The writers may outlive this object, stuck on the socket of a frozen
-  // worker. Once the link has been let go and they have ended, the result says
-  // why the calls ended.
-  std::future<absl::Status> StartWriters(const std::shared_ptr<Link>& link) {
-    link->refusals = &multiplexer_;
-    std::packaged_task<absl::Status()> write([link] {
-      {
-        const std::jthread bulk_writer(
-            [&] { link->Write(link->bulk, link->bulk_outbox); });
-        link->Write(link->tokens, link->outbox);
-      }
-      // A call may be finished only once nothing writes to it.
-      return link->Finish();
-    });
-    std::future<absl::Status> finished = write.get_future();
-    std::thread(std::move(write)).detach();
-    return finished;
-  }
-
-  // Returns why the link ended. Nothing may read from it any more.
-  static absl::Status LetGo(Link& link, std::future<absl::Status>& finished) {
-    link.outbox.Close();
-    link.bulk_outbox.Close();
-    {
-      const std::lock_guard lock(link.refusals_mutex);
-      link.refusals = nullptr;
-    }
-    if (finished.wait_for(kWriterPatience) == std::future_status::ready) {
-      return finished.get();
-    }
-    const std::lock_guard lock(link.mutex);
-    return link.reason;
-  }
-
-  // No token is delivered after it has returned.
-  void ReadUntilLost(Link& link) {
-    const std::jthread watchdog([&] {
-      if (!link.tokens.AwaitSilence(options_.worker_timeout,
-                                    link.ended.get_token()))
-        return;
-      link.End(Error(
-          absl::StatusCode::kUnavailable,
-          "silent for %g s; see --worker-timeout",
-          std::chrono::duration<double>(options_.worker_timeout).count()));
-    });
-    const std::jthread bulk_reader([&] {
-      link.End(link.bulk.ReadOutputs(multiplexer_, [](const wire::Report&) {}));
-    });
-    link.End(link.tokens.ReadOutputs(
-        multiplexer_,
-        [this](const wire::Report& report) { TakeReport(report); }));
   }
 
   void LogEnd(const absl::Status& loss) const {
@@ -332,7 +215,7 @@ class RemoteEngineImpl final : public RemoteEngine {
     SetState(report.draining() ? ReplicaState::kDraining : ReplicaState::kLive);
   }
 
-  void SetLink(std::shared_ptr<Link> link, const absl::Status& trouble) {
+  void SetLink(std::shared_ptr<WorkerLink> link, const absl::Status& trouble) {
     const std::lock_guard lock(mutex_);
     link_.swap(link);
     trouble_ = trouble;
@@ -365,7 +248,7 @@ class RemoteEngineImpl final : public RemoteEngine {
   ReplicaState state_ = ReplicaState::kConnecting;
   absl::Status trouble_;
   EngineLoad load_;
-  std::shared_ptr<Link> link_;  // Null unless it is up.
+  std::shared_ptr<WorkerLink> link_;  // Null unless it is up.
 
   std::jthread reader_;  // Last: it uses all of the above.
 };
