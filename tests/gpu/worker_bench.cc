@@ -12,7 +12,7 @@
 #include "core/status_macros.h"
 #include "tests/bench/engine_timer.h"
 #include "tests/gpu/worker_group.h"
-#include "worker/rpc/remote_engine.h"
+#include "tests/worker/rpc/connect_to_worker.h"
 
 ABSL_FLAG(std::string, model, "", "The model's folder.");
 ABSL_FLAG(std::string, numerics, "exact", "For the worker.");
@@ -46,8 +46,8 @@ absl::Status TimeWorker() {
            absl::StrCat("--context=", std::max(prefill, decode) + 1)}));
   ASSIGN_OR_RETURN(
       const auto engine,
-      RemoteEngine::Connect(group->address(),
-                            std::chrono::steady_clock::now() + kHangGuard));
+      ConnectToWorker(group->address(),
+                      std::chrono::steady_clock::now() + kHangGuard));
   {
     EngineTimer timer(*engine);
     PrintMedian("prefill", [&] { return timer.Prefill(prefill); });

@@ -1,7 +1,6 @@
 #include "worker/rpc/remote_engine.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <stop_token>
@@ -35,18 +34,6 @@ class RemoteEngineImpl final : public RemoteEngine {
       : address_(std::move(address)),
         options_(std::move(options)),
         reader_([this](const std::stop_token& stop) { KeepConnected(stop); }) {}
-
-  absl::Status AwaitWorker(std::chrono::steady_clock::time_point deadline) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_until(lock, deadline, [this] {
-      return state_ != ReplicaState::kConnecting || NeedsAnOperator(trouble_);
-    });
-    if (state_ != ReplicaState::kConnecting) return absl::OkStatus();
-    if (NeedsAnOperator(trouble_)) return trouble_;
-    return Error(absl::StatusCode::kDeadlineExceeded,
-                 "no worker at %s became ready in time%s%s", address_,
-                 trouble_.ok() ? "" : "; ", trouble_.message());
-  }
 
   const EngineInfo& info() const override {
     return state() == ReplicaState::kConnecting ? no_info_ : info_;
@@ -219,7 +206,6 @@ class RemoteEngineImpl final : public RemoteEngine {
     const std::lock_guard lock(mutex_);
     link_.swap(link);
     trouble_ = trouble;
-    changed_.notify_all();
   }
 
   // Only the thread of `reader_` changes the state.
@@ -229,7 +215,6 @@ class RemoteEngineImpl final : public RemoteEngine {
     {
       const std::lock_guard lock(mutex_);
       state_ = next;
-      changed_.notify_all();
     }
     if (watcher_) watcher_(next);
   }
@@ -244,7 +229,6 @@ class RemoteEngineImpl final : public RemoteEngine {
   std::function<void(ReplicaState)> watcher_;
 
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
   ReplicaState state_ = ReplicaState::kConnecting;
   absl::Status trouble_;
   EngineLoad load_;
@@ -254,14 +238,6 @@ class RemoteEngineImpl final : public RemoteEngine {
 };
 
 }  // namespace
-
-absl::StatusOr<std::unique_ptr<RemoteEngine>> RemoteEngine::Connect(
-    const std::string& address, std::chrono::steady_clock::time_point deadline,
-    const LinkOptions& options) {
-  auto engine = std::make_unique<RemoteEngineImpl>(address, options);
-  RETURN_IF_ERROR(engine->AwaitWorker(deadline));
-  return engine;
-}
 
 std::unique_ptr<RemoteEngine> RemoteEngine::Open(const std::string& address,
                                                  const LinkOptions& options) {

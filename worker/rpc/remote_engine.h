@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "core/engine.h"
 #include "protos/rpc/cluster_credentials.h"
 
@@ -45,13 +45,6 @@ inline bool NeedsAnOperator(const absl::Status& trouble) {
 // fingerprint is back at the address. load() is the worker's last report.
 class RemoteEngine : public Engine {
  public:
-  // Waits for the worker to listen and to load. DeadlineExceeded if it has not
-  // by `deadline`.
-  static absl::StatusOr<std::unique_ptr<RemoteEngine>> Connect(
-      const std::string& address,
-      std::chrono::steady_clock::time_point deadline,
-      const LinkOptions& options = {});
-
   // Returns at once, and connects in the background.
   static std::unique_ptr<RemoteEngine> Open(const std::string& address,
                                             const LinkOptions& options);

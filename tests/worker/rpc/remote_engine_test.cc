@@ -19,6 +19,7 @@
 #include "gtest/gtest.h"
 #include "protos/rpc/endpoint.h"
 #include "tests/support/status_matchers.h"
+#include "tests/worker/rpc/connect_to_worker.h"
 #include "tests/worker/rpc/played_engine.h"
 #include "worker/rpc/worker_service.h"
 
@@ -83,9 +84,9 @@ struct Worker {
   }
 
   std::unique_ptr<RemoteEngine> Connect(const LinkOptions& options = {}) const {
-    return RemoteEngine::Connect(server->address(),
-                                 std::chrono::steady_clock::now() + kHangGuard,
-                                 options)
+    return testing::ConnectToWorker(
+               server->address(), std::chrono::steady_clock::now() + kHangGuard,
+               options)
         .value();
   }
 
