@@ -3,12 +3,13 @@
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "core/status_macros.h"
 #include "core/token_channel.h"
 #include "services/text/batch.h"
+#include "services/text/call_work.h"
 #include "services/text/callback_scope.h"
 #include "services/text/gateway_series.h"
 #include "services/text/prompt_images.h"
@@ -37,60 +38,6 @@ ModelInfo Describe(const EngineInfo& engine) {
           .quant_group = engine.quant_group};
 }
 
-// A call whose prompts run together, and that has one result.
-struct BatchCall {
-  std::vector<Prompt> prompts;
-  GenerateOptions options;
-  Method method = Method::kGenerate;
-  AttentionParts attention = AttentionParts::kNone;
-  // If set, it gets each output before the batch does, with its prompt's index.
-  std::function<void(size_t, EngineOutput&)> take_bulk;
-  RequestMeter::Clock::time_point arrival = RequestMeter::Clock::now();
-};
-
-// What so many `requests` share. Their copies of it are charged to `account`
-// before they are made.
-absl::StatusOr<PreparedRequest> PrepareShared(
-    const GenerateOptions& options, size_t requests,
-    const RequestBuilder& builder, const BulkBudget::Account& account) {
-  ASSIGN_OR_RETURN(PreparedRequest shared, builder.ApplyOptions(options));
-  if (const size_t bytes = LargeOptionBytes(options, shared.engine, requests);
-      bytes > 0) {
-    RETURN_IF_ERROR(account.Charge(
-        static_cast<int64_t>(bytes),
-        "the lists of biased tokens, suppressed tokens and stops"));
-  }
-  return shared;
-}
-
-// Tokenizes the prompts whose requests are still open, and starts them.
-absl::Status RunBatchCall(const BatchCall& call, const Batch& batch,
-                          const BulkBudget::Account& account,
-                          RequestRunner& runner) {
-  ASSIGN_OR_RETURN(PreparedRequest shared,
-                   PrepareShared(call.options, call.prompts.size(),
-                                 runner.builder(), account));
-  if (call.method == Method::kClassify) shared.engine.max_tokens = 1;
-  shared.engine.attention = call.attention;
-  std::vector<RequestRunner::Request> requests;
-  for (size_t i = 0; i < call.prompts.size(); ++i) {
-    RETURN_IF_ERROR(runner.CheckOpen());
-    const OpenRequest& open = batch.request(i);
-    if (open.channel->ended()) continue;
-    absl::StatusOr<PreparedRequest> prepared =
-        runner.builder().Complete(shared, call.prompts[i], call.options);
-    if (!prepared.ok()) {
-      open.channel->Fail(prepared.status());
-      continue;
-    }
-    requests.push_back({.prepared = *std::move(prepared), .open = open});
-    if (call.take_bulk) {
-      requests.back().take_bulk = std::bind_front(call.take_bulk, i);
-    }
-  }
-  return runner.Start(std::move(requests), account, call.arrival);
-}
-
 class EngineTextModelImpl final : public EngineTextModel {
  public:
   EngineTextModelImpl(std::shared_ptr<Engine> engine, ModelText text,
@@ -112,13 +59,13 @@ class EngineTextModelImpl final : public EngineTextModel {
   TokenStream Generate(Prompt prompt, GenerateOptions options) override {
     absl::Status checked = checker_.CheckOptions(options, Method::kGenerate);
     checked.Update(checker_.CheckPrompt(prompt));
-    return StartStream(checked, std::move(prompt), std::move(options));
+    return StartStream(checked, {std::move(prompt), std::move(options)});
   }
 
   TokenStream Chat(std::vector<Message> messages,
                    GenerateOptions options) override {
     const absl::Status checked = checker_.CheckChat(messages, options);
-    return StartStream(checked, std::move(messages), std::move(options));
+    return StartStream(checked, {std::move(messages), std::move(options)});
   }
 
   Pending<std::vector<Classification>> StartClassify(
@@ -268,40 +215,21 @@ class EngineTextModelImpl final : public EngineTextModel {
     if (!status.ok()) fail(status);
   }
 
-  template <typename Input>
-  TokenStream StartStream(const absl::Status& checked, Input input,
-                          GenerateOptions options) {
+  TokenStream StartStream(const absl::Status& checked, StreamCall call) {
     const OpenRequest open =
-        ledger_->Open(/*whole_call=*/true, options.request_id);
-    const size_t bytes = ByteSize(input) + ByteSize(options, 1);
-    constexpr bool kIsChat = std::is_same_v<Input, std::vector<Message>>;
-    bool has_images = false;
-    if constexpr (kIsChat) has_images = CountImages(input) > 0;
-    auto work =
-        [open, account = bulk_.Open(*open.channel),
-         arrival = RequestMeter::Clock::now(), input = std::move(input),
-         options = std::move(options)](RequestRunner& runner) -> absl::Status {
-      if (open.channel->ended()) return absl::OkStatus();
-      const RequestBuilder& builder = runner.builder();
-      ASSIGN_OR_RETURN(PreparedRequest shared,
-                       PrepareShared(options, 1, builder, account));
-      std::vector<RequestRunner::Request> requests(1, {.open = open});
-      ASSIGN_OR_RETURN(requests[0].prepared,
-                       builder.Complete(std::move(shared), input, options));
-      if constexpr (kIsChat) {
-        const auto cancelled = [&] {
-          return open.channel->ended() || !runner.CheckOpen().ok();
-        };
-        const absl::Status attached = builder.AttachImages(
-            input, account, cancelled, requests[0].prepared.engine);
-        RETURN_IF_ERROR(runner.CheckOpen());
-        RETURN_IF_ERROR(attached);
-      }
-      return runner.Start(std::move(requests), account, arrival);
-    };
+        ledger_->Open(/*whole_call=*/true, call.options.request_id);
+    const size_t bytes =
+        std::visit([](const auto& input) { return ByteSize(input); },
+                   call.input) +
+        ByteSize(call.options, 1);
+    const auto* messages = std::get_if<std::vector<Message>>(&call.input);
+    const bool has_images = messages != nullptr && CountImages(*messages) > 0;
     Post(checked, bytes,
-         {std::move(work), std::bind_front(&TokenChannel::Fail, open.channel),
-          has_images});
+         {[call = std::move(call), open,
+           account = bulk_.Open(*open.channel)](RequestRunner& runner) {
+            return RunStreamCall(call, open, account, runner);
+          },
+          std::bind_front(&TokenChannel::Fail, open.channel), has_images});
     return TokenStream(open.channel);
   }
 
