@@ -83,7 +83,7 @@ std::span<const Value> SelfPairs(const Call& call) {
   return call.self.As<const Dict*>()->Pairs();
 }
 
-Value Pairs(const Call& call) {
+Value PairsFilter(const Call& call) {
   call.TakeNoArguments();
   if (call.self.Is<Undefined>()) return MakeGenerator(call.context, {});
   return MakeGenerator(call.context, SelfPairs(call));
@@ -227,11 +227,11 @@ Value Extreme(const Call& call) {
   return best.item;
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"count", LengthFilter},
     {"dictsort", DictSort},
     {"first", First},
-    {"items", Pairs},
+    {"items", PairsFilter},
     {"join", Join},
     {"last", Last},
     {"length", LengthFilter},
@@ -251,6 +251,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> SequenceFilters() { return kFilters; }
+std::span<const Builtin> SequenceFilters() { return kSequenceFilters; }
 
 }  // namespace lockstep::jinja

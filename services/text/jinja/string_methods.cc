@@ -147,7 +147,7 @@ Value RemoveSuffix(const Call& call) {
       0, text.size() - (text.ends_with(suffix) ? suffix.size() : 0));
 }
 
-Value Format(const Call& call) {
+Value FormatMethod(const Call& call) {
   return BraceFormat(call.context, call.SelfText(), call.arguments);
 }
 
@@ -171,7 +171,7 @@ constexpr auto kMethods = std::to_array<Builtin>({
     {"count", CountMethod},
     {"endswith", HasAffix<Side::kRight>},
     {"find", FindSubstring<Side::kLeft>},
-    {"format", Format},
+    {"format", FormatMethod},
     {"index", IndexMethod<Side::kLeft>},
     {"isalnum", Consists<IsAlphanumeric>},
     {"isalpha", Consists<IsLetter>},
