@@ -1,9 +1,13 @@
 add_subdirectory(bench)
+add_subdirectory(process)
+add_subdirectory(hosting)
+add_subdirectory(terminal)
 
 lockstep_library(cli
   PRIVATE lockstep_backends lockstep_front lockstep_hub lockstep_openai
           lockstep_router lockstep_text lockstep_tokenizer lockstep_worker_rpc
-          absl::cleanup absl::flags absl::synchronization PkgConfig::utf8proc
+          absl::cleanup absl::flags absl::synchronization
+          lockstep_hosting lockstep_process lockstep_terminal
           lockstep_http lockstep_image lockstep_load lockstep_telemetry yaml-cpp)
 
 set(features cpu gloo tls)

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "core/engine.h"
 #include "protos/rpc/cluster_credentials.h"
 
@@ -27,6 +27,15 @@ enum class ReplicaState {
   kReplaced,
 };
 
+inline bool IsUp(ReplicaState state) {
+  return state == ReplicaState::kLive || state == ReplicaState::kDraining;
+}
+
+// Whether waiting will not end a RemoteEngine's `trouble`.
+inline bool NeedsAnOperator(const absl::Status& trouble) {
+  return absl::IsInvalidArgument(trouble) || absl::IsUnauthenticated(trouble);
+}
+
 // The engine of a replica, reached through its rank 0 on two gRPC streams. The
 // second is for requests that want logits, prompt scores or attention, whose
 // size would hold up the tokens of the others.
@@ -36,13 +45,6 @@ enum class ReplicaState {
 // fingerprint is back at the address. load() is the worker's last report.
 class RemoteEngine : public Engine {
  public:
-  // Waits for the worker to listen and to load. DeadlineExceeded if it has not
-  // by `deadline`.
-  static absl::StatusOr<std::unique_ptr<RemoteEngine>> Connect(
-      const std::string& address,
-      std::chrono::steady_clock::time_point deadline,
-      const LinkOptions& options = {});
-
   // Returns at once, and connects in the background.
   static std::unique_ptr<RemoteEngine> Open(const std::string& address,
                                             const LinkOptions& options);
@@ -52,7 +54,6 @@ class RemoteEngine : public Engine {
   virtual ReplicaState state() const = 0;
 
   // Why the last attempt to connect failed, or the last connection ended.
-  // InvalidArgument and Unauthenticated mean that waiting will not help.
   virtual absl::Status trouble() const = 0;
 
   // Those of all this object's sessions, but not those of other routers.

@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/logging.h"
+#include "core/pause.h"
 #include "core/status_macros.h"
 #include "services/cli/process/stopwatch.h"
-#include "worker/rpc/pause.h"
 
 namespace lockstep {
 namespace {

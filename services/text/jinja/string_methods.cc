@@ -12,12 +12,6 @@
 namespace lockstep::jinja {
 namespace {
 
-template <std::string_view (*kConvert)(Context&, std::string_view)>
-Value ChangeCase(const Call& call) {
-  call.TakeNoArguments();
-  return kConvert(call.context, call.SelfText());
-}
-
 template <Side kSide>
 Value StripMethod(const Call& call) {
   const auto [characters] = call.Bind(0, "");
@@ -153,7 +147,7 @@ Value RemoveSuffix(const Call& call) {
       0, text.size() - (text.ends_with(suffix) ? suffix.size() : 0));
 }
 
-Value Format(const Call& call) {
+Value FormatMethod(const Call& call) {
   return BraceFormat(call.context, call.SelfText(), call.arguments);
 }
 
@@ -177,7 +171,7 @@ constexpr auto kMethods = std::to_array<Builtin>({
     {"count", CountMethod},
     {"endswith", HasAffix<Side::kRight>},
     {"find", FindSubstring<Side::kLeft>},
-    {"format", Format},
+    {"format", FormatMethod},
     {"index", IndexMethod<Side::kLeft>},
     {"isalnum", Consists<IsAlphanumeric>},
     {"isalpha", Consists<IsLetter>},
