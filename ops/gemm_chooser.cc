@@ -1,7 +1,6 @@
 #include "ops/gemm_chooser.h"
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 
 #include "core/logging.h"
@@ -70,13 +69,6 @@ absl::StatusOr<bool> BitsMatch(Device& device,
 }
 
 }  // namespace
-
-uint32_t RowAlignment(const View& out) {
-  const uintptr_t bits = reinterpret_cast<uintptr_t>(out.bytes()) |
-                         out.stride(0) * SizeOf(out.dtype()) |
-                         kFullRowAlignment;
-  return uint32_t{1} << std::countr_zero(bits);
-}
 
 absl::Status GemmChooser::AllowVendorEverywhere(Device& device) {
   if (!HasVendorSlot(device)) return absl::OkStatus();

@@ -11,16 +11,6 @@
 
 namespace lockstep::ops {
 
-// Gemm from the library of the device's maker: cuBLASLt on CUDA. Its bits may
-// depend on every size of a call. It fails with FailedPrecondition where the
-// library is absent, and with Unimplemented where that has no algorithm.
-inline constexpr int kVendorSlot = 2;
-
-// Its algorithm depends on the shapes and on this alone: the largest power of
-// two, up to kFullRowAlignment, that divides the address of each row of `out`.
-inline constexpr uint32_t kFullRowAlignment = 16;
-uint32_t RowAlignment(const View& out);
-
 // Shares products between our Gemm and the vendor's. Ours gets them all until
 // an Allow method has succeeded. Those wait for the device, and leave things as
 // they are on one without the library. Thread-compatible.

@@ -36,7 +36,7 @@ absl::StatusOr<CharacterMap> CharacterMap::Parse(std::string_view bytes) {
     bytes.remove_prefix(sizeof(length));
   }
   if (length == 0 || length % sizeof(uint32_t) != 0 || length > bytes.size() ||
-      ValidUtf8Length(bytes.substr(length)) != bytes.size() - length) {
+      !IsUtf8(bytes.substr(length))) {
     return Invalid("not a character map of SentencePiece");
   }
   CharacterMap map;

@@ -98,8 +98,7 @@ absl::Status ReadPieces(const ProtoMessage& file, SentencePieceModel& model) {
       return Invalid("piece %d is longer than the limit of %d bytes", id,
                      kMaxTokenBytes);
     }
-    if (token.text.empty() ||
-        ValidUtf8Length(token.text) != token.text.size() ||
+    if (token.text.empty() || !IsUtf8(token.text) ||
         !seen.insert(token.text).second) {
       return Damaged(
           absl::StrFormat("piece %d is empty, repeated or not UTF-8", id));
@@ -136,7 +135,7 @@ absl::Status ReadTrainerSpec(const ProtoMessage& file,
   spec.Read(46, model.bos.text);
   spec.Read(47, model.eos.text);
   for (const auto* role : {&model.unknown, &model.bos, &model.eos}) {
-    if (ValidUtf8Length(role->text) != role->text.size()) {
+    if (!IsUtf8(role->text)) {
       return Damaged("a special piece is not UTF-8");
     }
   }

@@ -24,6 +24,9 @@ Utf8Prefix ScanUtf8(std::string_view bytes);
 
 // The length of the longest prefix of `bytes` that is UTF-8.
 size_t ValidUtf8Length(std::string_view bytes);
+inline bool IsUtf8(std::string_view bytes) {
+  return ValidUtf8Length(bytes) == bytes.size();
+}
 
 // All that follows takes valid UTF-8, and offsets between characters.
 

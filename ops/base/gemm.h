@@ -1,11 +1,29 @@
 #ifndef LOCKSTEP_OPS_BASE_GEMM_H_
 #define LOCKSTEP_OPS_BASE_GEMM_H_
 
+#include <bit>
+#include <cstdint>
+
 #include "ops/contract.h"
 #include "ops/layouts.h"
 #include "ops/operator.h"
 
 namespace lockstep::ops {
+
+// Gemm from the library of the device's maker: cuBLASLt on CUDA. Its bits may
+// depend on every size of a call. It fails with FailedPrecondition where the
+// library is absent, and with Unimplemented where that has no algorithm.
+inline constexpr int kVendorSlot = 2;
+
+// Its algorithm depends on the shapes and on this alone: the largest power of
+// two, up to kFullRowAlignment, that divides the address of each row of `out`.
+inline constexpr uint32_t kFullRowAlignment = 16;
+inline uint32_t RowAlignment(const View& out) {
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(out.bytes()) |
+                         out.stride(0) * SizeOf(out.dtype()) |
+                         kFullRowAlignment;
+  return uint32_t{1} << std::countr_zero(bits);
+}
 
 // A GPU picks its tile by the sizes. From this slot on, each runs one tile
 // whatever the sizes, so that checks reach every tile with small matrices.

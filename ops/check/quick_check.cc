@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/status_macros.h"
+#include "ops/base/gemm.h"
 #include "ops/check/kernel_check.h"
-#include "ops/gemm_chooser.h"
 
 namespace lockstep::ops {
 namespace {

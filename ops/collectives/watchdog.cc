@@ -1,13 +1,12 @@
 #include "ops/collectives/watchdog.h"
 
-#include <condition_variable>
 #include <cstdlib>
 #include <future>
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "core/logging.h"
+#include "core/pause.h"
 #include "core/status_macros.h"
 
 namespace lockstep::ops {
@@ -42,9 +41,6 @@ void Watchdog::Finish() {
 }
 
 void Watchdog::Watch(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
   milliseconds silent_for(0);
   milliseconds failed_for(0);
   while (failed_for < kGrace && !stop.stop_requested()) {
@@ -57,7 +53,7 @@ void Watchdog::Watch(const std::stop_token& stop) {
     } else if (silent_for >= patience + kGrace) {
       host_.TimeOut(std::nullopt).IgnoreError();
     }
-    sleeper.wait_for(lock, stop, kTick, [] { return false; });
+    PauseUnlessStopped(kTick, stop);
   }
 }
 

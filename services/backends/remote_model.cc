@@ -29,7 +29,7 @@ absl::Status CheckRemoteOptions(const std::string& path,
   if (options.address.empty()) {
     return Invalid("address must name a router, such as 127.0.0.1:50051");
   }
-  if (tokenization::ValidUtf8Length(path) != path.size()) {
+  if (!tokenization::IsUtf8(path)) {
     return Invalid("the model's path is not valid UTF-8");
   }
   // gRPC aborts the process for such metadata.

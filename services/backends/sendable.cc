@@ -28,7 +28,7 @@ absl::Status CheckSendable(const GenerateOptions& options, Method method) {
   RETURN_IF_ERROR(CheckOptionsApply(options, method));
   for (size_t i = 0; i < options.stop_strings.size(); ++i) {
     const std::string& text = options.stop_strings[i];
-    if (tokenization::ValidUtf8Length(text) == text.size()) continue;
+    if (tokenization::IsUtf8(text)) continue;
     return Invalid("stop_strings[%d] is not valid UTF-8", i);
   }
   return absl::OkStatus();

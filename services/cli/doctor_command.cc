@@ -12,9 +12,9 @@
 #include "absl/flags/flag.h"
 #include "absl/strings/ascii.h"
 #include "core/status_macros.h"
+#include "ops/base/gemm.h"
 #include "ops/check/kernel_check.h"
 #include "ops/check/machine_report.h"
-#include "ops/gemm_chooser.h"
 #include "services/cli/flags.h"
 
 namespace lockstep {

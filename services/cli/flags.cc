@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "core/status_macros.h"
 #include "models/tokenizer/unicode.h"
+#include "protos/rpc/address.h"
 #include "worker/option_checks.h"
 
 ABSL_FLAG(std::string, model, "",
@@ -17,6 +18,7 @@ ABSL_FLAG(std::string, model_name, "",
           "The name that clients know a model by: unless this is given, its "
           "Hugging Face id or its folder's name");
 ABSL_FLAG(std::string, grpc, "127.0.0.1:50051", "The address of the gRPC API");
+ABSL_FLAG(std::string, http, "127.0.0.1:8000", "The address of the OpenAI API");
 ABSL_FLAG(std::string, log_level, "info", "The least severe lines to log");
 ABSL_FLAG(std::string, log_format, "text", "json logs an object on each line");
 
@@ -117,7 +119,7 @@ absl::StatusOr<std::chrono::milliseconds> Timeout(std::string_view flag,
 
 // gRPC would take a missing port as 443, and wait for a peer there.
 absl::Status CheckPeerAddress(std::string_view flag, std::string_view address) {
-  if (address.starts_with("unix:") || address.starts_with("unix-abstract:")) {
+  if (rpc::IsUnixSocket(address)) {
     return absl::OkStatus();
   }
   const size_t colon = address.rfind(':');
@@ -191,7 +193,7 @@ absl::StatusOr<std::string> ChooseModelName(const std::string& given,
                                             const ModelLocation& model) {
   const std::string& name = given.empty() ? model.name : given;
   // The API sends the name as a protobuf string.
-  if (tokenization::ValidUtf8Length(name) != name.size()) {
+  if (!tokenization::IsUtf8(name)) {
     return Invalid(
         "the model's name, \"%s\", is not UTF-8; give one that is with "
         "--model-name",

@@ -17,7 +17,6 @@
 #include "services/cli/flags.h"
 #include "services/cli/limit_flags.h"
 
-ABSL_FLAG(std::string, http, "127.0.0.1:8000", "The address of the OpenAI API");
 ABSL_FLAG(bool, vllm_metrics, false,
           "Also exports series under vLLM's names, for the Kubernetes "
           "inference gateway");

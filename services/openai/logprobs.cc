@@ -33,7 +33,7 @@ Json ChatCandidate(const Candidate& candidate) {
 }  // namespace
 
 std::string PrintPiece(const std::string& piece) {
-  if (tokenization::ValidUtf8Length(piece) == piece.size()) return piece;
+  if (tokenization::IsUtf8(piece)) return piece;
   std::string escaped = "bytes:";
   for (const unsigned char byte : piece) {
     absl::StrAppendFormat(&escaped, R"(\x%02x)", byte);

@@ -107,7 +107,7 @@ class BackendService final : public GuardedService {
     for (const DiscoveredModel& model : models) {
       const std::string& path = model.path.native();
       // No request could name it, and no client could parse the response.
-      if (tokenization::ValidUtf8Length(path) != path.size()) continue;
+      if (!tokenization::IsUtf8(path)) continue;
       v1::DiscoveredModel& found = *response.add_models();
       found.set_path(path);
       found.set_model_type(model.model_type);

@@ -41,9 +41,8 @@ absl::Status RefuseAny(
 }
 
 bool AreUtf8(std::initializer_list<std::string_view> texts) {
-  return std::ranges::all_of(texts, [](std::string_view text) {
-    return tokenization::ValidUtf8Length(text) == text.size();
-  });
+  return std::ranges::all_of(
+      texts, [](std::string_view text) { return tokenization::IsUtf8(text); });
 }
 
 bool MessageIsUtf8(const Message& message) {

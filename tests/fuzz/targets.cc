@@ -22,8 +22,6 @@ std::vector<std::pair<std::string, std::string>> ReadSeeds(
   return seeds;
 }
 
-bool IsUtf8(std::string_view text) {
-  return tokenization::ValidUtf8Length(text) == text.size();
-}
+bool IsUtf8(std::string_view text) { return tokenization::IsUtf8(text); }
 
 }  // namespace lockstep::testing

@@ -1,7 +1,6 @@
 // Gemm's vendor slot.
 
 #include "ops/base/gemm.h"
-#include "ops/gemm_chooser.h"
 #include "ops/native/cuda/cublas_lt_product.h"
 #include "ops/native/cuda/kernels/narrow.h"
 #include "ops/native/cuda/runtime.h"

@@ -21,8 +21,7 @@ std::string NameOfModelAt(const std::filesystem::path& folder) {
 
 absl::Status CheckModelName(std::string_view name) {
   constexpr size_t kMaxBytes = 256;
-  if (name.size() > kMaxBytes ||
-      tokenization::ValidUtf8Length(name) != name.size() ||
+  if (name.size() > kMaxBytes || !tokenization::IsUtf8(name) ||
       std::ranges::any_of(name, absl::ascii_iscntrl)) {
     return Invalid(
         "`name` must be at most %d bytes of UTF-8, with no control characters",

@@ -108,8 +108,8 @@ absl::StatusOr<std::vector<DiscoveredModel>> ModelRoots::Discover(
   const auto may_read = [&](const fs::path& folder) {
     // The API carries a path as UTF-8.
     const std::string& name = folder.native();
-    return tokenization::ValidUtf8Length(name) == name.size() &&
-           seen.insert(folder).second && CheckFiles(folder).ok();
+    return tokenization::IsUtf8(name) && seen.insert(folder).second &&
+           CheckFiles(folder).ok();
   };
   std::vector<DiscoveredModel> models;
   const auto keep = [&models](DiscoveredModel model) {
