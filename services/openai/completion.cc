@@ -9,6 +9,7 @@
 #include "core/status_macros.h"
 #include "services/openai/answer_printer.h"
 #include "services/openai/errors.h"
+#include "services/text/prompt_images.h"
 #include "services/text/refusal_series.h"
 #include "services/text/request_error.h"
 
@@ -217,12 +218,31 @@ void Completion::Fail() {
 
 // `body` lives on in the task, so that the request, which is as large, counts
 // against the memory for bodies while it waits.
+// Each choice holds its own pixels. Left to the model, those that do not fit
+// would blame the others, and ask for a retry that cannot succeed.
+absl::Status CheckPixelsOfChoices(const CompletionRequest& request,
+                                  int64_t bytes_per_image,
+                                  const RequestLimits& limits) {
+  const int64_t n = request.num_choices();
+  const int64_t each =
+      static_cast<int64_t>(CountImages(request.messages)) * bytes_per_image;
+  if (each > limits.max_bulk_bytes || n * each <= limits.max_bulk_bytes)
+    return absl::OkStatus();
+  return Blame("n", TooLarge(absl::StrFormat(
+                        "n is %d, and each choice takes %d bytes of pixels, "
+                        "over the limit of %d for all together "
+                        "(--max-bulk-bytes); lower n",
+                        n, each, limits.max_bulk_bytes)));
+}
+
 absl::Status StartCompletion(FrontState& state, BulkBudget& budget,
                              http::Exchange& exchange, const http::Body& body,
                              absl::StatusOr<CompletionRequest> parsed) {
   RETURN_IF_ERROR(parsed.status());
   const auto request = std::make_shared<CompletionRequest>(*std::move(parsed));
   ASSIGN_OR_RETURN(const auto model, state.models.Find(request->model));
+  RETURN_IF_ERROR(CheckPixelsOfChoices(*request, model->BytesPerImage(),
+                                       state.limits.request));
   ASSIGN_OR_RETURN(auto admitted,
                    state.admission.Admit(request->num_choices()));
   const auto ticket = std::make_shared<Admission::Ticket>(std::move(admitted));

@@ -172,6 +172,10 @@ class EngineTextModelImpl final : public EngineTextModel {
 
   const ModelInfo& Info() const override { return info_; }
   TextSupport Support() const override { return support_; }
+  int64_t BytesPerImage() const override {
+    const auto& format = engine_->info().image_format;
+    return format ? PixelBytes(*format) : 0;
+  }
 
   absl::StatusOr<ModelMetrics> Metrics() const override {
     RETURN_IF_ERROR(CheckOpen());

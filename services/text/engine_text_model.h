@@ -1,6 +1,7 @@
 #ifndef LOCKSTEP_SERVICES_TEXT_ENGINE_TEXT_MODEL_H_
 #define LOCKSTEP_SERVICES_TEXT_ENGINE_TEXT_MODEL_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ namespace lockstep {
 class EngineTextModel : public TextModel {
  public:
   virtual TextSupport Support() const = 0;
+  // What each image of an open request counts against --max-bulk-bytes.
+  virtual int64_t BytesPerImage() const = 0;
 
   // The blocking methods in a form that returns at once, for a server that
   // spends no thread on a call. Metrics() does not block here.

@@ -155,6 +155,10 @@ absl::StatusOr<std::string> ExpandImageMarkers(
   return text;
 }
 
+int64_t PixelBytes(const ImageFormat& format) {
+  return int64_t{image::kChannels} * format.width * format.height;
+}
+
 absl::StatusOr<std::vector<PromptImage>> DecodePromptImages(
     std::span<const TokenId> prompt, std::span<const Message> messages,
     const ImageFormat& format, const BulkBudget::Account& account,
@@ -167,10 +171,9 @@ absl::StatusOr<std::vector<PromptImage>> DecodePromptImages(
                          "images, no text may spell that token",
                          format.tokens));
   }
-  const size_t bytes =
-      images.size() * image::kChannels * format.width * format.height;
-  RETURN_IF_ERROR(Blame("messages", account.Charge(static_cast<int64_t>(bytes),
-                                                   "the images' pixels")));
+  const int64_t bytes = std::ssize(images) * PixelBytes(format);
+  RETURN_IF_ERROR(
+      Blame("messages", account.Charge(bytes, "the images' pixels")));
   auto next = images.begin();
   RETURN_IF_ERROR(
       ForEachImage(messages, [&](const std::string& file) -> absl::Status {

@@ -20,6 +20,9 @@ namespace lockstep {
 
 size_t CountImages(std::span<const Message> messages);
 
+// Of one image, once it is resized.
+int64_t PixelBytes(const ImageFormat& format);
+
 // All that can be said without reading a file.
 absl::Status CheckImageLists(std::span<const Message> messages,
                              bool accepts_images);

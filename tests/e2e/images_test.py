@@ -301,6 +301,21 @@ def test_bad_requests_are_refused_before_any_image_is_decoded(rig):
         assert got == code and complaint in message, message
 
 
+def test_more_choices_than_have_room_for_their_pixels_are_refused_for_good():
+    url = "data:image/png;base64," + base64.b64encode(PNG).decode()
+    messages = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+    with (
+        puppet_worker(TEMPLATE, CONTEXT, FORMAT) as puppet,
+        router([puppet.address], "--max-bulk-bytes", 4 * 40 * 24 * 3) as server,
+    ):
+        puppet.say("Seen.")
+        create = openai_client(server).chat.completions.create
+        with pytest.raises(openai.APIStatusError, match=r"n is 5, .*--max-bulk-bytes") as refusal:
+            create(model="", messages=messages, n=5)
+        assert (refusal.value.status_code, refusal.value.param) == (413, "n")
+        assert len(create(model="", messages=messages, n=4).choices) == 4
+
+
 def test_more_choices_than_can_wait_with_their_files_are_refused_for_good(rig):
     _, server = rig
     url = "data:image/png;base64," + base64.b64encode(PNG + bytes(2 << 20)).decode()
