@@ -1,8 +1,12 @@
 # Each target sets up what it needs. CMake does the building; see docs/development.md.
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-# Arguments for `run`, `bench`, `chaos`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
+# Arguments for `run`, `smoke`, `bench`, `chaos`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
 ARGS ?=
+# For `install`.
+PREFIX ?= /usr/local
+# For `smoke`: the operators to build and test, such as Gemm,Norm. By default the preset's.
+OPS ?=
 # For `image` and `test-image`: cpu or cuda.
 KIND ?= cpu
 # Options for CMake, such as -DLOCKSTEP_WERROR=ON.
@@ -12,20 +16,27 @@ FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?=
 
 REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
-WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON $(CMAKE_ARGS)
+WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON -DLOCKSTEP_PYTHON=ON $(CMAKE_ARGS)
 
-.PHONY: build run test test-asan test-reference test-arm test-gpu-bundle gpu-bundle bench \
-  chaos image test-image fuzz lint format clean help
+.PHONY: build run install deb test smoke test-packages test-asan test-reference test-arm \
+  test-gpu-bundle gpu-bundle bench chaos image test-image fuzz lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
-build: ## Build build/bin/lockstep (the default)
+build: ## Build build/bin/lockstep and the C++ library (the default)
 	@scripts/setup build
 	@scripts/build release $(if $(wildcard build/build.ninja),,-DLOCKSTEP_BUILD_TESTS=OFF) \
-	  $(CMAKE_ARGS) lockstep
+	  $(CMAKE_ARGS) lockstep lockstep_shared
 
 run: build ## Serve MODEL, with ARGS
 	exec build/bin/lockstep serve --model "$(MODEL)" $(ARGS)
+
+install: build ## Install both under PREFIX, with the headers and shell completion
+	cmake --install build --prefix "$(PREFIX)" --strip
+
+deb: build ## Write build/lockstep_VERSION_ARCH.deb
+	@scripts/setup package
+	cpack --config build/CPackConfig.cmake
 
 test: ## Run the C++ and Python tests
 	@scripts/setup build test
@@ -33,7 +44,17 @@ test: ## Run the C++ and Python tests
 	ctest --preset release
 	.venv/bin/python -m pytest
 
-test-asan: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
+smoke: ## Build and test only the operators in OPS, with ARGS for pytest
+	@scripts/setup build test
+	@scripts/build smoke $(if $(OPS),"-DLOCKSTEP_OPS=$(OPS)") $(CMAKE_ARGS) all
+	ctest --preset smoke --progress
+	LOCKSTEP_BUILD_DIR=build-smoke .venv/bin/python -m pytest -q -rfE -m smoke tests/ops $(ARGS)
+
+test-packages: ## Test pip's installs, and adding an operator as the manual says
+	@scripts/setup build test
+	.venv/bin/python -m pytest tests/packaging/pip $(ARGS)
+
+test-asan: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	@scripts/setup build test
 	@scripts/build asan $(WITH_TESTS) all
 	ctest --preset asan
@@ -83,10 +104,11 @@ fuzz: ## Fuzz the parsers under the sanitizers, for FUZZ_SECONDS each
 	@scripts/build fuzz $(CMAKE_ARGS) lockstep_fuzz
 	scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-# clang-tidy needs the generated headers.
+# clang-tidy and mypy need the generated code.
 lint: ## Check format, types and style, of PATHS or of everything
 	@scripts/setup build test lint
-	@scripts/build release $(WITH_TESTS) lockstep_protos lockstep_worker_protos
+	@scripts/build release $(WITH_TESTS) lockstep_protos lockstep_worker_protos \
+	  lockstep_commit lockstep_python_sources
 	scripts/lint $(PATHS)
 
 format: ## Format PATHS, or everything

@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Only a build with the CUDA toolkit compiles what is under folders of these names.
-CUDA_FOLDERS = frozenset({"cuda", "gpu", "simulator"})
+# The names of the folders that only a build with CUDA, or with ATen, compiles.
+OPTIONAL_FOLDERS = {"CUDA": {"cuda", "gpu", "simulator"}, "ATen": {"torch"}}
 
 INCLUDED_SOURCE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 FINDING = re.compile(r"^(/[^:\n]+)(:\d+:\d+: (?:fatal )?error: .*)$", re.MULTILINE)
@@ -70,8 +70,8 @@ def run_clang_tidy(unit: Unit) -> set[Finding]:
     return findings
 
 
-def needs_cuda(path: Path) -> bool:
-    return not CUDA_FOLDERS.isdisjoint(path.relative_to(ROOT).parent.parts)
+def lies_in(path: Path, folders: set[str]) -> bool:
+    return path.is_relative_to(ROOT) and not folders.isdisjoint(path.relative_to(ROOT).parent.parts)
 
 
 def compiled_files(file: Path) -> list[Path]:
@@ -86,15 +86,18 @@ def read_units(build: Path, paths: set[Path]) -> list[Unit]:
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
     missing = {path for path in paths if path.suffix == ".cc"}
     units = []
+    compiled: list[Path] = []
     for entry in entries:
-        files = (path.resolve() for path in compiled_files(Path(entry["file"])))
+        files = [path.resolve() for path in compiled_files(Path(entry["file"]))]
+        compiled += files
         if wanted := [path for path in files if path in missing]:
             units.append(Unit(wanted, preprocessor_flags(entry["command"])))
             missing.difference_update(wanted)
-    has_cuda = any(entry["file"].endswith(".cu") for entry in entries)
-    if not has_cuda and (for_cuda := set(filter(needs_cuda, missing))):
-        print(f"clang-tidy: {build} has no CUDA, so {len(for_cuda)} files are left out")
-        missing -= for_cuda
+    for feature, folders in OPTIONAL_FOLDERS.items():
+        left_out = {path for path in missing if lies_in(path, folders)}
+        if left_out and not any(lies_in(path, folders) for path in compiled):
+            print(f"clang-tidy: {build} has no {feature}, so {len(left_out)} files are left out")
+            missing -= left_out
     if missing:
         raise SystemExit(f"no target in {build} compiles {', '.join(map(str, sorted(missing)))}")
     return units

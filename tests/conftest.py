@@ -1,8 +1,12 @@
 """Settings for all Python tests."""
 
 import os
+import sys
 
-from tests.support.paths import ROOT
+from tests.support.paths import BUILD, ROOT
+
+# The Python package as the build has put it together.
+sys.path.insert(0, str(BUILD / "python"))
 
 # Tests start processes while channels are open. The children only exec, so gRPC's fork handlers
 # would add nothing but stalls and log lines. It must be set before grpc is imported.

@@ -11,7 +11,10 @@ RUN scripts/setup build
 
 FROM toolchain AS build
 COPY . .
-RUN scripts/build release -DLOCKSTEP_BUILD_TESTS=OFF -DLOCKSTEP_CUDA=OFF lockstep
+# What --version gives, since .git is not copied.
+ARG COMMIT=unknown
+RUN scripts/build release -DLOCKSTEP_BUILD_TESTS=OFF -DLOCKSTEP_CUDA=OFF \
+    "-DLOCKSTEP_COMMIT=$COMMIT" lockstep
 RUN deploy/images/collect-runtime /runtime build/bin/lockstep
 
 FROM ${RUNTIME_IMAGE}

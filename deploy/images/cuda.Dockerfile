@@ -14,7 +14,10 @@ RUN scripts/setup build
 
 FROM toolchain AS build
 COPY . .
-RUN scripts/build release -DLOCKSTEP_BUILD_TESTS=OFF -DLOCKSTEP_CUDA=ON lockstep
+# What --version gives, since .git is not copied.
+ARG COMMIT=unknown
+RUN scripts/build release -DLOCKSTEP_BUILD_TESTS=OFF -DLOCKSTEP_CUDA=ON \
+    "-DLOCKSTEP_COMMIT=$COMMIT" lockstep
 RUN deploy/images/collect-runtime /runtime build/bin/lockstep libnccl.so.2 libcublasLt.so.13
 
 FROM ${RUNTIME_IMAGE}

@@ -29,6 +29,7 @@ endif()
 
 # Makes `target` the module `_native` in `folder`. ARGN is a CUDA runtime.
 function(lockstep_link_python_module target folder)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:lockstep_bindings_objects>)
   target_link_libraries(${target} PRIVATE lockstep_bindings lockstep_ops)
   if(LOCKSTEP_HAS_CUDA)
     target_link_libraries(${target} PRIVATE lockstep_cuda ${ARGN})

@@ -32,6 +32,9 @@ def _generate() -> dict[str, Any]:
         ]
         sys.path.insert(0, out)
         try:
+            # That is the built package where pytest has it. It lacks the workers' protocol.
+            package = importlib.import_module("lockstep")
+            package.__path__ = [*package.__path__, f"{out}/lockstep"]
             return {name.rpartition(".")[2]: importlib.import_module(name) for name in names}
         finally:
             sys.path.remove(out)
