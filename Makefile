@@ -1,7 +1,7 @@
 # Each target sets up what it needs. CMake does the building; see docs/development.md.
 
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-# Arguments for `run`, `smoke`, `bench`, `chaos`, `test-reference`, `test-gpu-bundle`, `image` and `test-image`.
+# Arguments for `run`, `bench`, `chaos`, `image`, `smoke`, and `test-…` but for asan and arm.
 ARGS ?=
 # For `install`.
 PREFIX ?= /usr/local
@@ -18,8 +18,8 @@ FUZZ_TARGETS ?=
 REFERENCE_VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/reference-venv
 WITH_TESTS := -DLOCKSTEP_BUILD_TESTS=ON -DLOCKSTEP_PYTHON=ON $(CMAKE_ARGS)
 
-.PHONY: build run install deb test smoke test-packages test-asan test-reference test-arm \
-  test-gpu-bundle gpu-bundle bench chaos image test-image fuzz lint format clean help
+.PHONY: build run install deb test smoke test-packages test-asan test-reference test-torch \
+  test-arm test-gpu-bundle gpu-bundle bench chaos image test-image fuzz lint format clean help
 .NOTPARALLEL:
 
 # A first build leaves the tests out, so that it needs none of their packages.
@@ -64,6 +64,11 @@ test-reference: ## Test real models with transformers and outside clients (insta
 	@scripts/setup build test reference
 	@scripts/build release $(WITH_TESTS) all
 	"$(REFERENCE_VENV)/bin/python" -m pytest tests/reference $(ARGS)
+
+test-torch: ## Test lockstep.ops with PyTorch's tensors and its ATen (installs PyTorch)
+	@scripts/setup build reference
+	@scripts/build torch "-DPython_EXECUTABLE=$(REFERENCE_VENV)/bin/python" $(CMAKE_ARGS) all
+	LOCKSTEP_BUILD_DIR=build-torch "$(REFERENCE_VENV)/bin/python" -m pytest tests/ops $(ARGS)
 
 test-arm: ## Test the arm64 kernels in an emulator
 	@scripts/setup build test arm

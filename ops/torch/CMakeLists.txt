@@ -1,6 +1,12 @@
-# ATen in slot 8. Torch_ROOT is the folder of a Python's `torch` package; without
-# it the distribution's libtorch is taken. PyTorch's own CMake package is not
-# used, since it sets up all of CUDA.
+# ATen in slot 8. It is that of Torch_ROOT, the folder of a `torch` package; or else
+# of the one that Python would import; or else the distribution's libtorch.
+# PyTorch's own CMake package is not used, since it sets up all of CUDA.
+if(NOT Torch_ROOT)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -P -c
+            "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+    OUTPUT_VARIABLE Torch_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
 find_path(LOCKSTEP_ATEN_INCLUDE_DIR ATen/ATen.h HINTS ${Torch_ROOT}/include)
 find_library(LOCKSTEP_TORCH_CPU torch_cpu HINTS ${Torch_ROOT}/lib)
 find_library(LOCKSTEP_C10 c10 HINTS ${Torch_ROOT}/lib)

@@ -59,7 +59,9 @@ constexpr auto kLoadFlags = std::to_array<FlagUse>({
     {"prompt-ids", ""},
     {"chat", ""},
     {"allow-eos", ""},
-    {"temperature", "NUMBER"},
+    {.name = "temperature",
+     .value = "NUMBER",
+     .help = "0 is greedy (default: 0)"},
     {"seed", "N"},
     {"request-timeout", "SECONDS"},
 });

@@ -21,7 +21,7 @@ struct Offer {
   explicit Offer(std::string_view shown) {
     std::vector<std::string> literals;
     for (const absl::string_view part :
-         absl::StrSplit({shown.data(), shown.size()}, '|', absl::SkipEmpty())) {
+         absl::StrSplit(std::string(shown), '|', absl::SkipEmpty())) {
       files |= absl::StrContains(part, "FILE");
       folders |= absl::StrContains(part, "DIR");
       if (std::ranges::none_of(part, absl::ascii_isupper)) {

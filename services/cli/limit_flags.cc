@@ -34,11 +34,11 @@ ABSL_FLAG(double, idle_timeout,
           std::chrono::duration<double>(lockstep::ServerLimits().idle_timeout)
               .count(),
           "Closes a connection with no call, or whose HTTP client has stalled");
-ABSL_FLAG(double, header_timeout,
-          std::chrono::duration<double>(lockstep::ServerLimits().header_timeout)
-              .count(),
-          "How long a handshake, a gRPC request or the head of an HTTP request "
-          "may take to arrive");
+ABSL_FLAG(
+    double, header_timeout,
+    std::chrono::duration<double>(lockstep::ServerLimits().header_timeout)
+        .count(),
+    "How long a handshake, or the head of an HTTP request, may take to arrive");
 
 namespace lockstep {
 namespace {

@@ -1,10 +1,13 @@
 """Help, and the errors of a bad command line."""
 
+import re
 import shlex
 
 import pytest
 
+from tests.support.commands import output_of
 from tests.support.lifecycle import run
+from tests.support.paths import ROOT, SIMULATED
 
 
 @pytest.mark.parametrize(
@@ -28,15 +31,20 @@ def test_help_lists_only_a_commands_own_flags(command, own, foreign):
 
 
 def test_version():
-    name, version = run("--version").stdout.split()
-    assert name == "lockstep"
-    assert len([int(part) for part in version.split(".")]) == 3
+    first, commit, features = run("--version").stdout.splitlines()
+    assert re.fullmatch(r"lockstep \d+\.\d+\.\d+", first)
+    if (ROOT / ".git").exists():
+        built = commit.removeprefix("commit: ").removesuffix("-dirty")
+        assert output_of("git", "-C", ROOT, "cat-file", "-t", built) == "commit\n"
+    assert features.startswith("features: cpu ")
+    assert (" cuda-" in features) == SIMULATED.exists()
 
 
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
         ("serv", 2, '"serv" is not a command'),
+        ("completion tcsh", 1, 'bash, zsh and fish, not "tcsh"'),
         ("serve", 2, "needs --model"),
         ("serve m", 2, 'takes only flags, not "m"'),
         ("serve --model", 2, "--model needs a value"),

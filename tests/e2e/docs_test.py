@@ -10,19 +10,16 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.cluster import HANG_GUARD, serve
-from tests.support.paths import LOCKSTEP, ROOT
+from tests.support.manual import examples
+from tests.support.paths import BUILD, LOCKSTEP
 from tests.support.text_models import DEFAULT_MODEL, default_model
 
 INTERPRETERS = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
-
-
-def examples(page):
-    text = (ROOT / "docs" / page).read_text()
-    blocks = list(re.finditer(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
-    assert blocks, f"{page} has no examples"
-    for block in blocks:
-        line = text.count("\n", 0, block.start()) + 1
-        yield pytest.param(*block.groups(), id=f"{page}:{line}")
+EXAMPLES = [
+    *examples("api.md", "sh", "python"),
+    *examples("http.md", "sh", "python"),
+    *(example for example in examples("python.md", "python") if "import ops" not in example.code),
+]
 
 
 @pytest.fixture(scope="module")
@@ -31,16 +28,18 @@ def server():
         yield server
 
 
-@pytest.mark.parametrize(("language", "code"), [*examples("api.md"), *examples("http.md")])
-def test_an_example_runs(server, language, code):
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.where)
+def test_an_example_runs(server, example):
+    code = example.code
     if "grpcurl" in code and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not installed")
     code = code.replace("127.0.0.1:50051", server.address)
     code = code.replace("127.0.0.1:8000", urlsplit(server.http_url).netloc)
     path = f"{LOCKSTEP.parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        [*INTERPRETERS[language], code],
-        env=os.environ | {"PATH": path, "no_proxy": "127.0.0.1"},
+        [*INTERPRETERS[example.language], code],
+        env=os.environ
+        | {"PATH": path, "PYTHONPATH": str(BUILD / "python"), "no_proxy": "127.0.0.1"},
         capture_output=True,
         text=True,
         timeout=HANG_GUARD,
