@@ -1,6 +1,6 @@
 #include "ops/base/embedding.h"
 #include "ops/base/gemm.h"
-#include "ops/native/cpu/panels.h"
+#include "ops/native/cpu/simd/panels.h"
 #include "ops/torch/aten.h"
 
 namespace lockstep::ops {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ops/native/cpu/kv_pages.h"
+#include "ops/native/cpu/simd/kv_pages.h"
 #include "ops/torch/aten.h"
 
 namespace lockstep::ops {

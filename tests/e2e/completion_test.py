@@ -23,7 +23,8 @@ def offers_of_bash(script, line):
 
 def offers_of_fish(script, line):
     ask = f"source {script}; complete --do-complete {shlex.quote(line)}"
-    return output_of("fish", "--no-config", "-c", ask, env=os.environ | {"HOME": "."})
+    offers = output_of("fish", "--no-config", "-c", ask, env=os.environ | {"HOME": "."})
+    return re.sub(r"\t.*", "", offers)  # A description follows each.
 
 
 def offers_of_zsh(script, line):
@@ -46,7 +47,10 @@ def offers_of_zsh(script, line):
             return screen.decode()
 
         # Tab then prints all that it would offer, and a mark.
-        show = "compadd() { local -a m; builtin compadd -O m $@; print -l -- '' $m; builtin compadd $@ }"
+        show = (
+            "compadd() { local -a m; (( $@[(I)-[ADO]] )) || builtin compadd -O m $@; "
+            "print -l -- '' $m; builtin compadd $@ }"
+        )
         widget = "w() { zle complete-word; print DO''NE }; zle -N w; bindkey '^I' w"
         setup = f"fpath=({script.parent} $fpath); autoload compinit; compinit -uD"
         type_until(f"{setup}; {show}; {widget}; PS1=REA''DY\n", b"READY")

@@ -108,7 +108,7 @@ TEST_P(AttentionMaskTest, RefusesANegativeWindowAndTooFewEnds) {
                                  "`window` must not be negative"));
   EXPECT_THAT(attend(Put(HostTensor::Of<int32_t>({1, 2})), 0),
               testing::FailsWith(absl::StatusCode::kInvalidArgument,
-                                 "`visible_ends` is i32[2]"));
+                                 "`visible_ends` has the wrong shape"));
 }
 
 LOCKSTEP_TEST_ON(AttentionMaskTest, AllTargets());

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.ops.python.slots import assert_close, each_slot, f32, i32, normal, ops, unwritten
+from tests.ops.python.slots import assert_close, f32, i32, normal, ops, unwritten
 from tests.support.paths import BUILD, ROOT
 
 
@@ -58,18 +58,16 @@ def test_every_operator_is_bound_and_has_a_test_of_each_slot():
     assert set(re.findall(r"@each_slot\(ops\.(\w+)\)", tests)) == declared
 
 
-@each_slot(ops.Gemm)
-def test_views_are_read_and_written_where_they_lie(slot):
-    if slot.device != "cpu":
-        pytest.skip("the test's copies to a GPU are dense")
+@pytest.mark.parametrize("index", ops.Gemm.active_implementation_indices("cpu"))
+def test_views_are_read_and_written_where_they_lie(index):
     wide, canvas = normal(6, 20), np.zeros((3, 9), np.float32)
     a = wide[::2, 3:11]
     a.flags.writeable = False
-    gemm(a=a, out=canvas[:, 2:7], implementation_index=slot.index)
+    gemm(a=a, out=canvas[:, 2:7], implementation_index=index)
     assert_close(canvas, np.pad(a @ WEIGHTS.T, ((0, 0), (2, 2))))
     broadcast = np.broadcast_to(A[0], (3, 8))
-    assert_close(gemm(a=broadcast, implementation_index=slot.index), broadcast @ WEIGHTS.T)
-    gemm(a=A[:0], out=unwritten(0, 5), implementation_index=slot.index)
+    assert_close(gemm(a=broadcast, implementation_index=index), broadcast @ WEIGHTS.T)
+    gemm(a=A[:0], out=unwritten(0, 5), implementation_index=index)
 
 
 def test_a_tensor_shares_its_memory_and_keeps_it_alive():
