@@ -5,7 +5,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 ARGS ?=
 # For `install`.
 PREFIX ?= /usr/local
-# For `smoke`: the operators to build and test, such as Gemm,Norm. By default the preset's.
+# For `smoke`: the operators to build and test, such as Gemm,Norm. At first the preset's.
 OPS ?=
 # For `image` and `test-image`: cpu or cuda.
 KIND ?= cpu
@@ -32,11 +32,13 @@ run: build ## Serve MODEL, with ARGS
 	exec build/bin/lockstep serve --model "$(MODEL)" $(ARGS)
 
 install: build ## Install both under PREFIX, with the headers and shell completion
-	cmake --install build --prefix "$(PREFIX)" --strip
+	umask 022 && cmake --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))" --strip
+	@# CPack writes this file too, and could not after `sudo make install`.
+	@mv -f build/install_manifest.txt build/installed_files.txt
 
 deb: build ## Write build/lockstep_VERSION_ARCH.deb
 	@scripts/setup package
-	cpack --config build/CPackConfig.cmake
+	umask 022 && cpack --config build/CPackConfig.cmake
 
 test: ## Run the C++ and Python tests
 	@scripts/setup build test

@@ -12,7 +12,7 @@
 #include "ops/base/state_batch.h"
 #include "ops/collectives/communicator.h"
 #include "ops/device.h"
-#include "ops/gemm_chooser.h"
+#include "ops/vendor/gemm_chooser.h"
 
 namespace lockstep {
 

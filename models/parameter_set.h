@@ -13,7 +13,7 @@
 #include "models/parameter.h"
 #include "models/quantization.h"
 #include "ops/device.h"
-#include "ops/gemm_chooser.h"
+#include "ops/vendor/gemm_chooser.h"
 
 namespace lockstep {
 

@@ -1,6 +1,7 @@
 lockstep_glob_operators(cpu_sources native/cpu/*.cc)
 lockstep_library(ops REGISTERS
   SOURCES *.cc check/*.cc collectives/*.cc ${cpu_sources} native/cpu/simd/*.cc
+          vendor/*.cc
   PUBLIC lockstep_core absl::function_ref
   PRIVATE hwy::hwy)
 # Highway compiles it once for each instruction set, by including it again.

@@ -67,6 +67,9 @@ def run_clang_tidy(unit: Unit) -> set[Finding]:
     findings = set(parse_findings(result.stdout))
     if result.returncode != 0 and not findings:
         raise SystemExit(f"clang-tidy failed on {unit.paths[0]}:\n{result.stdout}{result.stderr}")
+    if any(lies_in(path, OPTIONAL_FOLDERS["ATen"]) for path in unit.paths):
+        # In C++20, clang faults some templates of libtorch 1.13 that we never use, and goes on.
+        return {f for f in findings if f.path.is_relative_to(ROOT) or "fatal" in f.message}
     return findings
 
 

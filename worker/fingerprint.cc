@@ -48,9 +48,9 @@ std::string BuildNotes() {
         }
         for (const auto& segment : segments) {
           if (segment.p_type != PT_NOTE) continue;
+          const uintptr_t address = file->dlpi_addr + segment.p_vaddr;
           // NOLINTNEXTLINE(performance-no-int-to-ptr)
-          const auto* const start =
-              reinterpret_cast<const char*>(file->dlpi_addr + segment.p_vaddr);
+          const auto* const start = reinterpret_cast<const char*>(address);
           static_cast<std::string*>(out)->append(start, segment.p_memsz);
         }
         return 1;

@@ -150,6 +150,9 @@ class CombineExperts : public OperatorBase<CombineExperts, ConstView, ConstView,
     if (shared.values.present()) {
       contract.RowsLike("shared.values", shared.values, out)
           .Rows("shared.weights", shared.weights, DType::kF32, {tokens, 1});
+    } else {
+      contract.Require(!shared.weights.present(),
+                       "`shared.weights` needs `shared.values`");
     }
     return contract.status();
   }

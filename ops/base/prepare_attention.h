@@ -38,7 +38,9 @@ class PrepareAttention : public OperatorBase<PrepareAttention, View,
                  "`heads` must have a key and a value for each KV head");
     for (const NormParams* norm :
          {&transforms.query_norm, &transforms.key_norm}) {
-      if (norm->weight.present()) norm->Check(head_dim, contract);
+      if (norm->weight.present() || norm->bias.present()) {
+        norm->Check(head_dim, contract);
+      }
     }
     if (const ConstView& angles = transforms.angles; angles.present()) {
       contract.Rows("angles", angles, DType::kF32, {heads.size(0), kAny})

@@ -1,8 +1,6 @@
 #ifndef LOCKSTEP_OPS_BASE_SAMPLE_H_
 #define LOCKSTEP_OPS_BASE_SAMPLE_H_
 
-#include <cmath>
-
 #include "ops/contract.h"
 #include "ops/operator.h"
 
@@ -58,8 +56,8 @@ class Sample : public OperatorBase<Sample, ConstView, SamplingRows, View> {
     for (int64_t row = 0; row < logits.size(0); ++row) {
       const float temperature = *params.temperatures.data<float>(row);
       contract
-          .Require(temperature >= 0 && std::isfinite(temperature),
-                   "`temperatures` must be finite, and not negative")
+          .Require(temperature >= 0 && temperature <= 1e30F,
+                   "`temperatures` must be from 0 to 1e30")
           .Require(*params.min_p.data<float>(row) >= 0,
                    "`min_p` must be 0 or more");
     }

@@ -8,7 +8,10 @@ from ops.codegen.headers import Definition, Headers, Value, snake_case
 def _read(value: Value, path: str, headers: Headers) -> str:
     """An expression for `value`. Braces make C++ evaluate its parts from left to right."""
     if struct := headers.structs.get(value.type):
-        fields = (_read(field, f"{path}.{field.name}", headers) for field in struct.values)
+        fields = (
+            f".{field.name} = " + _read(field, f"{path}.{field.name}", headers)
+            for field in struct.values
+        )
         return f"{value.type}{{{', '.join(fields)}}}"
     if value.type in headers.enums and value.type != "DeviceType":
         members = headers.enums[value.type]
@@ -24,8 +27,9 @@ def _reader(function: Definition, headers: Headers) -> str:
 
 def _statements(headers: Headers) -> Iterator[str]:
     for operator in headers.operators:
-        name = operator.name
-        yield f'DefineOperator<{name}>(module, "{name}", {_reader(operator, headers)});'
+        name, checks_values = operator.name, str(operator.checks_values).lower()
+        reader = _reader(operator, headers)
+        yield f'DefineOperator<{name}, {checks_values}>(module, "{name}", {reader});'
     for layout in headers.layouts:
         yield f'DefineLayout(module, "{layout.name}", {layout.name}, {_reader(layout, headers)});'
     names = [constant.name for constant in headers.constants]

@@ -39,6 +39,9 @@ class Definition:
     comment: str
     values: list[Value]
     constants: list[Value] = field(default_factory=list)
+    checks_values: bool = False
+    # The part of a struct that `values` cannot stand for, if any.
+    unreadable: str = ""
 
 
 @dataclass
@@ -57,6 +60,11 @@ class Headers:
         def visit(owner: Definition) -> None:
             for value in owner.values:
                 if struct := self.structs.get(value.type):
+                    if struct.unreadable:
+                        raise HeaderError(
+                            f"{struct.header}: {struct.name} must have plain fields, one to a "
+                            f"declaration, and no base, but it has `{struct.unreadable}`"
+                        )
                     visit(struct)
                     taken.setdefault(struct.name, struct)
                 elif value.type not in {*VIEWS, *SCALARS, *self.enums}:
@@ -127,6 +135,7 @@ def _parameters(function: Node, declarator: Node, where: str) -> Iterator[Value]
 def _variable(node: Node) -> Value:
     name, _, initializer = _part(node, "declarator").partition("=")
     initializer = initializer.strip() or _part(node, "default_value")
+    initializer = initializer.removeprefix("{").removesuffix("}")
     return Value(name.strip(), _part(node, "type"), _comment(node), initializer or None, True)
 
 
@@ -139,32 +148,59 @@ def _is_constant(node: Node) -> bool:
     )
 
 
+def _public_constants(node: Node) -> list[Value]:
+    constants = []
+    is_public = node.type == "struct_specifier"
+    for member in _members(node):
+        if member.type == "access_specifier":
+            is_public = _text(member).startswith("public")
+        elif is_public and _is_constant(member):
+            constants.append(_variable(member))
+    return constants
+
+
+def _bases(node: Node) -> str:
+    return "".join(_text(child) for child in node.children if child.type == "base_class_clause")
+
+
 def _struct(node: Node, header: str) -> Definition:
-    fields = [
-        _variable(member)
-        for member in _members(node)
-        if member.type == "field_declaration"
-        and _part(member, "declarator").isidentifier()
-        and "static" not in map(_text, member.children)
-    ]
-    constants = [_variable(member) for member in _members(node) if _is_constant(member)]
-    return Definition(_part(node, "name"), header, _comment(node), fields, constants)
+    fields = []
+    unreadable = _bases(node)
+    for member in _members(node):
+        names = [_text(name) for name in member.children_by_field_name("declarator")]
+        is_data = member.type == "field_declaration" and "static" not in map(_text, member.children)
+        if is_data and len(names) == 1 and names[0].isidentifier():
+            fields.append(_variable(member))
+        elif member.type.startswith("preproc") or (is_data and names and "(" not in names[0]):
+            unreadable = _text(member).splitlines()[0]
+    name, constants = _part(node, "name"), _public_constants(node)
+    return Definition(name, header, _comment(node), fields, constants, unreadable=unreadable)
 
 
 def _operator(node: Node, header: str) -> Definition:
     name = _part(node, "name")
-    constants = [_variable(member) for member in _members(node) if _is_constant(member)]
-    for member in _members(node):
-        declarator = _declarator(member)
-        if declarator is not None and _part(declarator, "declarator") == "Check":
-            parameters = list(_parameters(member, declarator, f"{header}: {name}::Check"))
-            return Definition(name, header, _comment(node), parameters, constants)
-    raise HeaderError(f"{header}: {name} has no Check(), whose parameters name the arguments")
+    methods = {
+        _part(declarator, "declarator"): (member, declarator)
+        for member in _members(node)
+        if (declarator := _declarator(member))
+    }
+    if "Check" not in methods:
+        raise HeaderError(f"{header}: {name} has no Check(), whose parameters name the arguments")
+    parameters = list(_parameters(*methods["Check"], f"{header}: {name}::Check"))
+    constants = _public_constants(node)
+    return Definition(name, header, _comment(node), parameters, constants, "CheckValues" in methods)
 
 
 def _declarations(node: Node) -> Iterator[Node]:
-    """Those of the namespaces, however the guards and namespaces nest."""
+    """Those of the namespace lockstep::ops."""
     for child in node.named_children:
+        name = _part(child, "name")
+        if child.type == "namespace_definition" and name not in (
+            "lockstep",
+            "ops",
+            "lockstep::ops",
+        ):
+            continue
         if child.type in ("preproc_ifdef", "namespace_definition", "declaration_list"):
             yield from _declarations(child)
         else:
@@ -172,8 +208,7 @@ def _declarations(node: Node) -> Iterator[Node]:
 
 
 def _add(node: Node, header: str, headers: Headers) -> None:
-    bases = "".join(_text(child) for child in node.children if child.type == "base_class_clause")
-    if node.type in ("class_specifier", "struct_specifier") and "OperatorBase<" in bases:
+    if node.type in ("class_specifier", "struct_specifier") and "OperatorBase<" in _bases(node):
         headers.operators.append(_operator(node, header))
     elif node.type == "struct_specifier" and _members(node):
         headers.structs[_part(node, "name")] = _struct(node, header)

@@ -17,6 +17,8 @@ from lockstep.ops._native import CpuStream
 from lockstep.ops._types import Geometry, Operator, TensorLike, expect
 '''
 _KEYWORDS = {"stream": "CpuStream | int | None", "implementation_index": "int | None"}
+# What lockstep.ops has besides the generated names.
+_OWN_NAMES = ("CpuStream", "Geometry", "Operator", "Tensor", "TensorLike", "expect", "packed")
 # Names that a function's body uses.
 _RESERVED = frozenset({*_KEYWORDS, "expect"})
 
@@ -49,17 +51,22 @@ class _Writer:
     def _default(self, field: Value, struct: Definition) -> str:
         """What C++ gives a field that is left out."""
         text = field.initializer
-        if field.type in VIEWS:
+        if field.type in VIEWS and text is None:
             return "None"
-        if field.type in self._headers.structs:
+        if field.type in self._headers.structs and text is None:
             return f"{field.type}()"
         if members := self._headers.enums.get(field.type):
-            return repr(snake_case((text or members[0]).rpartition("::")[2]))
+            member = (text or members[0]).rpartition("::")[2]
+            if member in members:
+                return repr(snake_case(member))
         if field.type == "bool" and text in (None, "true", "false"):
             return str(text == "true")
-        if number := re.fullmatch(r"(-?[\d.]+(?:e-?\d+)?)[fF]?", text or "0"):
+        number = re.fullmatch(r"(-?[\d.]+(?:e[+-]?\d+)?)[fF]?", text or "0")
+        if number and field.type in SCALARS:
             return number[1]
-        raise HeaderError(f"{struct.header}: the default of `{field.name}` must be a literal")
+        raise HeaderError(
+            f"{struct.header}: the default of `{field.name}` must be a literal or an enumerator"
+        )
 
     def _flattened(self, value: Value, path: str) -> Iterator[str]:
         if struct := self._headers.structs.get(value.type):
@@ -136,6 +143,9 @@ def module(headers: Headers, *, stub: bool) -> str:
     blocks |= {struct.name: writer.struct(struct) for struct in headers.taken_structs()}
     blocks |= {snake_case(layout.name): writer.layout(layout) for layout in headers.layouts}
     for operator in headers.operators:
+        function = snake_case(operator.name)
+        if keyword.iskeyword(function) or {function, operator.name} & {*blocks, *_OWN_NAMES}:
+            raise HeaderError(f"{operator.header}: Python's name for {operator.name} is taken")
         blocks[snake_case(operator.name)] = writer.operator_function(operator)
         blocks[operator.name] = writer.operator_class(operator)
     classes = "..." if stub else "(" + "".join(f"{op.name}, " for op in headers.operators) + ")"

@@ -37,7 +37,7 @@ int64_t ReadInteger(nb::handle value, std::string_view name, int64_t least,
   if (!nb::try_cast(nb::int_(value), integer) || integer < least ||
       integer > most) {
     RaiseValueError(absl::StrFormat("`%s` is %s, but must be from %d to %d",
-                                    name, nb::str(value).c_str(), least, most));
+                                    name, TextOf(value), least, most));
   }
   return integer;
 }
@@ -80,7 +80,7 @@ size_t Arguments::NextChoice(
     absl::StrAppendFormat(&choices, "%s%s", i == 0 ? "" : ", ", spelling(i));
   }
   RaiseValueError(absl::StrFormat("`%s` is %s, but must be one of %s", name,
-                                  nb::repr(value).c_str(), choices));
+                                  TextOf(nb::repr(value)), choices));
 }
 
 template <>
@@ -98,8 +98,7 @@ bool Arguments::Next(std::string_view name) {
   const nb::handle value = Take();
   // NumPy's own is no Python bool.
   if (!nb::isinstance<nb::bool_>(value) &&
-      !std::string_view(nb::inst_name(value).c_str())
-           .starts_with("numpy.bool")) {
+      !TextOf(nb::inst_name(value)).starts_with("numpy.bool")) {
     RaiseWrongType(name, "True or False", value);
   }
   return static_cast<bool>(nb::bool_(value));
@@ -130,7 +129,7 @@ float Arguments::Next(std::string_view name) {
 template <>
 DeviceType Arguments::Next(std::string_view /*name*/) {
   // A torch.device is spelled alike.
-  place_ = ValueOrRaise(Place::Named(nb::str(Take()).c_str()));
+  place_ = ValueOrRaise(Place::Named(TextOf(Take())));
   return place_->type;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/status_macros.h"
 #include "ops/python/arguments.h"
+#include "ops/python/gil.h"
 
 namespace lockstep::ops::python {
 namespace {
@@ -31,12 +32,7 @@ CallStream::CallStream(nb::handle stream) {
 
 void CallStream::Run(
     Place place, absl::FunctionRef<absl::Status(const Handle&)> call) const {
-  absl::Status status;
-  {
-    const nb::gil_scoped_release release;
-    status = Issue(place, call);
-  }
-  RaiseIfError(status);
+  RaiseIfError(WithoutGil([&] { return Issue(place, call); }));
 }
 
 absl::Status CallStream::Issue(

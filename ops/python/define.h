@@ -31,10 +31,10 @@ nb::tuple DescribeGeometry(const Geometry& geometry, Place place);
 
 // Call(), for callers whose values cannot be trusted. Those on a GPU are not
 // read, since that would wait for it.
-template <typename Op, typename... Values>
+template <typename Op, bool kChecksValues, typename... Values>
 absl::Status CheckAndCall(Place place, const Handle& handle,
                           const Config& config, const Values&... values) {
-  if constexpr (requires { Op::CheckValues(values...); }) {
+  if constexpr (kChecksValues) {
     if (!place.on_gpu()) {
       RETURN_IF_ERROR(WithContext(Op::Check(values...), Op::kName));
       RETURN_IF_ERROR(WithContext(Op::CheckValues(values...), Op::kName));
@@ -43,7 +43,9 @@ absl::Status CheckAndCall(Place place, const Handle& handle,
   return Op::Call(handle, config, values...);
 }
 
-template <typename Op, typename Read>
+// `kChecksValues` is whether the header names CheckValues, so that one which
+// cannot be called fails the build.
+template <typename Op, bool kChecksValues, typename Read>
 void DefineOperator(nb::module_& module, const char* name, Read /*read*/) {
   const auto run = [](Arguments& in, const CallStream& stream,
                       const Config& config) {
@@ -51,7 +53,8 @@ void DefineOperator(nb::module_& module, const char* name, Read /*read*/) {
     stream.Run(in.place(), [&](const Handle& handle) {
       return std::apply(
           [&](const auto&... values) {
-            return CheckAndCall<Op>(in.place(), handle, config, values...);
+            return CheckAndCall<Op, kChecksValues>(in.place(), handle, config,
+                                                   values...);
           },
           arguments);
     });

@@ -125,7 +125,7 @@ SharedTensor ImportTensor(nb::handle object, std::string_view name,
     if (!error.matches(PyExc_BufferError)) throw;
     RaiseValueError(absl::StrFormat(
         "`%s` cannot be shared, for its dtype, strides or state: %s", name,
-        nb::str(error.value()).c_str()));
+        TextOf(error.value())));
   }
   Array array;
   nb::ndarray<> writable;

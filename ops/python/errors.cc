@@ -25,6 +25,12 @@ void RaiseIfError(const absl::Status& status) {
   Raise(type, std::string(status.message()));
 }
 
+std::string TextOf(nb::handle value) {
+  const nb::bytes text(
+      nb::str(value).attr("encode")("utf-8", "backslashreplace"));
+  return {text.c_str(), text.size()};
+}
+
 void RaiseTypeError(const std::string& message) {
   Raise(PyExc_TypeError, message);
 }
@@ -36,7 +42,7 @@ void RaiseValueError(const std::string& message) {
 void RaiseWrongType(std::string_view name, std::string_view wanted,
                     nb::handle given) {
   RaiseTypeError(absl::StrFormat("`%s` must be %s, not %s", name, wanted,
-                                 nb::inst_name(given).c_str()));
+                                 TextOf(nb::inst_name(given))));
 }
 
 }  // namespace lockstep::ops::python

@@ -23,6 +23,9 @@ T ValueOrRaise(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// str(value) in UTF-8, with escapes for what that cannot hold.
+std::string TextOf(nb::handle value);
+
 [[noreturn]] void RaiseTypeError(const std::string& message);
 [[noreturn]] void RaiseValueError(const std::string& message);
 

@@ -11,6 +11,7 @@
 #include "nanobind/stl/vector.h"
 #include "ops/python/define.h"
 #include "ops/python/dlpack.h"
+#include "ops/python/gil.h"
 
 namespace lockstep::ops::python {
 namespace {
@@ -18,13 +19,20 @@ namespace {
 using nb::literals::operator""_a;
 
 Place PlaceNamed(nb::handle device) {
-  return ValueOrRaise(Place::Named(nb::str(device).c_str()));
+  return ValueOrRaise(Place::Named(TextOf(device)));
 }
 
-template <typename Work>
-auto WithoutGil(const Work& work) {
-  const nb::gil_scoped_release release;
-  return work();
+// Before version 1, DLPack cannot say that a tensor is read-only.
+void CheckExport(const SharedTensor& tensor, const nb::kwargs& options) {
+  const nb::object version = options.attr("get")("max_version");
+  if (!tensor.writable &&
+      (version.is_none() || nb::cast<int>(version[0]) < 1)) {
+    throw nb::buffer_error("a read-only tensor needs DLPack 1.0 or later");
+  }
+}
+
+void Wait(const SharedTensor& tensor) {
+  RaiseIfError(WithoutGil([&] { return tensor.AwaitDefaultStream(); }));
 }
 
 void DefineTensor(nb::module_& module) {
@@ -62,11 +70,12 @@ void DefineTensor(nb::module_& module) {
             return ValueOrRaise(WithoutGil([&] { return self.CopyTo(to); }));
           },
           "device"_a)
+      .def("wait", Wait)
       .def("__dlpack__",
            [](nb::handle self, const nb::kwargs& options) {
              const auto& tensor = nb::cast<const SharedTensor&>(self);
-             RaiseIfError(
-                 WithoutGil([&] { return tensor.AwaitDefaultStream(); }));
+             CheckExport(tensor, options);
+             Wait(tensor);
              return ExportTensor(self).attr("__dlpack__")(**options);
            })
       .def("__dlpack_device__",
@@ -89,6 +98,12 @@ void DefineModule(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   DefineTensor(module);
+  module.def(
+      "share",
+      [](nb::handle array, const std::string& name) {
+        return ImportTensor(array, name);
+      },
+      "array"_a.none(), "name"_a);
   nb::class_<SharedCpuStream>(module, "CpuStream",
                               "Threads for calls on the CPU.")
       .def(nb::init<nb::handle>(), "threads"_a)

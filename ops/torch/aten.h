@@ -9,7 +9,8 @@
 // PyTorch's logging macros have the same name as ours.
 #pragma push_macro("CHECK")
 #undef CHECK
-#include <ATen/ATen.h>
+#include <ATen/Functions.h>
+#include <ATen/TensorOperators.h>
 #undef CHECK
 #pragma pop_macro("CHECK")
 

@@ -48,9 +48,12 @@ class Operator<Embedding, DeviceType::kCpu, kAtenSlot> final
       const at::Tensor found = own.index_select(0, rows);
       const at::Tensor places =
           InOutputOrder(at::arange(kPanelWidth), table.dtype())
-              .index({found % kPanelWidth});
-      const at::Tensor values = aten::Wrap(table).transpose(1, 2).index(
-          {found.div(kPanelWidth, "floor"), places});
+              .index_select(0, found % kPanelWidth);
+      const at::Tensor starts =
+          found.div(kPanelWidth, "floor") * table.stride(0) + places;
+      // An id's weights stand a line apart.
+      const at::Tensor values = aten::Wrap(table).take(
+          starts.unsqueeze(1) + at::arange(out.size(1)) * kPanelWidth);
       aten::Wrap(out).zero_().index_copy_(0, rows, values.to(at::kFloat));
     });
   }

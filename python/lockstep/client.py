@@ -100,8 +100,8 @@ def _options(options: Options) -> pb.GenerateOptions:
 
 
 def _prompt(prompt: Prompt) -> dict[str, Any]:
-    if isinstance(prompt, bytes | bytearray):
-        raise TypeError("a prompt must be a str or token ids, not bytes")
+    if isinstance(prompt, bytes | bytearray) or not isinstance(prompt, Iterable):
+        raise TypeError(f"a prompt must be a str or token ids, not {type(prompt).__name__}")
     return {"prompt": prompt} if isinstance(prompt, str) else {"prompt_ids": prompt}
 
 
@@ -122,8 +122,8 @@ def _conversation(
     if isinstance(messages, str | Mapping):
         raise TypeError('`messages` must be a list, such as [{"role": "user", "content": "Hi"}]')
     return {
-        "messages": list(messages),
-        "tools": list(tools),
+        "messages": [dict(each) if isinstance(each, Mapping) else each for each in messages],
+        "tools": [dict(each) if isinstance(each, Mapping) else each for each in tools],
         "template_kwargs_json": json.dumps(dict(template_kwargs)) if template_kwargs else "",
     }
 
@@ -146,11 +146,9 @@ class TextModel:
         tls_ca_file: str | os.PathLike[str] | None = None,
         timeout: float | None = None,
     ) -> None:
-        if api_key is None:
-            # As for the command line, the first of several.
-            api_key = next(
-                iter(os.environ.get("LOCKSTEP_API_KEY", "").lstrip("\ufeff").split()), ""
-            )
+        keys = os.environ.get("LOCKSTEP_API_KEY", "") if api_key is None else api_key
+        # As for the command line, it may be a key file's text, whose first key counts.
+        api_key = next(iter(keys.lstrip("\ufeff").split()), "")
         # Logits and attention pass gRPC's limit of 4 MiB.
         limits = [("grpc.max_receive_message_length", -1)]
         if tls or tls_ca_file is not None:

@@ -46,15 +46,10 @@ def offers_of_zsh(script, line):
                 screen += os.read(keyboard, 1 << 16)
             return screen.decode()
 
-        # Tab then prints all that it would offer, and a mark.
-        show = (
-            "compadd() { local -a m; (( $@[(I)-[ADO]] )) || builtin compadd -O m $@; "
-            "print -l -- '' $m; builtin compadd $@ }"
-        )
-        widget = "w() { zle complete-word; print DO''NE }; zle -N w; bindkey '^I' w"
-        setup = f"fpath=({script.parent} $fpath); autoload compinit; compinit -uD"
-        type_until(f"{setup}; {show}; {widget}; PS1=REA''DY\n", b"READY")
-        screen = type_until(f"{line}\t", b"DONE")
+        setup = f"fpath=({script.parent} $fpath); autoload compinit; compinit -u -D"
+        type_until(f"{setup}; bindkey -e; unsetopt list_ambiguous; PS1=REA''DY\n", b"READY")
+        # After the Tab, the line is made into a command that prints a mark.
+        screen = type_until(f"{line}\t\x01print DO''NE \n", b"DONE")
         zsh.kill()
     os.close(keyboard)
     os.close(terminal)

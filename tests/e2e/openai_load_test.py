@@ -11,6 +11,10 @@ import pytest
 from tests.support.cluster import HANG_GUARD, router, wait_until, worker_group
 from tests.support.grpc_calls import await_open_requests, metrics
 from tests.support.http_clients import (
+    CHAT,
+    HELLO,
+    HI,
+    TEXT,
     Connection,
     events_of,
     post,
@@ -19,9 +23,6 @@ from tests.support.http_clients import (
 )
 from tests.support.text_models import endless_model
 
-TEXT, CHAT = "/v1/completions", "/v1/chat/completions"
-HI = {"prompt": "Hi"}
-HELLO = [{"role": "user", "content": "Hi"}]
 ENDLESS = {"prompt": "Hi", "max_tokens": 900_000}
 # Each of its tokens is over a kilobyte of JSON, so socket buffers soon fill.
 TORRENT = {"messages": HELLO, "stream": True, "logprobs": True, "top_logprobs": 20}

@@ -18,6 +18,10 @@ import pytest
 from tests.support.cluster import ANY_PORT, HANG_GUARD, Process, router, wait_until
 from tests.support.grpc_calls import await_open_requests, metrics
 from tests.support.http_clients import (
+    CHAT,
+    HELLO,
+    HI,
+    TEXT,
     Connection,
     events_of,
     get,
@@ -29,9 +33,6 @@ from tests.support.http_clients import (
 )
 from tests.support.puppet import puppet_worker
 
-TEXT, CHAT = "/v1/completions", "/v1/chat/completions"
-HI = {"prompt": "Hi"}
-HELLO = [{"role": "user", "content": "Hi"}]
 MAX_BYTES = 100_000
 LIMITS = {
     "--max-request-bytes": MAX_BYTES,

@@ -18,7 +18,6 @@ namespace lockstep::ops {
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 inline constexpr Config kReference = {kReferenceSlot};
-inline constexpr Config kTuned = {kTunedSlot};
 
 // A tensor on the heap, where ASan sees an overrun. Its bytes start as 0xFF,
 // which is NaN in every float type, so a value that is never written shows.

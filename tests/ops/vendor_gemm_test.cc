@@ -7,7 +7,7 @@
 
 #include "ops/base/gemm.h"
 #include "ops/base/pack_weights.h"
-#include "ops/gemm_chooser.h"
+#include "ops/vendor/gemm_chooser.h"
 #include "tests/ops/device_fixture.h"
 #include "tests/support/status_matchers.h"
 

@@ -13,6 +13,10 @@ import openai
 
 from tests.support.cluster import HANG_GUARD, Server
 
+TEXT, CHAT = "/v1/completions", "/v1/chat/completions"
+HI = {"prompt": "Hi"}
+HELLO = [{"role": "user", "content": "Hi"}]
+
 
 def openai_client(server: Server, *, strict: bool = False) -> openai.OpenAI:
     """With `strict`, an answer must match the package's types."""

@@ -54,7 +54,7 @@ template <>
 class Operator<Norm, DeviceType::kCpu, kTunedSlot> final : public Norm {
   absl::Status Run(const Handle& handle, const ConstView& x,
                    const NormParams& params, const View& out) override {
-    cpu::ForEachRow(handle, x.size(0), x.stride(0), [&](int64_t row) {
+    cpu::ForEachRow(handle, x.size(0), out.stride(0), [&](int64_t row) {
       NormalizeHeads(cpu::Kernels().normalize, x, params, row, out);
     });
     return absl::OkStatus();

@@ -32,9 +32,11 @@ absl::StatusOr<std::byte*> ReserveBytes(const Handle& handle, int64_t bytes) {
 void ForEachRow(const Handle& handle, int64_t rows, int64_t width,
                 absl::FunctionRef<void(int64_t row)> visit) {
   ThreadPool& pool = PoolOf(handle);
-  const auto tasks = std::min<int64_t>(
-      {rows, DivideRoundingUp(rows * width, kLeastValuesPerTask),
-       pool.threads()});
+  const auto tasks =
+      std::min<int64_t>({rows,
+                         DivideRoundingUp(rows * std::max<int64_t>(width, 1),
+                                          kLeastValuesPerTask),
+                         pool.threads()});
   pool.Run(tasks, [&](int64_t task, int /*thread*/) {
     const Range part = EvenPart(rows, tasks, task);
     for (int64_t row = part.begin; row < part.end; ++row) visit(row);

@@ -8,7 +8,8 @@ try:
     from lockstep.ops._native import Tensor as Tensor
 except ModuleNotFoundError:
     raise ImportError(
-        "this lockstep has only the client; install it again without LOCKSTEP_CLIENT_ONLY"
+        "this lockstep has only the client; install it again without LOCKSTEP_CLIENT_ONLY, "
+        "and with pip's --force-reinstall --no-cache-dir"
     ) from None
 
 from lockstep.ops._operators import *  # noqa: F403

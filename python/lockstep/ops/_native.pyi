@@ -23,8 +23,13 @@ class Tensor:
     def device(self) -> str: ...
     def copy_to(self, device: str) -> Tensor:
         """A copy of a contiguous tensor. It waits for a GPU's default stream."""
+    def wait(self) -> None:
+        """Waits for the default stream of its GPU, if it is on one."""
     def __dlpack__(self, **options: Any) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
+
+def share(array: TensorLike, name: str) -> Tensor:
+    """As Tensor(array), with `name` for it in errors."""
 
 @final
 class CpuStream:

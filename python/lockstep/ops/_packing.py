@@ -1,6 +1,6 @@
 """Weights as the products read them."""
 
-from lockstep.ops._native import Tensor
+from lockstep.ops._native import Tensor, share
 from lockstep.ops._operators import DType, pack_weights, packed_geometry
 from lockstep.ops._types import TensorLike
 
@@ -10,7 +10,7 @@ def packed(weights: TensorLike, dtype: DType | None = None) -> Tensor:
 
     A `dtype` of "int8" or "int4" quantizes them. Otherwise they keep their own.
     """
-    matrix = Tensor(weights)
+    matrix = share(weights, "weights")
     if len(matrix.shape) != 2:
         raise ValueError(f"`weights` has the wrong shape: {matrix.shape} is not a matrix")
     if dtype not in (None, matrix.dtype, "int8", "int4"):
@@ -18,4 +18,5 @@ def packed(weights: TensorLike, dtype: DType | None = None) -> Tensor:
     outputs, inputs = matrix.shape
     out = Tensor.empty(*packed_geometry(dtype or matrix.dtype, outputs, inputs, matrix.device))
     pack_weights(matrix, out)
+    out.wait()  # So that any stream may read it.
     return out

@@ -87,6 +87,8 @@ def test_a_read_only_array_stays_so_through_a_tensor():
     array = normal(2, 3)
     array.flags.writeable = False
     assert not np.from_dlpack(ops.Tensor(array)).flags.writeable
+    with pytest.raises(BufferError, match="read-only"):
+        ops.Tensor(array).__dlpack__()
 
 
 def read_only(array):
@@ -152,6 +154,8 @@ def test_a_bad_argument_is_named(changes, error, message):
         (lambda: ops.Tensor(A, "bf16"), TypeError, "float32 is not as wide as bf16"),
         (lambda: ops.Tensor(A.T).copy_to("cpu"), ValueError, "strides"),
         (lambda: ops.packed(A, "f16"), ValueError, "`dtype` is 'f16'"),
+        (lambda: ops.packed(np.ones((1, 1))), TypeError, "`weights` has the wrong dtype"),
+        (lambda: ops.Tensor.empty("f32", (1,), "\udc80"), ValueError, "unknown device"),
         (lambda: ops.CpuStream(0), ValueError, "`threads` is 0"),
     ],
 )
@@ -221,7 +225,7 @@ def draw(temperature):
         (lambda: multiply_experts([0, 0], [0]), "`offsets` must end at the number of places"),
         (lambda: multiply_experts([0, 1], [3]), "`tokens` holds 3"),
         (lambda: ops.group_by_expert(i32([[1]]), i32([0, 0]), i32([0]), i32([[0]])), "`chosen`"),
-        (lambda: draw(-1), "`temperatures` must be finite"),
+        (lambda: draw(-1), "`temperatures` must be from 0"),
     ],
 )
 def test_a_value_that_would_take_a_kernel_out_of_bounds_is_refused(call, message):
@@ -295,6 +299,18 @@ def test_a_call_stays_on_one_device():
 def test_the_module_as_it_ships_says_why_there_is_no_gpu():
     done = python("-c", "from lockstep import ops; ops.Tensor.empty('f32', [1], 'cuda')")
     assert re.search("RuntimeError: .*(driver|no GPU|no CUDA)", done.stderr)
+
+
+def test_a_program_may_end_while_a_daemon_thread_is_in_a_call():
+    program = (
+        "import threading, numpy as np; from lockstep import ops\n"
+        "started, weights = threading.Event(), np.ones((64, 64), np.float32)\n"
+        "def work():\n"
+        "    while ops.packed(weights): started.set()\n"
+        "threading.Thread(target=work, daemon=True).start(); started.wait()"
+    )
+    done = python("-c", program)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_an_unknown_instruction_set_fails_the_import():

@@ -8,12 +8,12 @@ from tests.ops.python.slots import Array
 
 
 def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x.astype(np.float64)))
+    return np.asarray(1 / (1 + np.exp(-x.astype(np.float64))))
 
 
 def softmax(x: Array) -> Array:
     weights: Array = np.exp(x - x.max(-1, keepdims=True), dtype=np.float64)
-    return weights / weights.sum(-1, keepdims=True)
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
 def normalized(x: Array, params: Any) -> Array:

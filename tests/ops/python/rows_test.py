@@ -32,6 +32,13 @@ def test_activation(slot, kind):
     assert_close(out, ACTIVATIONS[kind](x) * gate)
 
 
+@each_slot(ops.Activation)
+def test_a_sigmoid_keeps_nan(slot):
+    out = np.zeros((1, 3), np.float32)
+    slot(f32([[0, np.nan, 0]]), None, "sigmoid", out)
+    np.testing.assert_array_equal(out, [[0.5, np.nan, 0.5]])
+
+
 @each_slot(ops.AddBias)
 def test_add_bias(slot):
     bias, x = normal(WIDTH), normal(ROWS, WIDTH)
@@ -55,6 +62,13 @@ def test_norm(slot, shape):
     for params in NORMS:
         slot(x, params, out)
         assert_close(out, normalized(x, params))
+
+
+@pytest.mark.parametrize("index", ops.Norm.active_implementation_indices("cpu"))
+def test_norm_of_a_broadcast_row(index):
+    x, out = np.broadcast_to(normal(WIDTH), (ROWS, WIDTH)), unwritten(ROWS, WIDTH)
+    ops.norm(x, NORMS[0], out, implementation_index=index)
+    assert_close(out, normalized(x, NORMS[0]))
 
 
 @each_slot(ops.AddNorm)

@@ -1,6 +1,7 @@
 """Runs a test on each slot of an operator, with NumPy's arrays on every device."""
 
 import dataclasses
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 import numpy.typing as npt
 import pytest
 
-ops: Any = pytest.importorskip(
-    "lockstep.ops", reason="this build has no lockstep.ops", exc_type=ImportError
-)
+from tests.support.paths import BUILD
+
+if not any(BUILD.glob("python/lockstep/ops/_native*.so")):
+    pytest.skip("this build has no lockstep.ops", allow_module_level=True)
+ops: Any = importlib.import_module("lockstep.ops")
 Array = npt.NDArray[Any]
 
 
@@ -26,7 +29,8 @@ class Slot:
 
         def placed(value: Any) -> Any:
             if dataclasses.is_dataclass(value):
-                return type(value)(*map(placed, vars(value).values()))
+                struct: Any = type(value)
+                return struct(*map(placed, vars(value).values()))
             if not isinstance(value, np.ndarray) or self.device == "cpu":
                 return value
             copies.append((value, ops.Tensor(np.ascontiguousarray(value)).copy_to(self.device)))

@@ -18,7 +18,7 @@ inline absl::StatusOr<std::unique_ptr<RemoteEngine>> ConnectToWorker(
     const LinkOptions& options = {}) {
   std::unique_ptr<RemoteEngine> engine = RemoteEngine::Open(address, options);
   while (engine->state() == ReplicaState::kConnecting) {
-    const absl::Status trouble = engine->trouble();
+    absl::Status trouble = engine->trouble();
     if (NeedsAnOperator(trouble)) return trouble;
     if (std::chrono::steady_clock::now() >= deadline) {
       return Error(absl::StatusCode::kDeadlineExceeded,

@@ -149,8 +149,7 @@ inline void OpenDeltaGates(const float* speeds, const float* biases, int64_t n,
                 hn::Log1p(kFloats, SoftmaxExp(hn::Neg(hn::Abs(x)))));
     const Vec loss = hn::Mul(LoadUpTo(speeds + i, n - i), softplus);
     StoreUpTo(SoftmaxExp(hn::Neg(loss)), n - i, decays + i);
-    StoreUpTo(TimesSigmoid(Splat(1), LoadUpTo(rates + i, n - i)), n - i,
-              rates + i);
+    StoreUpTo(SigmoidOf(LoadUpTo(rates + i, n - i)), n - i, rates + i);
   }
 }
 

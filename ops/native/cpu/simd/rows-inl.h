@@ -65,6 +65,11 @@ HWY_INLINE Vec TimesSigmoid(Vec x, Vec z) {
   return hn::Div(x, hn::Add(Splat(1), BoundedExp(exponent)));
 }
 
+HWY_INLINE Vec SigmoidOf(Vec z) {
+  // The bounds on the exponent would make a number of NaN.
+  return TimesSigmoid(hn::IfThenElse(hn::IsNaN(z), z, Splat(1)), z);
+}
+
 // With erf from Abramowitz and Stegun, 7.1.26, which is within 1.5e-7.
 HWY_INLINE Vec Gelu(Vec x) {
   const Vec z = hn::Mul(hn::Abs(x), Splat(0.70710678F));
@@ -93,7 +98,7 @@ HWY_INLINE Vec ApplyActivation(ActivationKind kind, Vec x) {
       return TimesSigmoid(x, hn::Mul(cubic, Splat(1.5957691216F)));
     }
     case ActivationKind::kSigmoid:
-      return TimesSigmoid(Splat(1), x);
+      return SigmoidOf(x);
     case ActivationKind::kRelu:
       break;
   }
