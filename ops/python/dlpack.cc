@@ -56,7 +56,14 @@ DType DTypeFor(nb::dlpack::dtype element, std::string_view name,
 }
 
 Place PlaceOf(nb::handle object, std::string_view name) {
-  const nb::object device = object.attr("__dlpack_device__")();
+  nb::object device;
+  try {
+    device = object.attr("__dlpack_device__")();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    RaiseValueError(absl::StrFormat("`%s` is on the wrong device: %s", name,
+                                    TextOf(error.value())));
+  }
   const auto type = nb::cast<int>(nb::int_(device[0]));
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value)
     return {};
@@ -117,9 +124,9 @@ SharedTensor ImportTensor(nb::handle object, std::string_view name,
     RaiseWrongType(name, "a tensor that supports DLPack", object);
   }
   SharedTensor tensor;
+  tensor.place = PlaceOf(object, name);
   nb::object capsule;
   try {
-    tensor.place = PlaceOf(object, name);
     capsule = CapsuleOf(object, tensor.place, stream);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_BufferError)) throw;
