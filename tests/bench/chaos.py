@@ -66,7 +66,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         model = chaos_model(Path(folder))
         outcome = run_chaos(model, given.streams, given.faults, given.seed)
-        with serve(*model, "--replicas", 2, "--tp", RANKS) as server:
+        # A message is then a token, and no gap between two is the server's own choice.
+        with serve(*model, "--replicas", 2, "--tp", RANKS, "--stream-interval", 0) as server:
             timings = [time_a_kill(server, kill % RANKS) for kill in range(given.kills)]
 
     print(

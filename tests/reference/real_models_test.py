@@ -114,4 +114,7 @@ def test_the_committed_values_are_what_transformers_gives(name):
     expected = np.load(TINY_MODELS / name / "expected.npz")
     model = make_tiny_models.MODELS[name]
     for part, values in model.reference(TINY_MODELS / name, expected["tokens"]).items():
-        np.testing.assert_allclose(values, expected[part], rtol=0, atol=1e-4)
+        if expected[part].dtype.kind == "U":  # The changes to the config that make a variant.
+            assert values == expected[part]
+        else:
+            np.testing.assert_allclose(values, expected[part], rtol=0, atol=1e-4)
