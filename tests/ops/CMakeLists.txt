@@ -1,8 +1,9 @@
 # Compiled once, for the simulated GPU here and for the real one in tests/gpu.
 lockstep_glob(sources *.cc)
 if(LOCKSTEP_OPS)
-  # Of the files with tests, those that call one of the listed operators.
-  string(JOIN "|" listed ${LOCKSTEP_ALLOWED_OPS})
+  # Of the files with tests, those that call one of the listed operators, or the
+  # one that tests dispatch itself.
+  string(JOIN "|" listed ${LOCKSTEP_ALLOWED_OPS} Probe)
   foreach(source IN LISTS sources)
     file(STRINGS ${source} calls REGEX "[^A-Za-z](${listed})::Call")
     if(source MATCHES "_(test|suite)\\.cc$" AND NOT calls)
