@@ -31,6 +31,7 @@ from tests.support.http_clients import (
     request,
     send,
 )
+from tests.support.paths import IS_SANITIZED
 from tests.support.puppet import puppet_worker
 
 MAX_BYTES = 100_000
@@ -263,6 +264,7 @@ def test_connections_past_the_limit_get_429_but_probes_pass():
         wait_until(lambda: post(server, TEXT, HI).status == 200, "there is room again")
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="UBSan needs descriptors to check a virtual call")
 def test_accepting_goes_on_after_descriptors_ran_out():
     with own_server() as (server, _):
         process = psutil.Process(server.process.popen.pid)

@@ -13,6 +13,7 @@ from tests.support.checkpoints import RANDOM, write_config
 from tests.support.grpc_calls import PROMPT, error_code
 from tests.support.lifecycle import failure
 from tests.support.logits import collect_logits, start_logits
+from tests.support.paths import IS_SANITIZED
 
 PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 WAIT_FOR_THREADS = 0x40000000  # __WALL
@@ -27,6 +28,7 @@ def freeze_thread(thread):
     os.waitpid(thread, WAIT_FOR_THREADS)
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="LeakSanitizer cannot scan a thread that the test traces")
 def test_a_worker_whose_engine_is_stuck_hangs_up_and_exits(endless_config):
     with cluster.worker_group(endless_config, 1, *RANDOM, "--step-timeout", 1) as group:
         worker = psutil.Process(group.ranks[0].popen.pid)

@@ -8,12 +8,11 @@ import pytest
 from tests.support.cluster import serve
 from tests.support.commands import output_of
 from tests.support.manual import examples
-from tests.support.paths import BUILD, ROOT
+from tests.support.paths import BUILD, IS_SANITIZED, ROOT
 from tests.support.text_models import tiny_text_model
 
 pytestmark = pytest.mark.skipif(
-    "LOCKSTEP_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text(),
-    reason="a sanitized library needs a sanitized program",
+    IS_SANITIZED, reason="a sanitized library needs a sanitized program"
 )
 
 

@@ -1,7 +1,9 @@
 #include "worker/shard.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_engine.h"
@@ -44,6 +46,10 @@ void ExpectNoAllocationsInSteadySteps(StepPlan plan) {
   };
   ASSERT_TRUE(run() && run());  // Steps take turns with two sets of buffers.
   ASSERT_GT(allocations, 0);
+#ifdef __SANITIZE_ADDRESS__
+  // ASan allocates as it starts a thread, and the steps did not wait for that.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+#endif
 
   const int64_t before = allocations;
   bool all_ok = true;

@@ -122,6 +122,9 @@ TEST(ServerTest, ClosesConnectionsPastItsLimitUntilOneEnds) {
 }
 
 TEST(ServerTest, AcceptsAgainAfterRunningOutOfDescriptors) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs a descriptor for a pipe to check a virtual call";
+#endif
   const auto server = Server::Start({.address = "127.0.0.1:0"}).value();
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);
