@@ -1,12 +1,10 @@
 """Python modules for the project's .proto files, generated when this is first imported."""
 
 import importlib
+import subprocess
 import sys
 import tempfile
-from importlib import resources
 from typing import Any
-
-from grpc_tools import protoc
 
 from tests.support.paths import ROOT
 
@@ -14,17 +12,15 @@ from tests.support.paths import ROOT
 def _generate() -> dict[str, Any]:
     """Imports each generated module, and returns them by file name."""
     source = ROOT / "protos"
-    well_known = resources.files("grpc_tools") / "_proto"
     files = sorted(source.glob("lockstep/**/*.proto"))
     with tempfile.TemporaryDirectory() as out:
         flags = [
             f"-I{source}",
-            f"-I{well_known}",
             f"--python_out={out}",
             f"--grpc_python_out={out}",
         ]
-        if protoc.main(["protoc", *flags, *map(str, files)]) != 0:
-            raise RuntimeError(f"protoc failed on {source}")
+        # In this process its Protobuf would share statics with the one that libtorch loads.
+        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *files], check=True)
         names = [
             ".".join(file.relative_to(source).with_suffix("").parts) + suffix
             for file in files
